@@ -116,6 +116,8 @@ func fits(key Key, value any, t reflect.Type) (want string, ok bool) {
 		text, _ := value.(string)
 		_, err := time.ParseDuration(text)
 		return `a duration in quotes with a unit (ms, s, m or h), such as "30s"`, err == nil
+	case kind == reflect.Struct && key.entry > 0:
+		return "a table", got == reflect.Map
 	case kind == reflect.Struct:
 		return fmt.Sprintf("a table, written [%s]", key.path), got == reflect.Map
 	case isTables(t):
