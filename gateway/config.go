@@ -12,6 +12,7 @@ import (
 
 	"example.com/rollcall/internal/tomlfile"
 	"example.com/rollcall/internal/wire"
+	"example.com/rollcall/ordering"
 )
 
 // Config is the content of gateway.toml. Start from [DefaultConfig] or
@@ -96,17 +97,18 @@ const (
 
 // DefaultConfig returns the settings that apply without a file.
 func DefaultConfig() Config {
+	pool := ordering.DefaultConfig()
 	return Config{
 		Listeners: []Listener{{Address: "127.0.0.1:1883", Type: "tcp"}},
 		Storage:   StorageConfig{Path: filepath.Join("data", "presence.db"), CommitInterval: 10 * time.Millisecond},
 		Pool: PoolConfig{
-			MinWorkers:          4,
-			MaxWorkers:          256,
-			MaxQueued:           100_000,
-			MaxBlocked:          100_000,
-			MaxBlockedPerDevice: 1024,
-			GrowAfter:           10 * time.Millisecond,
-			IdleTimeout:         30 * time.Second,
+			MinWorkers:          pool.MinWorkers,
+			MaxWorkers:          pool.MaxWorkers,
+			MaxQueued:           pool.MaxQueued,
+			MaxBlocked:          pool.MaxBlocked,
+			MaxBlockedPerDevice: pool.MaxBlockedPerKey,
+			GrowAfter:           pool.GrowAfter,
+			IdleTimeout:         pool.IdleTimeout,
 			RetryRejectedAfter:  time.Second,
 		},
 		Presence: PresenceConfig{
