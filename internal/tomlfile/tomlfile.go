@@ -16,8 +16,10 @@ import (
 	"maps"
 	"os"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/BurntSushi/toml"
@@ -41,7 +43,7 @@ func Load(path string, into any) error {
 	// and speak of Go types, so the plain tree is checked first.
 	var tree map[string]any
 	if err := toml.Unmarshal(text, &tree); err != nil {
-		return syntaxError(path, err)
+		return syntaxError(path, text, err)
 	}
 	root := reflect.ValueOf(into).Elem()
 	c := checker{path: path, root: root.Type()}
@@ -50,20 +52,30 @@ func Load(path string, into any) error {
 		return errors.Join(c.errs...)
 	}
 	if err := toml.Unmarshal(text, into); err != nil {
-		return syntaxError(path, err)
+		return syntaxError(path, text, err)
 	}
 	return nil
 }
 
-func syntaxError(path string, err error) error {
+// bareDuration matches a line such as `timeout = 90s`, on which the parser
+// names neither the key nor the cure.
+var bareDuration = regexp.MustCompile(`^\s*([\w.]+)\s*=\s*((?:[\d.]+(?:ms|s|m|h))+)\s*(?:#|$)`)
+
+func syntaxError(path string, text []byte, err error) error {
 	pe, ok := errors.AsType[toml.ParseError](err)
-	switch {
-	case !ok:
+	if !ok {
 		return fmt.Errorf("%s: %w", path, err)
-	case pe.LastKey == "":
-		return fmt.Errorf("%s: line %d: %s", path, pe.Position.Line, pe.Message)
 	}
-	return fmt.Errorf("%s: line %d, at %q: %s", path, pe.Position.Line, pe.LastKey, pe.Message)
+	n := pe.Position.Line
+	if lines := strings.Split(string(text), "\n"); 1 <= n && n <= len(lines) {
+		if m := bareDuration.FindStringSubmatch(lines[n-1]); m != nil {
+			return fmt.Errorf("%s: line %d: a duration goes in quotes: %s = %q", path, n, m[1], m[2])
+		}
+	}
+	if pe.LastKey == "" {
+		return fmt.Errorf("%s: line %d: %s", path, n, pe.Message)
+	}
+	return fmt.Errorf("%s: line %d, at %q: %s", path, n, pe.LastKey, pe.Message)
 }
 
 // A checker compares a parsed file with the struct that is to hold it.

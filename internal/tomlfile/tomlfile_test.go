@@ -116,7 +116,7 @@ func TestEveryMistakeIsListed(t *testing.T) {
 func TestLibraryErrorsNameFileAndLine(t *testing.T) {
 	for content, want := range map[string]string{
 		"\n= 1":                   `f.toml: line 2: `,
-		"[pool]\n\nidle = 30s":    `f.toml: line 3`,
+		"[pool]\n\nidle = 30s":    `f.toml: line 3: a duration goes in quotes: idle = "30s"`,
 		"name = 'a'\nname = 'b'":  `f.toml: line 2, at "name": `,
 		"[[rules]]\nport = 70000": `f.toml: line 2, at "rules.port": `,
 		"\nname = 'caf\xe9'":      `f.toml: line 2`,
