@@ -18,7 +18,7 @@
 //   - A task that panics or calls [runtime.Goexit] costs no worker and does not
 //     hold up its key.
 //   - Idle workers retire, even under a trickle of work.
-//   - An idle pool of the minimum size keeps no timer ticking.
+//   - An idle pool keeps no timer ticking.
 //   - Resize drops no accepted task, and Close drains them all.
 //   - A steady load allocates nothing, and the memory of a burst is given back.
 //

@@ -29,6 +29,7 @@ type link[T any] struct {
 type laneTable[K comparable, T any] struct {
 	byKey   map[K]*lane[K, T] // has a key only while its task is ready or running
 	peak    int               // the most keys that this map has held
+	recent  int               // the most since the pool last set its shrinkAlarm
 	blocked int               // sum of blocked over byKey
 
 	// Unlike a free list, a sync.Pool serves a load of any depth and still lets
@@ -38,8 +39,9 @@ type laneTable[K comparable, T any] struct {
 
 // Go maps never shrink, so one that has emptied out is replaced.
 const (
-	shrinkAbove = 4096 // a smaller map is not worth growing again
-	shrinkRatio = 32   // keeps the copy, made under the pool's lock, short
+	shrinkAbove = 4096        // a smaller map is not worth growing again
+	shrinkRatio = 32          // keeps the copy, made under the pool's lock, short
+	shrinkAfter = time.Second // bursts closer than this reuse the map
 )
 
 func (t *laneTable[K, T]) open(key K, task T) *lane[K, T] {
@@ -47,6 +49,7 @@ func (t *laneTable[K, T]) open(key K, task T) *lane[K, T] {
 	l.key, l.task = key, task
 	t.byKey[key] = l
 	t.peak = max(t.peak, len(t.byKey))
+	t.recent = max(t.recent, len(t.byKey))
 	return l
 }
 
@@ -68,7 +71,8 @@ func (t *laneTable[K, T]) block(l *lane[K, T], task T) {
 func (t *laneTable[K, T]) advance(l *lane[K, T]) bool {
 	n := l.first
 	if n == nil {
-		t.remove(l)
+		delete(t.byKey, l.key)
+		recycle(&t.spareLanes, l)
 		return false
 	}
 	l.task, l.first = n.task, n.next
@@ -81,16 +85,16 @@ func (t *laneTable[K, T]) advance(l *lane[K, T]) bool {
 	return true
 }
 
-func (t *laneTable[K, T]) remove(l *lane[K, T]) {
-	delete(t.byKey, l.key)
-	recycle(&t.spareLanes, l)
+// oversized reports whether the map is far too large for n keys.
+func (t *laneTable[K, T]) oversized(n int) bool {
+	return t.peak > shrinkAbove && n < t.peak/shrinkRatio
+}
 
-	if n := len(t.byKey); t.peak > shrinkAbove && n < t.peak/shrinkRatio {
-		// maps.Clone would keep the old capacity.
-		small := make(map[K]*lane[K, T], n)
-		maps.Copy(small, t.byKey)
-		t.byKey, t.peak = small, n
-	}
+func (t *laneTable[K, T]) shrink() {
+	// maps.Clone would keep the old capacity.
+	small := make(map[K]*lane[K, T], len(t.byKey))
+	maps.Copy(small, t.byKey)
+	t.byKey, t.peak = small, len(small)
 }
 
 func reuse[V any](spares *sync.Pool) *V {

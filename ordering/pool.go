@@ -56,6 +56,7 @@ type Pool[K comparable, T any] struct {
 	growAlarm   alarm
 	lastStep    time.Duration // when growAlarm last found a task overdue
 	retireAlarm alarm
+	shrinkAlarm alarm
 }
 
 // New starts a pool of cfg.MinWorkers workers, which call run for each accepted
@@ -76,6 +77,7 @@ func New[K comparable, T any](cfg Config, run func(key K, task T)) (*Pool[K, T],
 	p.lanes.byKey = make(map[K]*lane[K, T])
 	p.growAlarm.ring = p.grow
 	p.retireAlarm.ring = p.retireIdle
+	p.shrinkAlarm.ring = p.shrinkTable
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -181,6 +183,7 @@ func (p *Pool[K, T]) Close() {
 	p.closed = true
 	p.dismissLocked(len(p.idle))
 	p.retireAlarm.stop()
+	p.shrinkAlarm.stop()
 	p.mu.Unlock()
 
 	p.wg.Wait()

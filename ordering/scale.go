@@ -103,6 +103,24 @@ func (p *Pool[K, T]) dismissLocked(n int) {
 	p.idle = slices.Delete(p.idle, 0, n)
 }
 
+func (p *Pool[K, T]) watchTableLocked() {
+	if n := len(p.lanes.byKey); !p.shrinkAlarm.pending && !p.closed && p.lanes.oversized(n) {
+		p.lanes.recent = n
+		p.shrinkAlarm.set(shrinkAfter)
+	}
+}
+
+// shrinkTable gives back the room of a burst, unless another has needed it since.
+func (p *Pool[K, T]) shrinkTable() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.shrinkAlarm.pending = false
+	if p.lanes.oversized(p.lanes.recent) {
+		p.lanes.shrink()
+	}
+	p.watchTableLocked()
+}
+
 // An alarm is a one-shot timer guarded by the pool's lock. Moving it for each
 // task would cost too much, so it may ring early or for nothing: ring clears
 // pending and works out afresh what is due.

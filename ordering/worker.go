@@ -111,6 +111,7 @@ func (p *Pool[K, T]) finishLocked(w *worker[K, T], done *lane[K, T]) *lane[K, T]
 		// The task was accepted already, so MaxQueued does not apply.
 		p.ready.push(done, now)
 	}
+	p.watchTableLocked()
 
 	switch {
 	case len(p.workers) > p.cfg.MaxWorkers, p.closed && p.ready.len == 0:
