@@ -202,6 +202,11 @@ func (w *Watcher) Unread(id string) []Record {
 // returns it. The description is for the failure message.
 func (w *Watcher) AwaitFunc(id, description string, ok func(Record) bool) Record {
 	w.t.Helper()
+	return w.parse(w.AwaitMessage(id, description, func(m Message) bool { return ok(w.parse(m)) }))
+}
+
+// AwaitMessage is [Watcher.AwaitFunc] without the cost of decoding.
+func (w *Watcher) AwaitMessage(id, description string, ok func(Message) bool) Message {
 	for {
 		var m Message
 		err := w.await(func() bool {
@@ -214,10 +219,11 @@ func (w *Watcher) AwaitFunc(id, description string, ok func(Record) bool) Record
 			return true
 		})
 		if err != nil {
+			w.t.Helper()
 			w.t.Fatalf("device %q: wait for %s: %v%s", id, description, err, w.recent(id))
 		}
-		if r := w.parse(m); ok(r) {
-			return r
+		if ok(m) {
+			return m
 		}
 	}
 }
