@@ -1,0 +1,231 @@
+package storage
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+	"strings"
+)
+
+const (
+	// maxPicked caps the entries set aside for one cursor. Past it the cursor
+	// finds them in the log instead.
+	maxPicked = 256
+
+	// batchBytes ends a batch early, so that large values come a few at a time.
+	batchBytes = 16 << 10
+
+	// scanSlice is how many entries are looked at before others get the lock.
+	scanSlice = 4096
+)
+
+// ErrLost is returned by [Cursor.Next] to a reader so far behind that a
+// deletion it may be owed is no longer kept. It has to start afresh.
+var ErrLost = errors.New("too far behind: a deletion is no longer kept")
+
+// A Position says what a reader already knows.
+type Position struct {
+	// After: entries up to this Seq are not wanted.
+	After uint64
+
+	// DeletedAfter: nor are deletions up to this one. A new reader that wants
+	// the whole table and then its changes sets just this, to the table's Head.
+	DeletedAfter uint64
+}
+
+// A Cursor reads a table's entries in Seq order. Of the changes made before it
+// was opened it returns only those still current. It returns every later
+// change while it trails by at most 10,000; further behind, it skips to each
+// key's newest. It is a position in a log that all share, so a reader that
+// stalls costs nothing more and delays nobody.
+type Cursor struct {
+	table  *Table
+	wake   func()
+	opened uint64 // the table's head at the time
+	end    uint64 // no entry after this is returned
+	prefix string
+
+	// The rest is guarded by table.mu.
+	pos  Position
+	all  bool // watches every key with the prefix
+	keys map[string]struct{}
+
+	// A cursor on a few keys would pay for everyone's changes if it read the
+	// log, so its entries are set aside as they come. While scanning is false,
+	// picked holds exactly what is left to return, and pos.After is stale.
+	scanning bool
+	picked   []*Entry
+}
+
+// Follow opens a cursor that watches nothing yet. Wake is called when there may
+// be more to read; it must not block or use the table.
+func (t *Table) Follow(from Position, wake func()) *Cursor {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return &Cursor{table: t, wake: wake, opened: t.head, end: math.MaxUint64, pos: from, scanning: true}
+}
+
+// Snapshot opens a cursor on the current entries whose keys begin with prefix
+// or, if exact, equal it. An entry that is replaced before it is read is left
+// out. A snapshot need not be closed.
+func (t *Table) Snapshot(prefix string, exact bool) *Cursor {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	c := &Cursor{table: t, opened: t.head, end: t.head, prefix: prefix, all: true}
+	c.pos.DeletedAfter = math.MaxUint64
+	t.ascendLocked(prefix, func(e *Entry) bool {
+		if !strings.HasPrefix(e.Key, prefix) || exact && e.Key != prefix {
+			return false
+		}
+		c.picked = append(c.picked, e)
+		c.scanning = len(c.picked) > maxPicked
+		return !c.scanning
+	})
+	if c.scanning {
+		c.picked = nil
+	}
+	slices.SortFunc(c.picked, func(a, b *Entry) int { return cmp.Compare(a.Seq, b.Seq) })
+	return c
+}
+
+// Watch adds a key to what the cursor returns from here on, or takes it out.
+func (c *Cursor) Watch(key string, on bool) {
+	c.table.mu.Lock()
+	defer c.table.mu.Unlock()
+	c.watchLocked(key, on)
+}
+
+func (c *Cursor) watchLocked(key string, on bool) {
+	watchers := c.table.watchKey
+	if !on {
+		delete(c.keys, key)
+		if delete(watchers[key], c); len(watchers[key]) == 0 {
+			delete(watchers, key)
+		}
+		return
+	}
+	if c.keys == nil {
+		c.keys = map[string]struct{}{}
+	}
+	if watchers[key] == nil {
+		watchers[key] = map[*Cursor]struct{}{}
+	}
+	c.keys[key], watchers[key][c] = struct{}{}, struct{}{}
+}
+
+// WatchAll makes the cursor return every key, or again only those of Watch.
+func (c *Cursor) WatchAll(on bool) {
+	c.table.mu.Lock()
+	defer c.table.mu.Unlock()
+	if c.all = on; on {
+		c.startScanLocked()
+		c.table.watchAll[c] = struct{}{}
+	} else {
+		delete(c.table.watchAll, c)
+	}
+}
+
+// Close stops the calls of wake.
+func (c *Cursor) Close() {
+	c.table.mu.Lock()
+	defer c.table.mu.Unlock()
+	delete(c.table.watchAll, c)
+	for key := range c.keys {
+		c.watchLocked(key, false)
+	}
+}
+
+// Position returns the Seq up to which the cursor has nothing left to return.
+func (c *Cursor) Position() uint64 {
+	c.table.mu.Lock()
+	defer c.table.mu.Unlock()
+	return c.positionLocked()
+}
+
+func (c *Cursor) positionLocked() uint64 {
+	switch {
+	case c.scanning:
+		return c.pos.After
+	case len(c.picked) > 0:
+		return c.picked[0].Seq - 1
+	}
+	return min(c.table.head, c.end)
+}
+
+// Next fills buf with the next entries whose Seq is at most upTo, and returns
+// how many. Zero means that there are none for now.
+func (c *Cursor) Next(buf []*Entry, upTo uint64) (int, error) {
+	for {
+		n, more, err := c.read(buf, min(upTo, c.end))
+		if n > 0 || !more {
+			return n, err
+		}
+	}
+}
+
+func (c *Cursor) read(buf []*Entry, upTo uint64) (n int, more bool, err error) {
+	t := c.table
+	t.mu.Lock()
+	defer t.mu.Unlock()
+
+	entries, whole := c.picked, 0 // none is missing from entries[whole:]
+	if c.scanning {
+		if max(c.pos.After, c.pos.DeletedAfter) < t.horizon {
+			return 0, false, ErrLost
+		}
+		first := t.afterLocked(c.pos.After)
+		entries, whole = t.log[first:], t.windowLocked()-first
+	}
+	i, bytes := 0, 0
+	for ; i < len(entries) && entries[i].Seq <= upTo; i++ {
+		if more = n == len(buf) || bytes >= batchBytes || i == scanSlice; more {
+			break
+		}
+		e := entries[i]
+		c.pos.After = e.Seq
+		if c.wantsLocked(e, i >= whole) {
+			buf[n] = e
+			n++
+			bytes += e.size()
+		}
+	}
+
+	switch {
+	case !c.scanning:
+		c.picked = slices.Delete(c.picked, 0, i)
+	case !more:
+		c.pos.After = max(c.pos.After, min(upTo, t.head))
+		c.scanning = c.all || i < len(entries)
+	}
+	return n, more && len(buf) > 0, nil
+}
+
+func (c *Cursor) wantsLocked(e *Entry, inWindow bool) bool {
+	switch {
+	case e.replaced && (e.Seq <= c.opened || !inWindow):
+		return false
+	case e.Value == "" && e.Seq <= c.pos.DeletedAfter:
+		return false
+	case c.all:
+		return strings.HasPrefix(e.Key, c.prefix)
+	}
+	_, ok := c.keys[e.Key]
+	return ok
+}
+
+// offerLocked tells the cursor of a change to one of its keys.
+func (c *Cursor) offerLocked(e *Entry) {
+	if len(c.picked) == maxPicked {
+		c.startScanLocked()
+	}
+	if !c.scanning {
+		c.picked = append(c.picked, e)
+	}
+	c.wake()
+}
+
+func (c *Cursor) startScanLocked() {
+	c.pos.After = c.positionLocked()
+	c.scanning, c.picked = true, nil
+}

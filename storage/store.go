@@ -1,0 +1,160 @@
+// Package storage keeps tables of keys and values in memory and in one bbolt
+// file, numbers every change, and lets readers follow the changes.
+//
+// # Guarantees
+//
+//   - A change is on disk before a reader sees it, unless its table has a Lag.
+//   - One counter numbers the changes of all tables, and a number that a reader
+//     saw is never given out again, however the process ended.
+//   - A [Cursor] that is read to its end has returned the current entry of
+//     every key that it watches, and never an older entry after a newer one.
+//   - Put never waits for the disk or for a reader. While commits fail, the
+//     backlog is cut down to each key's newest change.
+//   - The file stays within a constant factor of the current entries plus each
+//     table's History, however many changes are made.
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+)
+
+// Config describes a store.
+type Config struct {
+	// Path is the bbolt file. It and its folder are made if they are missing.
+	Path string
+
+	// CommitInterval is the least time from the start of one commit to the
+	// start of the next. Changes made meanwhile share a commit.
+	CommitInterval time.Duration
+
+	// Tables lists the tables to open. Others in the file are left as they are.
+	Tables []TableConfig
+
+	// Log hears when commits start and stop failing.
+	Log *slog.Logger
+
+	// fault, if set, can fail a commit just before it is written.
+	fault func() error
+}
+
+// ErrLocked is returned by [Open] when another process has the file open.
+var ErrLocked = errors.New("locked by another process; is a gateway already running on it?")
+
+var errClosed = errors.New("store is closed")
+
+// A Store is an open database. Its methods are safe for concurrent use.
+type Store struct {
+	cfg     Config
+	db      *bolt.DB
+	ceiling *ceiling // the writer's, once it runs
+	tables  []*Table
+	nudge   chan struct{} // tells the writer that due, waiters or closing changed
+	stopped chan struct{}
+
+	// mu also guards each table's backlog, and is taken before a table's mu.
+	mu      sync.Mutex
+	seq     uint64       // the last number given out
+	due     time.Time    // when the backlog should be committed; zero if there is none
+	waiters []chan error // calls of Sync that the next commit answers
+	closing bool
+	stats   Stats
+}
+
+// Stats is a store's state at one moment.
+type Stats struct {
+	Seq        uint64        // the last number committed
+	Commits    uint64        // since Open
+	Failures   uint64        // commits that failed, since Open
+	CommitTime time.Duration // spent on all commits
+	Backlog    int           // changes that wait for a commit
+	FileSize   int64         // bytes in use
+	Err        error         // why commits fail; nil while they succeed
+}
+
+// Open opens or creates the store and loads its tables. A file of a newer
+// format is refused and left untouched.
+func Open(cfg Config) (*Store, error) {
+	s := &Store{cfg: cfg, nudge: make(chan struct{}, 1), stopped: make(chan struct{})}
+	if err := s.open(); err != nil {
+		return nil, fmt.Errorf("open database %s: %w", cfg.Path, err)
+	}
+	go s.write()
+	return s, nil
+}
+
+// Table returns one of the tables named in the store's Config.
+func (s *Store) Table(name string) *Table {
+	for _, t := range s.tables {
+		if t.cfg.Name == name {
+			return t
+		}
+	}
+	panic("storage: table " + name + " is not in the Config")
+}
+
+// ID names this store's history of numbers. Numbers from stores with different
+// ids cannot be compared.
+func (s *Store) ID() string { return s.ceiling.id }
+
+// Sync commits the backlog now, whatever CommitInterval and Lag say, and
+// returns that commit's error.
+func (s *Store) Sync() error {
+	done := make(chan error, 1)
+	s.mu.Lock()
+	if s.closing {
+		s.mu.Unlock()
+		return errClosed
+	}
+	s.waiters = append(s.waiters, done)
+	s.mu.Unlock()
+	s.wakeWriter()
+	return <-done
+}
+
+// Stats returns the store's counters.
+func (s *Store) Stats() Stats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stats := s.stats
+	for _, t := range s.tables {
+		stats.Backlog += len(t.backlog.entries)
+	}
+	return stats
+}
+
+// Close commits the backlog and closes the file. Later changes are discarded.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	again := s.closing
+	s.closing = true
+	s.mu.Unlock()
+	if again {
+		return errClosed
+	}
+	s.wakeWriter()
+	<-s.stopped
+
+	stats := s.Stats()
+	err := stats.Err
+	if err == nil {
+		// Give the rest of the block back, so that an orderly restart leaves no gap.
+		err = s.ceiling.set(stats.Seq)
+	}
+	if err = errors.Join(err, s.ceiling.close(), s.db.Close()); err != nil {
+		return fmt.Errorf("close database %s: %w", s.cfg.Path, err)
+	}
+	return nil
+}
+
+func (s *Store) wakeWriter() {
+	select {
+	case s.nudge <- struct{}{}:
+	default:
+	}
+}

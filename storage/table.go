@@ -1,0 +1,231 @@
+package storage
+
+import (
+	"iter"
+	"math"
+	"slices"
+	"sort"
+	"sync"
+	"time"
+
+	"github.com/google/btree"
+)
+
+const (
+	// window is how many changes a cursor may trail by and still get each one.
+	window = 10_000
+
+	// keptDeletions is how many deletions are remembered beyond the window,
+	// for cursors that trail further.
+	keptDeletions = 10_000
+
+	// entryOverhead is roughly what an entry costs in memory beside its text.
+	entryOverhead = 64
+)
+
+// TableConfig describes a table.
+type TableConfig struct {
+	Name string
+
+	// Lag, if set, shows changes to readers at once and commits them within
+	// this time, with other tables' changes if there are any. Cursors on such
+	// a table may skip replaced entries however closely they follow.
+	Lag time.Duration
+
+	// History is how many bytes at the journal's end checkpoints leave whole.
+	History int
+}
+
+// An Entry is one change to a key. Entries are shared: do not modify them.
+type Entry struct {
+	Seq   uint64
+	Key   string
+	Value string // empty for a deletion
+
+	replaced bool // by a later entry of the key; guarded by the table's mu
+}
+
+func (e *Entry) size() int { return len(e.Key) + len(e.Value) }
+
+// A Table maps keys to their latest entry, and remembers the order of changes.
+type Table struct {
+	cfg     TableConfig
+	store   *Store
+	backlog backlog // guarded by store.mu
+	journal journal // the writer's
+
+	mu      sync.Mutex
+	index   *btree.BTreeG[*Entry] // by key: the entries of log that are not replaced
+	log     []*Entry              // by Seq: all recent changes, and older ones until a sweep
+	head    uint64                // the latest Seq applied
+	horizon uint64                // deletions up to here may have been swept
+	count   int                   // keys that have a value
+	size    int                   // bytes of those keys and values
+	credit  int                   // bytes that log may grow by before the next sweep
+	probe   Entry                 // the key of a lookup, kept here to spare an allocation
+
+	watchAll map[*Cursor]struct{}
+	watchKey map[string]map[*Cursor]struct{}
+}
+
+func newTable(s *Store, cfg TableConfig) *Table {
+	return &Table{
+		cfg:      cfg,
+		store:    s,
+		index:    btree.NewG(32, func(a, b *Entry) bool { return a.Key < b.Key }),
+		watchAll: map[*Cursor]struct{}{},
+		watchKey: map[string]map[*Cursor]struct{}{},
+	}
+}
+
+// Put numbers a change and queues it for the next commit. An empty value
+// deletes the key.
+func (t *Table) Put(key, value string) {
+	e := &Entry{Key: key, Value: value}
+	s := t.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closing {
+		return
+	}
+	s.seq++
+	e.Seq = s.seq
+	if len(t.backlog.entries) == 0 {
+		s.dueByLocked(time.Now().Add(t.cfg.Lag))
+	}
+	t.backlog.add(e)
+	if t.cfg.Lag > 0 {
+		t.apply(e)
+	}
+}
+
+// Delete removes a key.
+func (t *Table) Delete(key string) { t.Put(key, "") }
+
+// Get returns the key's current entry, or nil.
+func (t *Table) Get(key string) *Entry {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.probe.Key = key
+	if e, ok := t.index.Get(&t.probe); ok && e.Value != "" {
+		return e
+	}
+	return nil
+}
+
+// Size returns how many keys have a value, and the bytes of both.
+func (t *Table) Size() (keys, bytes int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.count, t.size
+}
+
+// Head returns the number of the latest change that readers can see.
+func (t *Table) Head() uint64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.head
+}
+
+// From yields the current entries in key order, starting at first. The table
+// may change meanwhile, also from within the loop.
+func (t *Table) From(first string) iter.Seq[*Entry] {
+	return func(yield func(*Entry) bool) {
+		page := make([]*Entry, 0, 256)
+		for next := first; ; next = page[len(page)-1].Key + "\x00" {
+			page = page[:0]
+			t.mu.Lock()
+			t.ascendLocked(next, func(e *Entry) bool {
+				page = append(page, e)
+				return len(page) < cap(page)
+			})
+			t.mu.Unlock()
+			for _, e := range page {
+				if !yield(e) {
+					return
+				}
+			}
+			if len(page) < cap(page) {
+				return
+			}
+		}
+	}
+}
+
+func (t *Table) ascendLocked(first string, visit func(*Entry) bool) {
+	t.probe.Key = first
+	t.index.AscendGreaterOrEqual(&t.probe, func(e *Entry) bool { return e.Value == "" || visit(e) })
+}
+
+// apply shows entries to readers.
+func (t *Table) apply(entries ...*Entry) {
+	// In slices, so that readers get their turn during a large batch.
+	for slice := range slices.Chunk(entries, 1024) {
+		t.mu.Lock()
+		for _, e := range slice {
+			t.insertLocked(e)
+			for c := range t.watchKey[e.Key] {
+				c.offerLocked(e)
+			}
+		}
+		for c := range t.watchAll {
+			c.wake()
+		}
+		t.mu.Unlock()
+	}
+}
+
+func (t *Table) insertLocked(e *Entry) {
+	if old, ok := t.index.ReplaceOrInsert(e); ok {
+		old.replaced = true
+		if old.Value != "" {
+			t.count--
+			t.size -= old.size()
+		}
+	}
+	if e.Value != "" {
+		t.count++
+		t.size += e.size()
+	}
+	t.log = append(t.log, e)
+	t.head = e.Seq
+	if t.credit -= e.size() + entryOverhead; t.credit < 0 {
+		t.sweepLocked()
+	}
+}
+
+// sweepLocked drops from the log what no cursor is owed: outside the window,
+// replaced entries and the oldest deletions.
+func (t *Table) sweepLocked() {
+	old := t.windowLocked()
+	surplus := t.index.Len() - t.count - keptDeletions
+	kept, bytes := t.log[:0], 0
+	for i, e := range t.log {
+		switch {
+		case i < old && e.replaced:
+		case i < old && e.Value == "" && surplus > 0:
+			surplus--
+			t.index.Delete(e)
+			t.horizon = max(t.horizon, e.Seq)
+		default:
+			kept = append(kept, e)
+			bytes += e.size() + entryOverhead
+		}
+	}
+	clear(t.log[len(kept):])
+	t.log = kept
+	t.credit = bytes/4 + 256<<10
+}
+
+// windowLocked returns the index in log from which no change is missing.
+func (t *Table) windowLocked() int {
+	if t.cfg.Lag > 0 {
+		return math.MaxInt
+	}
+	return len(t.log) - window
+}
+
+// afterLocked returns the index in log of the first entry after seq.
+func (t *Table) afterLocked(seq uint64) int {
+	return sort.Search(len(t.log), func(i int) bool { return t.log[i].Seq > seq })
+}
