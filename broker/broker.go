@@ -1,0 +1,147 @@
+// Package broker is an MQTT 3.1, 3.1.1 and 5 broker, built on mochi-mqtt, that
+// tells a [Handler] the truth about connections and serves a [Feed] as retained
+// messages.
+//
+// Mochi runs each connection: it decodes and validates packets, answers CONNECT
+// and pings, and acknowledges what clients publish. Its way from there to the
+// subscriber drops and reorders messages under load, so the subscriptions and
+// each session's outbox are kept here.
+//
+// # Guarantees
+//
+//   - A client id has one connection. When another takes it over, the Handler
+//     hears of the new one before it hears that the old one ended.
+//   - Every Peer that was attached is detached once, with the real cause,
+//     whatever the client sent.
+//   - A subscriber that goes on reading ends with the current message of every
+//     retained topic that it asked for, and never gets an older one after a newer.
+//   - No client can publish under the Feed's root, by will or otherwise.
+//   - A subscriber that stalls delays nobody else.
+package broker
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	mqtt "github.com/mochi-mqtt/server/v2"
+	"github.com/mochi-mqtt/server/v2/packets"
+
+	"example.com/rollcall/internal/timers"
+	"example.com/rollcall/internal/topic"
+)
+
+// Config is what a broker is made from. Every field is required.
+type Config struct {
+	Handler  Handler
+	Feed     Feed
+	Retained Store // keeps the retained messages that clients publish
+	Limits   Limits
+	Log      *slog.Logger
+}
+
+// A Broker serves MQTT clients. Its methods are safe for concurrent use.
+type Broker struct {
+	cfg    Config
+	server *mqtt.Server
+	wg     sync.WaitGroup // accept loops and connections
+
+	// Locks are taken in this order: mu, routes, a session's mu.
+	mu        sync.Mutex
+	closed    bool
+	listeners []net.Listener
+	conns     map[*conn]struct{}
+	owners    map[string]*conn // by client id: the newest that was admitted
+	sessions  map[string]*session
+	lastID    uint64 // of a session
+	timers    *timers.Queue[*session]
+
+	routes sync.RWMutex
+	subs   topic.Tree[*subscription]
+
+	retaining sync.Mutex // makes the order of storing and of routing the same
+
+	queuedBytes atomic.Int64 // in all outboxes
+	received    atomic.Uint64
+	sent        atomic.Uint64
+	dropped     atomic.Uint64
+}
+
+// Stats is a broker's state at one moment. Its counters start at [New].
+type Stats struct {
+	Connections int    // clients that are connected
+	Sessions    int    // with a connection or without
+	Received    uint64 // messages from clients
+	Sent        uint64 // messages to clients
+	Dropped     uint64 // messages that did not fit a subscriber's queue
+}
+
+// New returns a broker that has no listener yet.
+func New(cfg Config) (*Broker, error) {
+	b := &Broker{
+		cfg:      cfg,
+		conns:    map[*conn]struct{}{},
+		owners:   map[string]*conn{},
+		sessions: map[string]*session{},
+	}
+	b.timers = timers.New(0, &b.mu, b.sessionDueLocked)
+	var err error
+	b.server, err = newMochi(cfg.Limits)
+	return b, err
+}
+
+// Stats returns the broker's counters.
+func (b *Broker) Stats() Stats {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return Stats{
+		Connections: len(b.owners),
+		Sessions:    len(b.sessions),
+		Received:    b.received.Load(),
+		Sent:        b.sent.Load(),
+		Dropped:     b.dropped.Load(),
+	}
+}
+
+// Close stops listening, lets each client read what it is owed until ctx ends,
+// and closes the connections. It publishes no wills: the clients did not fail.
+func (b *Broker) Close(ctx context.Context) {
+	b.mu.Lock()
+	b.closed = true
+	b.timers.Close()
+	for _, l := range b.listeners {
+		_ = l.Close()
+	}
+	b.mu.Unlock()
+
+	// All stay until all are served, since a client may yet publish to another.
+	for poll := time.NewTicker(5 * time.Millisecond); b.owing() && ctx.Err() == nil; {
+		<-poll.C
+	}
+	for _, c := range b.connections() {
+		c.end(Shutdown, packets.ErrServerShuttingDown)
+	}
+	b.wg.Wait()
+}
+
+func (b *Broker) owing() bool {
+	for _, c := range b.connections() {
+		if c.pump.busy() || c.awaitsAck() {
+			return true
+		}
+	}
+	return false
+}
+
+func (b *Broker) connections() []*conn {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	conns := make([]*conn, 0, len(b.conns))
+	for c := range b.conns {
+		conns = append(conns, c)
+	}
+	return conns
+}

@@ -1,0 +1,171 @@
+package broker
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	mqtt "github.com/mochi-mqtt/server/v2"
+	"github.com/mochi-mqtt/server/v2/packets"
+)
+
+const (
+	// bridgeBit is set in the protocol version by Mosquitto's bridges.
+	bridgeBit = 0x80
+
+	// maxWindow caps the messages that await one client's acknowledgement.
+	maxWindow = 1024
+)
+
+var errRefused = errors.New("connection refused")
+
+// placeholder stands in for an empty will or password, which mochi refuses
+// although both are legal. It is told from a client's bytes by its address.
+var placeholder = []byte{0}
+
+func orPlaceholder(b []byte, present bool) []byte {
+	if present && len(b) == 0 {
+		return placeholder
+	}
+	return b
+}
+
+func withoutPlaceholder(b []byte) []byte {
+	if len(b) == 0 || &b[0] == &placeholder[0] {
+		return nil
+	}
+	return b
+}
+
+// prepareConnect lets legal CONNECTs through mochi's validation.
+func (c *conn) prepareConnect(pk *packets.Packet) {
+	c.bridge = pk.ProtocolVersion&bridgeBit != 0
+	pk.ProtocolVersion &^= bridgeBit
+	c.v5 = pk.ProtocolVersion == 5
+	pk.Connect.WillPayload = orPlaceholder(pk.Connect.WillPayload, pk.Connect.WillFlag)
+	pk.Connect.Password = orPlaceholder(pk.Connect.Password, pk.Connect.PasswordFlag)
+}
+
+// connect admits a valid CONNECT and gives it a session, or refuses it.
+func (c *conn) connect(cl *mqtt.Client, pk *packets.Packet) error {
+	c.negotiate(cl, pk)
+	err := c.admit(Client{
+		ID:       cl.ID,
+		Assigned: pk.Connect.ClientIdentifier == "",
+		User:     string(pk.Connect.Username),
+		Password: withoutPlaceholder(pk.Connect.Password),
+		Addr:     c.socket.nc.RemoteAddr(),
+		Will:     c.will,
+	})
+	if err != nil {
+		c.refuseConnect(cl, err)
+		return errRefused
+	}
+	s := c.b.claimSession(c, pk.Connect.Clean)
+	if s.inbound == nil {
+		s.inbound = cl.State.Inflight
+	}
+	cl.State.Inflight = s.inbound
+	c.session.Store(s)
+	return nil
+}
+
+// negotiate takes over the CONNECT's options that concern delivery.
+func (c *conn) negotiate(cl *mqtt.Client, pk *packets.Packet) {
+	c.id = cl.ID
+	c.keepalive = time.Duration(pk.Connect.Keepalive) * time.Second
+	if c.keepalive == 0 {
+		probe(c.socket.nc)
+	}
+	c.window = min(int(cmp.Or(pk.Properties.ReceiveMaximum, maxWindow)), maxWindow)
+	c.maxPacket = int(min(pk.Properties.MaximumPacketSize, 1<<30))
+	c.terse = pk.Properties.RequestProblemInfoFlag && pk.Properties.RequestProblemInfo == 0
+	cl.State.Inflight.ResetSendQuota(0)
+
+	if c.setExpiry(pk.Properties.SessionExpiryInterval); !c.v5 && !pk.Connect.Clean {
+		c.expiry = c.b.cfg.Limits.SessionExpiry
+	}
+	if will := &pk.Connect; will.WillFlag {
+		payload := bytes.Clone(withoutPlaceholder(will.WillPayload))
+		c.will = newMessage(will.WillTopic, payload, will.WillQos, will.WillRetain, &will.WillProperties)
+		c.willDelay = time.Duration(will.WillProperties.WillDelayInterval) * time.Second
+		cl.Properties.Will = mqtt.Will{} // mochi would publish it unchecked
+	}
+}
+
+func (c *conn) setExpiry(seconds uint32) {
+	c.expiry = min(time.Duration(seconds)*time.Second, c.b.cfg.Limits.SessionExpiry)
+}
+
+// probe has TCP find out when a client without a keepalive is gone.
+func probe(nc net.Conn) {
+	switch nc := nc.(type) {
+	case *net.TCPConn:
+		_ = nc.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: time.Minute, Interval: 10 * time.Second, Count: 6})
+	case interface{ NetConn() net.Conn }:
+		probe(nc.NetConn())
+	}
+}
+
+// admit makes c the only connection of its client id.
+func (c *conn) admit(client Client) error {
+	if c.will != nil {
+		if err := c.b.checkTopic(c.will.Topic); err != nil {
+			return fmt.Errorf("will: %w", err)
+		}
+	}
+	peer, err := c.b.cfg.Handler.Admit(client)
+	if err != nil {
+		return err
+	}
+	previous, err := c.b.takeID(c, peer)
+	if previous != nil {
+		// It in turn has waited for the one before it.
+		previous.end(TakenOver, packets.ErrSessionTakenOver)
+		<-previous.done
+	}
+	return err
+}
+
+func (b *Broker) takeID(c *conn, peer Peer) (previous *conn, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed {
+		return nil, fmt.Errorf("%w: shutting down", ErrUnavailable)
+	}
+	if err := peer.Attach(); err != nil {
+		return nil, err
+	}
+	c.peer = peer
+	previous, b.owners[c.id] = b.owners[c.id], c
+	return previous, nil
+}
+
+func (c *conn) refuseConnect(cl *mqtt.Client, err error) {
+	c.b.cfg.Log.Warn("refused a connection", "client", c.id, "address", c.socket.nc.RemoteAddr(), "error", err)
+	code, v3 := refusal(err)
+	if !c.v5 {
+		code = v3
+	}
+	_ = c.b.server.SendConnack(cl, code, false, nil) // queued, so it cannot fail
+	c.end(Kicked, packets.ErrUnspecifiedError)
+}
+
+// disconnect notes what a DISCONNECT asks for. Mochi then ends the connection.
+func (c *conn) disconnect(pk *packets.Packet) {
+	if pk.Properties.SessionExpiryIntervalFlag && c.expiry > 0 {
+		c.setExpiry(pk.Properties.SessionExpiryInterval)
+	}
+	if c.v5 && pk.FixedHeader.Remaining == 1 {
+		// Mochi does not decode a reason code that stands alone. It is the
+		// last byte that the client may send.
+		pk.ReasonCode = c.lastByte
+	}
+	if pk.ReasonCode == packets.CodeDisconnect.Code {
+		c.will = nil
+	}
+	c.end(Disconnected, packets.CodeDisconnect)
+}

@@ -1,0 +1,50 @@
+package broker
+
+import "time"
+
+// Limits bounds what clients can make the broker hold.
+type Limits struct {
+	// MaxPacketSize is the largest packet accepted, in bytes. A larger one ends
+	// its connection.
+	MaxPacketSize int
+
+	// ConnectTimeout is how long a socket may take to send CONNECT.
+	ConnectTimeout time.Duration
+
+	// WriteTimeout is how long a client may leave a full socket unread before
+	// it is closed.
+	WriteTimeout time.Duration
+
+	// MaxSubscriptions caps one client's filters. Further ones are refused.
+	MaxSubscriptions int
+
+	// SessionExpiry is the longest that a session outlives its connection.
+	SessionExpiry time.Duration
+
+	// MaxQueuedMessages caps the messages that wait for one subscriber, and
+	// MaxQueuedBytes those for all, of which one subscriber may use a quarter.
+	// Past either, new messages for that subscriber are dropped. Retained
+	// messages and the Feed's are read when their turn comes, and do not count.
+	MaxQueuedMessages int
+	MaxQueuedBytes    int
+
+	// MaxRetainedMessages and MaxRetainedBytes cap the retained messages that
+	// clients publish. Past either, one that would add to them is refused.
+	MaxRetainedMessages int
+	MaxRetainedBytes    int
+}
+
+// DefaultLimits returns limits above what a site of 10,000 connections needs.
+func DefaultLimits() Limits {
+	return Limits{
+		MaxPacketSize:       2 << 20,
+		ConnectTimeout:      10 * time.Second,
+		WriteTimeout:        time.Minute,
+		MaxSubscriptions:    10_000,
+		SessionExpiry:       7 * 24 * time.Hour,
+		MaxQueuedMessages:   100_000,
+		MaxQueuedBytes:      64 << 20,
+		MaxRetainedMessages: 250_000,
+		MaxRetainedBytes:    64 << 20,
+	}
+}

@@ -1,0 +1,144 @@
+package broker
+
+import (
+	"sync"
+	"time"
+
+	mqtt "github.com/mochi-mqtt/server/v2"
+
+	"example.com/rollcall/internal/timers"
+)
+
+// A session is what MQTT keeps for a client id, perhaps across connections.
+type session struct {
+	b       *Broker
+	id      string
+	number  uint64         // orders sessions
+	inbound *mqtt.Inflight // QoS 2 messages from the client that await PUBREL
+
+	// Guarded by b.mu, and used only between connections.
+	timer   timers.Timer[*session]
+	expires time.Duration // on the clock of b.timers
+	will    *Message      // waits for its delay
+	willOf  Peer
+
+	mu   sync.Mutex
+	conn *conn                    // nil until the CONNACK, and after the connection
+	subs map[string]*subscription // by filter; changing it also needs b.routes
+	outbox
+	feed feed
+}
+
+// claimSession returns the session for a connection that now owns its id.
+func (b *Broker) claimSession(c *conn, clean bool) *session {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	s := b.sessions[c.id]
+	if s != nil && clean {
+		b.discardLocked(s)
+		s = nil
+	}
+	if c.resumed = s != nil; c.resumed {
+		b.timers.Stop(&s.timer)
+		s.will, s.willOf = nil, nil
+		return s
+	}
+	return b.newSessionLocked(c.id)
+}
+
+func (b *Broker) newSessionLocked(id string) *session {
+	b.lastID++
+	s := &session{b: b, id: id, number: b.lastID}
+	s.timer.Owner = s
+	b.sessions[id] = s
+	return s
+}
+
+// attach starts delivery to c.
+func (s *session) attach(c *conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.conn = c
+	s.resumeFeedLocked()
+	if len(s.flights) > 0 || len(s.queue) > 0 || s.feed.follower != nil {
+		c.wake()
+	}
+}
+
+// detach keeps what the session is owed for its next connection, and reports
+// whether it still can be given all of that.
+func (s *session) detach() (whole bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.conn = nil
+	s.suspendFeedLocked()
+	s.unsent = len(s.flights)
+	return !s.feed.lost
+}
+
+// release ends c's hold on its client id and session.
+func (b *Broker) release(c *conn) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.owners[c.id] == c {
+		delete(b.owners, c.id)
+	}
+	b.server.Clients.Delete(c.id)
+	s := c.session.Load()
+	if s == nil {
+		return
+	}
+	if !b.closed {
+		s.will, s.willOf = c.will, c.peer
+	}
+	if !s.detach() || c.expiry == 0 {
+		b.discardLocked(s)
+		return
+	}
+	now := b.timers.Now()
+	s.expires = now + c.expiry
+	if c.willDelay > 0 {
+		b.timers.Set(&s.timer, min(now+c.willDelay, s.expires))
+	} else {
+		b.sessionDueLocked(s)
+	}
+}
+
+// sessionDueLocked publishes a session's will, and ends it if it has expired.
+func (b *Broker) sessionDueLocked(s *session) {
+	if b.timers.Now() >= s.expires {
+		b.discardLocked(s)
+		return
+	}
+	b.publishWillLocked(s)
+	b.timers.Set(&s.timer, s.expires)
+}
+
+// discardLocked ends a session that has no connection.
+func (b *Broker) discardLocked(s *session) {
+	delete(b.sessions, s.id)
+	b.timers.Stop(&s.timer)
+
+	b.routes.Lock()
+	s.mu.Lock()
+	for _, sub := range s.subs {
+		b.subs.Remove(sub.filter, sub)
+	}
+	b.queuedBytes.Add(-int64(s.bytes))
+	s.mu.Unlock()
+	b.routes.Unlock()
+
+	b.publishWillLocked(s)
+}
+
+func (b *Broker) publishWillLocked(s *session) {
+	will, peer := s.will, s.willOf
+	s.will, s.willOf = nil, nil
+	if will == nil || !peer.Will(will) {
+		return
+	}
+	if err := b.publish(will, s); err != nil {
+		will.Retain = false // there is no room to keep it, and nobody to tell
+		_ = b.publish(will, s)
+	}
+}

@@ -1,0 +1,69 @@
+package broker
+
+// An Entry is the value of a topic at one time. An empty Value is a deletion.
+type Entry struct {
+	Seq   uint64 // rises with each change of the source
+	Topic string
+	Value string
+}
+
+// A Source holds a value for each of some topics. The broker reads a value only
+// when a subscriber is ready for it.
+type Source interface {
+	// Snapshot returns a cursor on the topics that begin with prefix or, if
+	// exact, equal it. It leaves out values that are replaced before they are read.
+	Snapshot(prefix string, exact bool) Cursor
+}
+
+// A Cursor reads entries in the order of their Seq.
+type Cursor interface {
+	// Next fills buf with the next entries up to a Seq, and returns how many;
+	// zero if there are none for now. An error ends the subscriber's session.
+	Next(buf []Entry, upTo uint64) (int, error)
+}
+
+// A Store is a Source that the broker writes.
+type Store interface {
+	Source
+
+	// Put takes effect at once. An empty value deletes.
+	Put(topic, value string)
+
+	// Get returns "" for a topic without a value.
+	Get(topic string) string
+
+	// Size returns the number of topics, and their bytes with their values'.
+	Size() (topics, bytes int)
+}
+
+// A Feed is a Source that someone else writes. Its topics have two levels, of
+// which the first is Root. Clients see them as retained messages at QoS 1.
+type Feed interface {
+	Source
+
+	Root() string
+
+	// Head returns the Seq of the latest change.
+	Head() uint64
+
+	// Follow returns a cursor on the changes after a Seq, without the deletions
+	// up to another. Wake is called when there may be more, and does not block.
+	Follow(after, deletedAfter uint64, wake func()) Follower
+
+	// AppendPayload appends the message that stands for e.
+	AppendPayload(b []byte, e Entry) []byte
+}
+
+// A Follower is a Cursor on a Feed's changes. It may skip to a topic's newest.
+type Follower interface {
+	Cursor
+
+	// Watch and WatchAll choose the topics; at first there are none.
+	Watch(topic string, on bool)
+	WatchAll(on bool)
+
+	// Position returns the Seq up to which nothing is left to read.
+	Position() uint64
+
+	Close()
+}

@@ -1,0 +1,156 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/mochi-mqtt/server/v2/packets"
+
+	"example.com/rollcall/internal/topic"
+)
+
+// The values of the subscription option Retain Handling.
+const (
+	replayAlways = iota
+	replayIfNew
+	replayNever
+)
+
+// A subscription is one filter of one session. Only since and replays change.
+type subscription struct {
+	session *session
+	filter  string // without the $share/<group>/ of a shared subscription
+	share   string // a shared subscription's filter as it was written; else empty
+
+	qos               byte
+	id                int
+	noLocal           bool
+	retainAsPublished bool
+	retainHandling    byte
+
+	// Guarded by session.mu.
+	since   uint64 // the Feed's changes after this one are for it
+	replays int    // its items in the session's queue
+}
+
+// newSubscription returns the reason code for a filter that it refuses.
+func (b *Broker) newSubscription(s *session, req packets.Subscription) (*subscription, packets.Code, error) {
+	sub := &subscription{
+		session: s, filter: req.Filter, qos: req.Qos, id: req.Identifier,
+		noLocal: req.NoLocal, retainAsPublished: req.RetainAsPublished, retainHandling: req.RetainHandling,
+	}
+	if rest, shared := strings.CutPrefix(req.Filter, "$share/"); shared {
+		group, filter, _ := strings.Cut(rest, "/")
+		if group == "" || topic.HasWildcard(group) || req.NoLocal {
+			return nil, packets.ErrTopicFilterInvalid, errors.New("a shared subscription needs a plain group name, and cannot be No Local")
+		}
+		if root := b.cfg.Feed.Root(); strings.HasPrefix(filter, root+"/") {
+			return nil, packets.ErrSharedSubscriptionsNotSupported, fmt.Errorf("%s/ cannot be shared: each subscriber needs every record", root)
+		}
+		sub.filter, sub.share, sub.retainHandling = filter, req.Filter, replayNever
+	}
+	if err := topic.CheckFilter(sub.filter); err != nil {
+		return nil, packets.ErrTopicFilterInvalid, err
+	}
+	if strings.Count(sub.filter, "/") >= maxLevels {
+		return nil, packets.ErrTopicFilterInvalid, fmt.Errorf("a filter has at most %d levels", maxLevels)
+	}
+	return sub, packets.CodeSuccess, nil
+}
+
+// subscribe answers a SUBSCRIBE.
+func (c *conn) subscribe(pk *packets.Packet) (handled bool) {
+	ack := packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Suback}, PacketID: pk.PacketID}
+	var refused error
+	c.changeSubscriptions(&ack, func(s *session) {
+		for _, req := range pk.Filters {
+			code, err := c.subscribeLocked(s, req)
+			if err != nil {
+				if refused = fmt.Errorf("%q: %w", req.Filter, err); !c.v5 {
+					code = packets.ErrUnspecifiedError // MQTT 3 has no other
+				}
+				ack.Properties.ReasonString = err.Error()
+			}
+			ack.ReasonCodes = append(ack.ReasonCodes, code.Code)
+		}
+	})
+	if refused != nil {
+		c.b.cfg.Log.Warn("refused a subscription", "client", c.id, "error", refused)
+	}
+	c.wake()
+	return true
+}
+
+func (c *conn) subscribeLocked(s *session, req packets.Subscription) (packets.Code, error) {
+	if c.bridge {
+		// What MQTT 3 cannot ask for, and a bridge needs so as not to loop.
+		req.NoLocal, req.RetainAsPublished = true, true
+	}
+	sub, code, err := c.b.newSubscription(s, req)
+	if err != nil {
+		return code, err
+	}
+	old := s.subs[req.Filter]
+	if limit := c.b.cfg.Limits.MaxSubscriptions; old == nil && len(s.subs) >= limit {
+		return packets.ErrQuotaExceeded, fmt.Errorf("max_subscriptions (%d) is reached", limit)
+	}
+	// The old subscription's first pass is owed still, if it has not ended.
+	replay := sub.retainHandling == replayAlways || sub.retainHandling == replayIfNew && old == nil || old != nil && old.replays > 0
+	s.addLocked(req.Filter, sub)
+	if old != nil {
+		sub.since = old.since
+		s.forgetLocked(old)
+	}
+	if replay {
+		s.replayLocked(sub)
+	}
+	return packets.QosCodes[sub.qos], nil
+}
+
+// unsubscribe answers an UNSUBSCRIBE.
+func (c *conn) unsubscribe(pk *packets.Packet) (handled bool) {
+	ack := packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Unsuback}, PacketID: pk.PacketID}
+	c.changeSubscriptions(&ack, func(s *session) {
+		for _, req := range pk.Filters {
+			code := packets.CodeNoSubscriptionExisted
+			if sub := s.subs[req.Filter]; sub != nil {
+				delete(s.subs, req.Filter)
+				s.forgetLocked(sub)
+				code = packets.CodeSuccess
+			}
+			ack.ReasonCodes = append(ack.ReasonCodes, code.Code)
+		}
+	})
+	c.wake()
+	return true
+}
+
+// changeSubscriptions queues ack ahead of any message that change brings.
+func (c *conn) changeSubscriptions(ack *packets.Packet, change func(*session)) {
+	s := c.session.Load()
+	c.b.routes.Lock()
+	defer c.b.routes.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(s)
+	c.send(*ack)
+}
+
+// addLocked and forgetLocked need b.routes as well.
+func (s *session) addLocked(key string, sub *subscription) {
+	if s.subs == nil {
+		s.subs = map[string]*subscription{}
+	}
+	s.subs[key] = sub
+	s.b.subs.Add(sub.filter, sub)
+	s.followLocked(sub)
+}
+
+func (s *session) forgetLocked(sub *subscription) {
+	s.b.subs.Remove(sub.filter, sub)
+	s.unfollowLocked(sub)
+	if sub.replays > 0 {
+		s.dropReplaysLocked(func(r *replay) bool { return r.sub == sub })
+	}
+}

@@ -1,0 +1,68 @@
+package gateway
+
+import (
+	"time"
+
+	"example.com/rollcall/internal/wire"
+)
+
+// silentAt returns when d's heartbeat runs out, or zero if none is running.
+func (d *device) silentAt() time.Duration {
+	if d.rule.Strategy != Heartbeat || d.silent || !d.status().bound {
+		return 0
+	}
+	return d.heard + d.rule.Timeout
+}
+
+// nextDeadline returns zero if there is none.
+func (d *device) nextDeadline() time.Duration {
+	next := d.silentAt()
+	consider := func(at time.Duration) {
+		if at > 0 && (next == 0 || at < next) {
+			next = at
+		}
+	}
+	if t := d.deadlines; t != nil {
+		consider(t.graceEnds)
+		consider(t.retryAt)
+	}
+	if d.leased() {
+		consider(d.leaseEnds())
+	}
+	return next
+}
+
+// scheduleLocked follows any change that may bring a deadline nearer.
+func (f *fleet) scheduleLocked(d *device) {
+	if next := d.nextDeadline(); next > 0 {
+		f.timers.Set(&d.timed().timer, next)
+	}
+}
+
+// dueLocked acts on those of d's deadlines that have passed, if any.
+func (f *fleet) dueLocked(d *device) {
+	if d == nil {
+		f.storeClockLocked()
+		return
+	}
+	now, t, before := f.timers.Now(), d.deadlines, d.status()
+	passed := func(at time.Duration) bool { return at > 0 && at <= now }
+	if d.leased() && passed(d.leaseEnds()) {
+		f.endLeaseLocked(d)
+		d.lose(wire.LeaseExpired)
+	}
+	if passed(t.graceEnds) {
+		t.graceEnds = 0
+	}
+	if passed(d.silentAt()) {
+		d.silent = true
+	}
+	switch after := d.status(); {
+	case before.bound && !after.bound:
+		f.oweLocked(d, unbindEvent)
+	case before != after, passed(t.retryAt):
+		f.oweLocked(d, recheckEvent)
+	}
+	f.scheduleLocked(d)
+	f.feedPoolLocked()
+}

@@ -1,0 +1,168 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"example.com/rollcall/broker"
+	"example.com/rollcall/internal/glob"
+	"example.com/rollcall/internal/timers"
+	"example.com/rollcall/internal/wire"
+	"example.com/rollcall/ordering"
+	"example.com/rollcall/storage"
+)
+
+// maxAttributes caps the attributes of all devices together, in bytes.
+const maxAttributes = 64 << 20
+
+var errStopping = fmt.Errorf("%w: the gateway is stopping", broker.ErrUnavailable)
+
+// A fleet is the devices and their bindings. Its mutex is what puts events in
+// order: under it an event changes the bindings, gets its number and enters the
+// pool, and under it a result is handed to the store. Neither of those waits.
+type fleet struct {
+	cfg     Config
+	log     *slog.Logger
+	records *storage.Table
+	holds   *storage.Table
+	state   *storage.Table
+	pool    *ordering.Pool[string, event] // keyed by presence topic
+	asker   *asker
+	cancel  context.CancelFunc // ends the asker's requests
+
+	refusedBinds atomic.Uint64
+
+	mu           sync.Mutex
+	stopped      bool
+	devices      map[string]*device // by id
+	peers        map[string]*peer   // by client id: the connection that owns it
+	lastPeer     uint64
+	backlog      []*device // owed an evaluation, or were; each at most once
+	rejecting    bool      // the pool has rejected, and has not had room since
+	attributes   int       // bytes, over all devices
+	timers       *timers.Queue[*device]
+	clock        runClock
+	staleUnbinds uint64
+}
+
+// openFleet loads the devices. It returns once no stored record claims a
+// connection of an earlier run.
+func openFleet(cfg Config, store *storage.Store, log *slog.Logger) (*fleet, error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	f := &fleet{
+		cfg: cfg, log: log, cancel: cancel, asker: newAsker(ctx, cfg.Pool.MaxWorkers, log),
+		records: store.Table(recordsTable), holds: store.Table(holdsTable), state: store.Table(stateTable),
+		peers: map[string]*peer{},
+	}
+	last, waiting, err := f.restore()
+	if err == nil {
+		err = store.Sync()
+	}
+	if err == nil {
+		f.pool, err = ordering.New(f.poolConfig(), f.evaluate)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("restore devices from %s: %w", cfg.Storage.Path, err)
+	}
+	f.resume(last.clock, waiting)
+	return f, nil
+}
+
+func (f *fleet) poolConfig() ordering.Config {
+	p := f.cfg.Pool
+	return ordering.Config{
+		MinWorkers: p.MinWorkers, MaxWorkers: p.MaxWorkers,
+		MaxQueued: p.MaxQueued, MaxBlocked: p.MaxBlocked, MaxBlockedPerKey: p.MaxBlockedPerDevice,
+		GrowAfter: p.GrowAfter, IdleTimeout: p.IdleTimeout,
+		OnPanic: func(value any, stack []byte) {
+			f.log.Error("an evaluation panicked", "panic", value, "stack", string(stack))
+		},
+	}
+}
+
+// defaultRule applies where no rule of the config does.
+var defaultRule = Rule{Match: "*", Strategy: AlwaysOn}
+
+func (f *fleet) ruleFor(id string) *Rule {
+	for i := range f.cfg.Devices {
+		if rule := &f.cfg.Devices[i]; glob.Match(rule.Match, id) {
+			return rule
+		}
+	}
+	return &defaultRule
+}
+
+func (f *fleet) addLocked(topic string) *device {
+	d := &device{topic: topic, loss: wire.Unbound}
+	id := d.id() // shares the topic's memory
+	d.rule, f.devices[id] = f.ruleFor(id), d
+	return d
+}
+
+// deviceForLocked returns the device that b is about to bind, if there is room
+// for it and for its attributes.
+func (f *fleet) deviceForLocked(id string, b wire.Bind) (*device, error) {
+	d, growth := f.devices[id], len(b.Attributes)
+	if d != nil {
+		growth -= len(d.attributes)
+	}
+	switch limit := f.cfg.Presence.MaxDevices; {
+	case d == nil && len(f.devices) >= limit:
+		return nil, fmt.Errorf("%w: max_devices (%d) is reached", broker.ErrQuota, limit)
+	case growth > 0 && f.attributes+growth > maxAttributes:
+		return nil, fmt.Errorf("%w: the attributes of all devices are limited to %d MiB", broker.ErrQuota, maxAttributes>>20)
+	case d == nil:
+		d = f.addLocked(wire.PresenceTopic(id))
+	}
+	return d, nil
+}
+
+func (f *fleet) setAttributesLocked(d *device, attributes wire.Attributes) {
+	if attributes != d.attributes {
+		f.attributes += len(attributes) - len(d.attributes)
+		d.attributes = attributes
+	}
+}
+
+func (f *fleet) forget(id string) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch d := f.devices[id]; {
+	case f.stopped:
+		return errStopping
+	case d == nil:
+		return fmt.Errorf("forget %q: %w", id, ErrUnknownDevice)
+	case d.status().bound:
+		return fmt.Errorf("forget %q: %w", id, ErrBound)
+	default:
+		d.applied = d.number() // so that no evaluation under way brings it back
+		f.setAttributesLocked(d, "")
+		if d.deadlines != nil {
+			f.timers.Stop(&d.deadlines.timer)
+		}
+		delete(f.devices, id)
+		f.records.Delete(d.topic)
+		return nil
+	}
+}
+
+// putLocked stores s as d's record, unless that is what it says already.
+func (f *fleet) putLocked(d *device, s status) {
+	old := d.record()
+	if d.stored != "" && s == old.status {
+		return
+	}
+	r := record{status: s, loss: d.loss, since: old.since, time: time.Now().UnixMilli()}
+	if d.stored == "" || s.reporting != old.reporting {
+		r.since = r.time
+	}
+	d.stored = r.encode()
+	if s.attributes != "" && s.attributes == d.attributes {
+		d.attributes = d.record().attributes // one copy in memory, not two
+	}
+	f.records.Put(d.topic, d.stored)
+}

@@ -1,0 +1,163 @@
+// Package gateway is an MQTT broker that knows which devices are there. It turns
+// connects, disconnects, binds and unbinds into a stored record per device, and
+// publishes it as a retained message on presence/<id>.
+//
+// # Guarantees
+//
+//   - Ordered: one device's events are evaluated one at a time, in arrival order.
+//   - Fenced: the end of an older connection never undoes a newer bind.
+//   - Durable first: a record is on disk before any subscriber sees it, and seq
+//     never goes back.
+//   - Complete: a subscriber that goes on reading ends with the current record
+//     of every device that it asked for.
+//   - Bounded: under overload, rejected devices read as not reporting, and heal.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"example.com/rollcall/broker"
+	"example.com/rollcall/ordering"
+	"example.com/rollcall/storage"
+)
+
+// drainTime is how long subscribers get, at a stop, to read their last records.
+const drainTime = 5 * time.Second
+
+// A Gateway is a running gateway. Its methods are safe for concurrent use.
+type Gateway struct {
+	log       *slog.Logger
+	listeners []net.Listener
+	store     *storage.Store
+	fleet     *fleet
+	broker    *broker.Broker
+	close     func() error
+}
+
+// Stats is a gateway's state at one moment. Its counters begin at [Start].
+type Stats struct {
+	Devices      int
+	StaleUnbinds uint64 // ignored, since their sender did not hold the device
+	RefusedBinds uint64
+	Pool         ordering.Stats
+	Broker       broker.Stats
+	Storage      storage.Stats
+}
+
+// Start opens the database, corrects what the last run left behind, and returns
+// once clients are being served.
+func Start(cfg Config, log *slog.Logger) (*Gateway, error) {
+	if err := cfg.Validate(); err != nil {
+		return nil, err
+	}
+	g := &Gateway{log: log}
+	g.close = sync.OnceValue(g.stop)
+	if err := g.start(cfg); err != nil {
+		for _, l := range g.listeners {
+			_ = l.Close()
+		}
+		return nil, errors.Join(err, g.Close())
+	}
+	return g, nil
+}
+
+func (g *Gateway) start(cfg Config) (err error) {
+	// The ports first: that fails quickly, and leaves the database alone.
+	for _, lc := range cfg.Listeners {
+		l, err := listen(lc)
+		if err != nil {
+			return err
+		}
+		g.listeners = append(g.listeners, l)
+	}
+	g.store, err = storage.Open(storage.Config{
+		Path: cfg.Storage.Path, CommitInterval: cfg.Storage.CommitInterval, Tables: tables(), Log: g.log,
+	})
+	if err != nil {
+		return err
+	}
+	if g.fleet, err = openFleet(cfg, g.store, g.log); err != nil {
+		return err
+	}
+	g.broker, err = broker.New(broker.Config{
+		Handler:  g.fleet,
+		Feed:     presenceFeed{source{g.store.Table(recordsTable)}},
+		Retained: source{g.store.Table(retainedTable)},
+		Limits:   broker.DefaultLimits(),
+		Log:      g.log,
+	})
+	if err != nil {
+		return err
+	}
+	g.log.Info("storing", "path", cfg.Storage.Path, "devices", g.Stats().Devices)
+	for _, l := range g.listeners {
+		g.broker.Serve(l)
+		g.log.Info("listening", "type", "tcp", "address", l.Addr().String())
+	}
+	return nil
+}
+
+func listen(cfg Listener) (net.Listener, error) {
+	// MQTT has a keepalive of its own, and TCP's would wake sleeping radios.
+	l, err := (&net.ListenConfig{KeepAlive: -1}).Listen(context.Background(), "tcp", cfg.Address)
+	if op := new(net.OpError); errors.As(err, &op) {
+		return nil, fmt.Errorf("listen on %s: %w", cfg.Address, op.Err)
+	}
+	return l, err
+}
+
+// Addrs returns the listeners' addresses, in the order of the config.
+func (g *Gateway) Addrs() []net.Addr {
+	addrs := make([]net.Addr, len(g.listeners))
+	for i, l := range g.listeners {
+		addrs[i] = l.Addr()
+	}
+	return addrs
+}
+
+// The errors of [Gateway.Forget].
+var (
+	ErrUnknownDevice = errors.New("no such device")
+	ErrBound         = errors.New("device is bound")
+)
+
+// Forget deletes the record of a device that is not bound. Subscribers get an
+// empty payload.
+func (g *Gateway) Forget(id string) error { return g.fleet.forget(id) }
+
+// Stats returns the gateway's counters.
+func (g *Gateway) Stats() Stats {
+	stats := Stats{Pool: g.fleet.pool.Stats(), Broker: g.broker.Stats(), Storage: g.store.Stats()}
+	g.fleet.mu.Lock()
+	defer g.fleet.mu.Unlock()
+	stats.Devices, stats.StaleUnbinds, stats.RefusedBinds = len(g.fleet.devices), g.fleet.staleUnbinds, g.fleet.refusedBinds.Load()
+	return stats
+}
+
+// Close stops in order: it refuses new events, cancels evaluations, commits
+// "shutdown" for the devices that depend on a connection, gives subscribers up
+// to 5 s to read that, and closes. Later calls return the same result.
+func (g *Gateway) Close() error { return g.close() }
+
+// stop also undoes a start that got only part of the way.
+func (g *Gateway) stop() error {
+	if g.fleet != nil {
+		g.fleet.stop()
+		_ = g.store.Sync() // if it fails, so does Close below
+	}
+	if g.broker != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), drainTime)
+		defer cancel()
+		g.broker.Close(ctx)
+	}
+	if g.store == nil {
+		return nil
+	}
+	return g.store.Close()
+}

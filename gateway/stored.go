@@ -1,0 +1,118 @@
+package gateway
+
+import (
+	"errors"
+	"time"
+
+	"example.com/rollcall/internal/pack"
+	"example.com/rollcall/internal/wire"
+	"example.com/rollcall/storage"
+)
+
+// What the gateway keeps in the store. A change to any encoding in this file
+// needs a new format version in package storage.
+const (
+	recordsTable  = "records"  // presence topic: record
+	holdsTable    = "holds"    // presence topic: hold
+	stateTable    = "state"    // runKey: run
+	retainedTable = "retained" // topic: the broker's encoding
+
+	runKey = "run"
+)
+
+func tables() []storage.TableConfig {
+	// Nobody subscribes to holds or state. A short lag lets them share the
+	// commit of the record that goes with them, instead of delaying it.
+	const withRecord = 50 * time.Millisecond
+	return []storage.TableConfig{
+		{Name: recordsTable, History: 8 << 20},
+		{Name: holdsTable, Lag: withRecord},
+		{Name: stateTable, Lag: withRecord},
+		{Name: retainedTable, Lag: time.Second},
+	}
+}
+
+var errUnknownReason = errors.New("stored value has an unknown reason")
+
+// A record is a device's status as it is stored.
+type record struct {
+	status
+	loss        wire.Reason // why it is not bound, which reason may hide
+	since, time int64       // Unix milliseconds
+}
+
+func (r record) encode() string {
+	b := pack.AppendUint(make([]byte, 0, 64), pack.Flags(r.reporting, r.bound, r.flapping))
+	b = pack.AppendUint(pack.AppendUint(b, uint64(r.reason)), uint64(r.loss))
+	b = pack.AppendInt(pack.AppendInt(b, r.time), r.time-r.since)
+	return string(pack.AppendString(pack.AppendString(b, r.via), string(r.attributes)))
+}
+
+// decodeRecord shares the memory of value.
+func decodeRecord(value string) (r record, err error) {
+	p := pack.NewReader(value)
+	p.Flags(&r.reporting, &r.bound, &r.flapping)
+	reason, loss := p.Uint(), p.Uint()
+	if reason >= wire.Reasons || loss >= wire.Reasons {
+		return record{}, errUnknownReason
+	}
+	r.reason, r.loss = wire.Reason(reason), wire.Reason(loss)
+	r.time = p.Int()
+	r.since = r.time - p.Int()
+	r.via, r.attributes = p.String(), wire.Attributes(p.String())
+	return r, p.Err()
+}
+
+// publicRecord is an entry of the records table as clients see it.
+func publicRecord(seq uint64, topic, value string) wire.Record {
+	id, _ := wire.PresenceID(topic)
+	r, _ := decodeRecord(value) // checked when it was loaded, or written since
+	return wire.Record{
+		Device: id, IsReporting: r.reporting, IsBound: r.bound, Reason: r.reason, Seq: seq,
+		Since: time.UnixMilli(r.since), Time: time.UnixMilli(r.time),
+		Via: r.via, Attributes: r.attributes, Flapping: r.flapping,
+	}
+}
+
+// A hold is what keeps a device bound over a restart: a lease or, without a
+// ttl, a grace that was running at an orderly stop.
+type hold struct {
+	ttl, ends  time.Duration // ends is on the run clock
+	owner, via string
+	loss       wire.Reason
+}
+
+func (h hold) encode() string {
+	b := pack.AppendInt(pack.AppendInt(make([]byte, 0, 64), h.ttl.Milliseconds()), h.ends.Milliseconds())
+	return string(pack.AppendUint(pack.AppendString(pack.AppendString(b, h.owner), h.via), uint64(h.loss)))
+}
+
+func decodeHold(value string) (h hold, err error) {
+	p := pack.NewReader(value)
+	h.ttl, h.ends = time.Duration(p.Int())*time.Millisecond, time.Duration(p.Int())*time.Millisecond
+	h.owner, h.via = p.String(), p.String()
+	loss := p.Uint()
+	if loss >= wire.Reasons {
+		return hold{}, errUnknownReason
+	}
+	h.loss = wire.Reason(loss)
+	return h, p.Err()
+}
+
+// A run is how far the gateway got. Its clock counts the time that the gateway
+// has been running, over all starts, so a lease's end needs no date.
+type run struct {
+	clock   time.Duration
+	stopped bool // in order
+}
+
+func (r run) encode() string {
+	return string(pack.AppendUint(pack.AppendInt(nil, r.clock.Milliseconds()), pack.Flags(r.stopped)))
+}
+
+func decodeRun(value string) (r run, err error) {
+	p := pack.NewReader(value)
+	r.clock = time.Duration(p.Int()) * time.Millisecond
+	p.Flags(&r.stopped)
+	return r, p.Err()
+}
