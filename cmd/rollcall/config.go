@@ -1,0 +1,30 @@
+package main
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+
+	"example.com/rollcall/gateway"
+)
+
+const defaultConfigFile = "gateway.toml"
+
+// configFlag finds the config in the same way for every command.
+type configFlag struct {
+	Config string `short:"c" placeholder:"FILE" help:"Config file. Default: ./gateway.toml if there is one, else the built-in settings."`
+}
+
+// load returns the config and its file, which is empty for the defaults.
+func (f configFlag) load() (cfg gateway.Config, file string, err error) {
+	file = f.Config
+	if file == "" {
+		file = defaultConfigFile
+		// Lstat, so that a broken link is an error and not a silent change of settings.
+		if _, err := os.Lstat(file); errors.Is(err, fs.ErrNotExist) {
+			return gateway.DefaultConfig(), "", nil
+		}
+	}
+	cfg, err = gateway.LoadConfig(file)
+	return cfg, file, err
+}

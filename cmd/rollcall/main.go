@@ -1,0 +1,68 @@
+// Rollcall is an MQTT gateway that knows which devices are there.
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+type commands struct {
+	Serve    serveCmd    `cmd:"" help:"Run the gateway."`
+	Check    checkCmd    `cmd:"" help:"Validate a config file."`
+	Watch    watchCmd    `cmd:"" help:"Print the current records, then each change."`
+	Simulate simulateCmd `cmd:"" help:"Connect a fleet of made-up devices to a running gateway."`
+	Version  versionCmd  `cmd:"" help:"Print the version."`
+}
+
+// A console is where a command writes: results to out, all else to err.
+type console struct{ out, err io.Writer }
+
+func main() {
+	ctx, stop := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		stop()
+		<-signals
+		fmt.Fprintln(os.Stderr, "rollcall: second signal; exiting at once")
+		os.Exit(exitFailure)
+	}()
+	os.Exit(run(ctx, os.Args[1:], console{os.Stdout, os.Stderr}))
+}
+
+// run runs a command until it is done or ctx ends, and returns the exit status.
+func run(ctx context.Context, args []string, con console) int {
+	parser := kong.Must(&commands{},
+		kong.Name("rollcall"),
+		kong.Description("An MQTT gateway that knows which devices are there."),
+		kong.Writers(con.out, con.err),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Bind(con),
+	)
+	command, err := parser.Parse(args)
+	if err != nil {
+		fmt.Fprintf(con.err, "rollcall: %v\nRun \"rollcall --help\" for usage.\n", err)
+		return exitUsage
+	}
+	if err := command.Run(); err != nil {
+		for line := range strings.SplitSeq(err.Error(), "\n") {
+			fmt.Fprintln(con.err, "rollcall:", line)
+		}
+		return exitFailure
+	}
+	return 0
+}
