@@ -81,7 +81,7 @@ func (p *peer) Publish(m *broker.Message) error {
 			return err
 		}
 	default:
-		if d := f.devices[id]; d != nil && (d.holder == p || d.holder == nil && d.ownedBy(p)) {
+		if d := f.devices[id]; d != nil && (d.holder == p || d.ownedBy(p) && (d.leased() || !d.bound())) {
 			f.hearLocked(p, d)
 		}
 	}

@@ -63,7 +63,7 @@ type Cursor struct {
 func (t *Table) Follow(from Position, wake func()) *Cursor {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return &Cursor{table: t, wake: wake, opened: t.head, end: math.MaxUint64, pos: from, scanning: true}
+	return &Cursor{table: t, wake: wake, opened: t.head, end: math.MaxUint64, pos: from, scanning: from.After < t.head}
 }
 
 // Snapshot opens a cursor on the current entries whose keys begin with prefix
