@@ -63,6 +63,9 @@ func (f *fleet) unbindLocked(p *peer, id string) {
 	direct := d.direct == p
 	explicit := d.holder == p || d.leased() && d.ownedBy(p) || d.explicit() && p.tool
 	grace := d.inGrace() && (d.ownedBy(p) || p.tool)
+	if !d.bound() && d.ownedBy(p) {
+		d.deadlines.owner = "" // so that no later message revives an expired lease
+	}
 	if !direct && !explicit && !grace {
 		f.staleUnbinds++
 		return
@@ -148,7 +151,7 @@ func (f *fleet) hearLocked(p *peer, d *device) {
 			f.scheduleLocked(d)
 			f.submitLocked(d, recheckEvent)
 		}
-	case d.loss == wire.LeaseExpired && d.rule.TTL > 0:
+	case d.loss == wire.LeaseExpired && d.rule.TTL > 0 && d.ownedBy(p):
 		// Its sender never asked for a lease, and so will not know to bind again.
 		_ = f.bindLocked(p, d.id(), wire.Bind{}) // a known device without attributes is not refused
 	}
@@ -158,7 +161,7 @@ func (f *fleet) hearLocked(p *peer, d *device) {
 // out that it is early, which costs less than moving it for every message.
 func (f *fleet) renewLocked(d *device) {
 	d.heard, d.silent = f.timers.Now(), false
-	if d.leased() && d.leaseEnds()-d.deadlines.storedEnds > d.tolerance() {
-		f.storeLeaseLocked(d)
+	if d.leased() {
+		f.storeRenewalLocked(d)
 	}
 }

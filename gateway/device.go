@@ -25,6 +25,7 @@ type device struct {
 	applied uint64 // and of the latest whose result counted
 
 	loss    wire.Reason // why it was last unbound
+	changed bool        // its attributes have, since its last event entered the pool
 	silent  bool        // the heartbeat's timeout has run out
 	owed    bool        // its latest event waits for room in the pool
 	owedFor eventKind
@@ -103,4 +104,9 @@ func (d *device) status() status {
 func (s status) denied(reason wire.Reason) status {
 	s.reporting, s.reason = false, reason
 	return s
+}
+
+// undecided reports whether s stands in for an answer that could not be had.
+func (s status) undecided() bool {
+	return s.reason == wire.Overloaded || s.reason == wire.StrategyError
 }

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"errors"
 	"time"
 
 	"example.com/rollcall/internal/wire"
@@ -11,6 +12,8 @@ const (
 	firstRetry = time.Second
 	lastRetry  = time.Minute
 )
+
+var errAttributesFull = errors.New("too many bytes of attributes wait in the pool")
 
 // An eventKind is what the http strategy is told has happened.
 type eventKind uint8
@@ -30,6 +33,7 @@ type event struct {
 	number uint64
 	kind   eventKind
 	status status
+	bytes  int // of attributes that no earlier event had
 }
 
 // number starts a new event, which overtakes any that d is still owed.
@@ -50,13 +54,22 @@ func (f *fleet) submitLocked(d *device, kind eventKind) {
 
 func (f *fleet) offerLocked(d *device, kind eventKind) {
 	e := event{device: d, rule: d.rule, number: d.event, kind: kind, status: d.status()}
-	if err := f.pool.Submit(d.topic, e); err != nil {
-		if !f.rejecting {
-			f.rejecting = true
-			f.log.Warn("pool started rejecting; devices read as overloaded until there is room", "error", err)
-		}
-		f.applyLocked(e, e.status.denied(wire.Overloaded))
+	if d.changed {
+		e.bytes = len(d.attributes)
 	}
+	err := errAttributesFull
+	if f.queued+e.bytes <= maxAttributes {
+		err = f.pool.Submit(d.topic, e)
+	}
+	if err == nil {
+		f.queued, d.changed = f.queued+e.bytes, false
+		return
+	}
+	if !f.rejecting {
+		f.rejecting = true
+		f.log.Warn("pool started rejecting; devices read as overloaded until there is room", "error", err)
+	}
+	f.applyLocked(e, e.status.denied(wire.Overloaded))
 }
 
 // oweLocked is submitLocked for work that the gateway makes in bulk, which must
@@ -99,7 +112,7 @@ func (f *fleet) evaluate(topic string, e event) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.stopped {
+	if f.queued -= e.bytes; f.stopped {
 		return
 	}
 	f.applyLocked(e, result)

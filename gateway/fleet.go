@@ -16,7 +16,8 @@ import (
 	"example.com/rollcall/storage"
 )
 
-// maxAttributes caps the attributes of all devices together, in bytes.
+// maxAttributes caps the attributes of all devices together, in bytes, and
+// again those that wait in the pool.
 const maxAttributes = 64 << 20
 
 var errStopping = fmt.Errorf("%w: the gateway is stopping", broker.ErrUnavailable)
@@ -44,6 +45,7 @@ type fleet struct {
 	backlog      []*device // owed an evaluation, or were; each at most once
 	rejecting    bool      // the pool has rejected, and has not had room since
 	attributes   int       // bytes, over all devices
+	queued       int       // bytes of attributes that events in the pool have brought
 	timers       *timers.Queue[*device]
 	clock        runClock
 	staleUnbinds uint64
@@ -124,7 +126,7 @@ func (f *fleet) deviceForLocked(id string, b wire.Bind) (*device, error) {
 func (f *fleet) setAttributesLocked(d *device, attributes wire.Attributes) {
 	if attributes != d.attributes {
 		f.attributes += len(attributes) - len(d.attributes)
-		d.attributes = attributes
+		d.attributes, d.changed = attributes, true
 	}
 }
 

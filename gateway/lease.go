@@ -17,7 +17,16 @@ func (f *fleet) leaseLocked(d *device, p *peer, ttl time.Duration) {
 	}
 	f.setTTLLocked(d, ttl)
 	t.owner, d.via = p.id, p.via(d)
-	f.storeLeaseLocked(d)
+	f.storeLeaseLocked(d, withRecord)
+}
+
+// storeRenewalLocked stores a lease's new end late enough to share a commit,
+// and early enough that a crash loses no more than the tolerance.
+func (f *fleet) storeRenewalLocked(d *device) {
+	tolerance := d.tolerance()
+	if gained := d.leaseEnds() - d.deadlines.storedEnds; gained > tolerance/2 {
+		f.storeLeaseLocked(d, max(tolerance-gained, min(tolerance/2, time.Second)))
+	}
 }
 
 func (f *fleet) endLeaseLocked(d *device) {
@@ -27,10 +36,10 @@ func (f *fleet) endLeaseLocked(d *device) {
 	}
 }
 
-func (f *fleet) storeLeaseLocked(d *device) {
+func (f *fleet) storeLeaseLocked(d *device, within time.Duration) {
 	t := d.deadlines
 	t.storedEnds = d.leaseEnds()
-	f.holds.Put(d.topic, hold{ttl: t.ttl, ends: t.storedEnds, owner: t.owner, via: d.via}.encode())
+	f.holds.PutWithin(d.topic, hold{ttl: t.ttl, ends: t.storedEnds, owner: t.owner, via: d.via}.encode(), within)
 }
 
 // tolerance is how far a crash may move the time at which a leased device was
@@ -42,12 +51,16 @@ func (d *device) tolerance() time.Duration {
 	return d.deadlines.ttl / 4
 }
 
+const maxClockGap = 5 * time.Minute
+
 // A runClock stores the run clock often enough that a crash, which sets it
-// back to what was stored, adds at most a quarter to any lease.
+// back to what was stored, adds at most a quarter to any lease. Early in a run
+// it stores more often, or leases would never end on a box that keeps crashing.
 type runClock struct {
-	timer  timers.Timer[*device] // has no owner
-	stored time.Duration
-	leases [64]int // by the bit length of their ttl
+	timer   timers.Timer[*device] // has no owner
+	started time.Duration
+	stored  time.Duration
+	leases  [64]int // by the bit length of their ttl
 }
 
 func (f *fleet) setTTLLocked(d *device, ttl time.Duration) {
@@ -67,7 +80,8 @@ func (f *fleet) scheduleClockLocked() {
 	for class, n := range f.clock.leases {
 		if n > 0 {
 			shortest := time.Duration(1) << (class - 1)
-			f.timers.Set(&f.clock.timer, f.clock.stored+shortest/4)
+			gap := min(shortest/4, max(f.clock.stored-f.clock.started, time.Second), maxClockGap)
+			f.timers.Set(&f.clock.timer, f.clock.stored+gap)
 			return
 		}
 	}

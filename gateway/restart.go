@@ -56,11 +56,11 @@ func (f *fleet) restore() (last run, waiting []waiter, err error) {
 			} else {
 				f.putLocked(d, d.status())
 			}
-		case r.reason == wire.Overloaded, r.reason == wire.StrategyError:
+		case r.undecided():
 			waiting = append(waiting, waiter{device: d})
 		}
 	}
-	// A crash can come between a lease and its device's first record.
+	// A run can end between a lease and its device's first record.
 	for topic, h := range holds {
 		if h.ttl > 0 {
 			waiting = append(waiting, waiter{device: f.addLocked(topic), lease: h})
@@ -88,7 +88,7 @@ func (f *fleet) resume(clock time.Duration, waiting []waiter) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.timers = timers.New(clock, &f.mu, f.dueLocked)
-	f.clock.stored = clock
+	f.clock.started, f.clock.stored = clock, clock
 	for _, w := range waiting {
 		d, t := w.device, w.timed()
 		switch {
@@ -98,8 +98,8 @@ func (f *fleet) resume(clock time.Duration, waiting []waiter) {
 			f.setTTLLocked(d, w.lease.ttl)
 			t.owner, t.storedEnds, d.via = w.lease.owner, w.lease.ends, w.lease.via
 			d.heard = min(w.lease.ends-w.lease.ttl, clock)
-			fallthrough
-		default:
+		}
+		if d.leased() || d.record().undecided() {
 			f.oweLocked(d, recheckEvent)
 		}
 		f.scheduleLocked(d)
@@ -126,12 +126,14 @@ func (f *fleet) stop() {
 
 func (f *fleet) parkLocked(d *device) {
 	s, unevaluated := d.status(), d.applied < d.event
+	// What only the http strategy could say stays unsaid until the next start.
+	unknown := d.rule.Strategy == HTTP && s.bound
 	switch {
 	case d.leased():
 		if d.leaseEnds() != d.deadlines.storedEnds {
-			f.storeLeaseLocked(d)
+			f.storeLeaseLocked(d, withRecord)
 		}
-	case s.bound && d.rule.OfflineGrace > 0:
+	case s.bound && d.rule.OfflineGrace > 0 && (!unknown || d.record().bound):
 		if d.inGrace() {
 			f.holds.Put(d.topic, hold{loss: d.loss}.encode())
 		}
@@ -140,10 +142,7 @@ func (f *fleet) parkLocked(d *device) {
 		f.putLocked(d, s.denied(wire.Shutdown))
 		return
 	}
-	if unevaluated {
-		if d.rule.Strategy == HTTP && s.bound {
-			s = s.denied(wire.Shutdown)
-		}
+	if unevaluated && !unknown {
 		f.putLocked(d, s)
 	}
 }

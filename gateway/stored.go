@@ -20,10 +20,11 @@ const (
 	runKey = "run"
 )
 
+// withRecord is the lag of what nobody subscribes to. It lets a lease share the
+// commit of the record that goes with it, instead of delaying that.
+const withRecord = 50 * time.Millisecond
+
 func tables() []storage.TableConfig {
-	// Nobody subscribes to holds or state. A short lag lets them share the
-	// commit of the record that goes with them, instead of delaying it.
-	const withRecord = 50 * time.Millisecond
 	return []storage.TableConfig{
 		{Name: recordsTable, History: 8 << 20},
 		{Name: holdsTable, Lag: withRecord},

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -41,12 +42,12 @@ func TestLeaseKeepsItsRemainingTimeOverACrash(t *testing.T) {
 func TestRenewalsCauseFewCommits(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		hub := r.connect("hub")
-		for range 3600 {
-			r.publish(hub, "d", "bind", `{"ttl":3600}`)
+		for i := range 3600 {
+			r.publish(hub, fmt.Sprint(i%20), "bind", `{"ttl":3600}`)
 			time.Sleep(time.Second)
 		}
-		if n := r.store.Stats().Commits; n > 16 {
-			r.t.Fatalf("%d commits in an hour of renewals", n)
+		if n := r.store.Stats().Commits; n > 50 {
+			r.t.Fatalf("%d commits for 20 binds and an hour of renewals", n)
 		}
 	})
 }
@@ -133,5 +134,20 @@ func TestRuleTTLFollowsASleeper(t *testing.T) {
 		r.after(time.Hour, "d", wire.LeaseExpired)
 		r.publish(d, "d", "temperature", "20")
 		r.after(0, "d", wire.Bound)
+		r.after(time.Hour, "d", wire.LeaseExpired)
+		r.publish(d, "d", "unbind", "")
+		r.publish(d, "d", "status", "offline")
+		r.after(0, "d", wire.LeaseExpired)
 	}, Rule{Match: "*", TTL: time.Hour})
+}
+
+func TestLeaseEndsOnABoxThatKeepsCrashing(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.publish(r.connect("hub"), "d", "bind", `{"ttl":100}`)
+		for range 15 {
+			time.Sleep(10 * time.Second)
+			r.crash()
+		}
+		r.after(0, "d", wire.LeaseExpired)
+	})
 }

@@ -6,16 +6,17 @@ import "slices"
 const minBacklog = 8 << 20
 
 // A backlog is a table's changes that wait for a commit. It outgrows
-// minBacklog only if that many different keys have changed.
+// minBacklog and the window only if that many different keys have changed.
 type backlog struct {
 	entries []*Entry // by Seq
 	bytes   int      // their memory
 	settled int      // bytes after the last cut
 }
 
-func (b *backlog) add(e *Entry) {
+// add cuts nothing while cursors would be owed every change.
+func (b *backlog) add(e *Entry, window int) {
 	b.entries = append(b.entries, e)
-	if b.bytes += e.size() + entryOverhead; b.bytes > max(minBacklog, 2*b.settled) {
+	if b.bytes += e.size() + entryOverhead; b.bytes > max(minBacklog, 2*b.settled) && len(b.entries) > window {
 		b.keepNewest()
 	}
 }

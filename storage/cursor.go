@@ -175,7 +175,7 @@ func (c *Cursor) read(buf []*Entry, upTo uint64) (n int, more bool, err error) {
 			return 0, false, ErrLost
 		}
 		first := t.afterLocked(c.pos.After)
-		entries, whole = t.log[first:], t.windowLocked()-first
+		entries, whole = t.log[first:], len(t.log)-t.window()-first
 	}
 	i, bytes := 0, 0
 	for ; i < len(entries) && entries[i].Seq <= upTo; i++ {

@@ -111,7 +111,7 @@ func TestCursorSkipsOnlyBeyondTheWindow(t *testing.T) {
 func TestCursorOwedAForgottenDeletionIsLost(t *testing.T) {
 	table := newBareTable()
 	slow, narrow := table.follow(), table.follow("0")
-	for i := range 3 * keptDeletions {
+	for i := range 3 * window {
 		table.put(fmt.Sprint(i), "v")
 		table.put(fmt.Sprint(i), "")
 	}

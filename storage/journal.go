@@ -41,7 +41,9 @@ func frameKey(seq uint64) []byte { return binary.BigEndian.AppendUint64(nil, seq
 // planCheckpoint returns the next slice, or nil if the journal is short enough.
 func (t *Table) planCheckpoint() *checkpoint {
 	j := &t.journal
-	_, current := t.Size()
+	t.mu.Lock()
+	current := t.size + t.deleted
+	t.mu.Unlock()
 	if j.end == 0 && j.bytes <= t.cfg.History+2*current+checkpointSlack {
 		return nil
 	}

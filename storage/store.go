@@ -4,8 +4,8 @@
 // # Guarantees
 //
 //   - A change is on disk before a reader sees it, unless its table has a Lag.
-//   - One counter numbers the changes of all tables, and a number that a reader
-//     saw is never given out again, however the process ended.
+//   - One counter numbers the changes of all tables, and a number that was
+//     committed is never given out again, however the process ended.
 //   - A [Cursor] that is read to its end has returned the current entry of
 //     every key that it watches, and never an older entry after a newer one.
 //   - Put never waits for the disk or for a reader. While commits fail, the

@@ -249,3 +249,40 @@ func FuzzFrame(f *testing.F) {
 		}
 	})
 }
+
+func TestDeletionsDoNotKeepACheckpointRunning(t *testing.T) {
+	t.Parallel()
+	s := open(t, testConfig(t))
+	for _, table := range s.tables {
+		for i := range 5000 {
+			key := fmt.Sprint(i, strings.Repeat("k", 1000))
+			table.Put(key, "v")
+			table.Delete(key)
+		}
+		for i := range 100 {
+			table.Put("a", fmt.Sprint(i))
+			must(t, s.Sync())
+		}
+		if table.planCheckpoint() != nil {
+			t.Errorf("table %s is still being rewritten", table.cfg.Name)
+		}
+	}
+	if kept := s.Table("lag").deleted; kept > 1<<20 {
+		t.Errorf("%d bytes of deletions are kept for no cursor", kept)
+	}
+}
+
+func TestLargeChangesWithinTheWindowAllArrive(t *testing.T) {
+	t.Parallel()
+	cfg := testConfig(t)
+	cfg.CommitInterval = time.Hour
+	s := open(t, cfg)
+	c := bareTable{s.Table("t")}.follow()
+	for range 3000 {
+		s.Table("t").Put("k", strings.Repeat("v", 4000))
+	}
+	must(t, s.Sync())
+	if got, err := drain(c); len(got) != 3000 {
+		t.Errorf("got %d of 3000 changes, %v", len(got), err)
+	}
+}

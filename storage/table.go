@@ -2,7 +2,6 @@ package storage
 
 import (
 	"iter"
-	"math"
 	"slices"
 	"sort"
 	"sync"
@@ -12,12 +11,9 @@ import (
 )
 
 const (
-	// window is how many changes a cursor may trail by and still get each one.
+	// window is how many changes a cursor may trail by and still get each one,
+	// and how many deletions are remembered for those that trail further.
 	window = 10_000
-
-	// keptDeletions is how many deletions are remembered beyond the window,
-	// for cursors that trail further.
-	keptDeletions = 10_000
 
 	// entryOverhead is roughly what an entry costs in memory beside its text.
 	entryOverhead = 64
@@ -28,8 +24,8 @@ type TableConfig struct {
 	Name string
 
 	// Lag, if set, shows changes to readers at once and commits them within
-	// this time, with other tables' changes if there are any. Cursors on such
-	// a table may skip replaced entries however closely they follow.
+	// this time, with other tables' changes if there are any. Such a table
+	// keeps no replaced or deleted entries, so it is for Snapshot, not Follow.
 	Lag time.Duration
 
 	// History is how many bytes at the journal's end checkpoints leave whole.
@@ -61,6 +57,7 @@ type Table struct {
 	horizon uint64                // deletions up to here may have been swept
 	count   int                   // keys that have a value
 	size    int                   // bytes of those keys and values
+	deleted int                   // bytes of the deletions in index
 	credit  int                   // bytes that log may grow by before the next sweep
 	probe   Entry                 // the key of a lookup, kept here to spare an allocation
 
@@ -80,7 +77,11 @@ func newTable(s *Store, cfg TableConfig) *Table {
 
 // Put numbers a change and queues it for the next commit. An empty value
 // deletes the key.
-func (t *Table) Put(key, value string) {
+func (t *Table) Put(key, value string) { t.PutWithin(key, value, t.cfg.Lag) }
+
+// PutWithin is Put for a change whose commit may wait for longer than the
+// table's Lag, and so is more likely to share another's.
+func (t *Table) PutWithin(key, value string, lag time.Duration) {
 	e := &Entry{Key: key, Value: value}
 	s := t.store
 	s.mu.Lock()
@@ -90,10 +91,8 @@ func (t *Table) Put(key, value string) {
 	}
 	s.seq++
 	e.Seq = s.seq
-	if len(t.backlog.entries) == 0 {
-		s.dueByLocked(time.Now().Add(t.cfg.Lag))
-	}
-	t.backlog.add(e)
+	s.dueByLocked(time.Now().Add(lag))
+	t.backlog.add(e, t.window())
 	if t.cfg.Lag > 0 {
 		t.apply(e)
 	}
@@ -181,11 +180,15 @@ func (t *Table) insertLocked(e *Entry) {
 		if old.Value != "" {
 			t.count--
 			t.size -= old.size()
+		} else {
+			t.deleted -= old.size()
 		}
 	}
 	if e.Value != "" {
 		t.count++
 		t.size += e.size()
+	} else {
+		t.deleted += e.size()
 	}
 	t.log = append(t.log, e)
 	t.head = e.Seq
@@ -197,8 +200,8 @@ func (t *Table) insertLocked(e *Entry) {
 // sweepLocked drops from the log what no cursor is owed: outside the window,
 // replaced entries and the oldest deletions.
 func (t *Table) sweepLocked() {
-	old := t.windowLocked()
-	surplus := t.index.Len() - t.count - keptDeletions
+	old := len(t.log) - t.window()
+	surplus := t.index.Len() - t.count - t.window()
 	kept, bytes := t.log[:0], 0
 	for i, e := range t.log {
 		switch {
@@ -206,6 +209,7 @@ func (t *Table) sweepLocked() {
 		case i < old && e.Value == "" && surplus > 0:
 			surplus--
 			t.index.Delete(e)
+			t.deleted -= e.size()
 			t.horizon = max(t.horizon, e.Seq)
 		default:
 			kept = append(kept, e)
@@ -217,12 +221,13 @@ func (t *Table) sweepLocked() {
 	t.credit = bytes/4 + 256<<10
 }
 
-// windowLocked returns the index in log from which no change is missing.
-func (t *Table) windowLocked() int {
+// window returns how many of the latest changes, and how many deletions, the
+// table keeps for cursors that follow it.
+func (t *Table) window() int {
 	if t.cfg.Lag > 0 {
-		return math.MaxInt
+		return 0
 	}
-	return len(t.log) - window
+	return window
 }
 
 // afterLocked returns the index in log of the first entry after seq.
