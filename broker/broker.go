@@ -15,6 +15,8 @@
 //     whatever the client sent.
 //   - A subscriber that goes on reading ends with the current message of every
 //     retained topic that it asked for, and never gets an older one after a newer.
+//     Outside the Feed, a change that its queue has no room for is lost to it:
+//     see [Limits].
 //   - No client can publish under the Feed's root, by will or otherwise.
 //   - A subscriber that stalls delays nobody else.
 package broker
@@ -23,6 +25,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -49,7 +52,7 @@ type Broker struct {
 	server *mqtt.Server
 	wg     sync.WaitGroup // accept loops and connections
 
-	// Locks are taken in this order: mu, routes, a session's mu.
+	// Locks are taken in this order: mu, routes, retaining, a session's mu.
 	mu        sync.Mutex
 	closed    bool
 	listeners []net.Listener
@@ -63,6 +66,7 @@ type Broker struct {
 	subs   topic.Tree[*subscription]
 
 	retaining sync.Mutex // makes the order of storing and of routing the same
+	swept     time.Time  // when expired retained messages were last deleted
 
 	queuedBytes atomic.Int64 // in all outboxes
 	received    atomic.Uint64
@@ -128,12 +132,7 @@ func (b *Broker) Close(ctx context.Context) {
 }
 
 func (b *Broker) owing() bool {
-	for _, c := range b.connections() {
-		if c.pump.busy() || c.awaitsAck() {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(b.connections(), (*conn).owed)
 }
 
 func (b *Broker) connections() []*conn {

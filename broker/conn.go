@@ -17,6 +17,7 @@ type conn struct {
 	socket socket
 	pump   pump
 	ending atomic.Pointer[ending] // the first reason to end it
+	freed  atomic.Bool            // an acknowledgement has made room that the pump has not heard of
 	done   chan struct{}          // closed once it has let go of its session
 
 	// Set by CONNECT, before anything is delivered.
@@ -34,8 +35,8 @@ type conn struct {
 	// The rest belongs to the goroutine that reads.
 	deadline  time.Time // for the next packet
 	heard     bool      // a packet has come since deadline was set
-	freed     bool      // an acknowledgement has come since the last read
 	lastByte  byte      // of the latest read
+	readErr   error     // of the latest read
 	will      *Message
 	willDelay time.Duration
 	expiry    time.Duration // of the session
@@ -90,9 +91,9 @@ func (c *conn) flush(wait bool) {
 
 // read is called when mochi has handled all that it had read.
 func (c *conn) read(p []byte) (int, error) {
-	if c.freed { // once for a whole batch of them
-		c.freed = false
+	if c.freed.Load() { // once for a whole batch of them
 		c.wake()
+		c.freed.Store(false)
 	}
 	c.flush(false)
 	if c.heard {
@@ -102,7 +103,7 @@ func (c *conn) read(p []byte) (int, error) {
 		}
 	}
 	n, err := c.socket.read(p, c.deadline)
-	if n > 0 {
+	if c.readErr = err; n > 0 {
 		c.lastByte = p[n-1]
 	}
 	return n, err
@@ -110,15 +111,15 @@ func (c *conn) read(p []byte) (int, error) {
 
 // finish cleans up after mochi, which skips its own hooks on some paths.
 func (c *conn) finish(err error) {
-	var code packets.Code
-	var broken net.Error
 	switch {
-	case errors.Is(err, os.ErrDeadlineExceeded):
+	case errors.Is(c.readErr, os.ErrDeadlineExceeded):
 		c.end(TimedOut, packets.ErrKeepAliveTimeout)
-	case !errors.As(err, &broken) && errors.As(err, &code):
-		c.kick(code, err)
-	default:
+	case c.readErr != nil:
 		c.end(Lost, packets.CodeSuccess)
+	default:
+		code := packets.ErrProtocolViolation // mochi has no code for some
+		errors.As(err, &code)
+		c.kick(code, err)
 	}
 	end := c.ending.Load()
 	if c.peer != nil {
@@ -140,12 +141,14 @@ func (c *conn) finish(err error) {
 	delete(c.b.conns, c)
 }
 
-func (c *conn) awaitsAck() bool {
+// owed reports whether the client has yet to be sent something, or to confirm it.
+func (c *conn) owed() bool {
 	s := c.session.Load()
 	if s == nil {
 		return false
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.flights) > 0
+	// In the order in which an acknowledgement leads to the next message.
+	return len(s.flights) > 0 || c.freed.Load() || c.pump.busy()
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"time"
 
 	mqtt "github.com/mochi-mqtt/server/v2"
@@ -20,7 +21,7 @@ const (
 	maxWindow = 1024
 )
 
-var errRefused = errors.New("connection refused")
+var errAuthMethod = errors.New("enhanced authentication is not supported")
 
 // placeholder stands in for an empty will or password, which mochi refuses
 // although both are legal. It is told from a client's bytes by its address.
@@ -52,8 +53,11 @@ func (c *conn) prepareConnect(pk *packets.Packet) {
 // connect admits a valid CONNECT and gives it a session, or refuses it.
 func (c *conn) connect(cl *mqtt.Client, pk *packets.Packet) error {
 	c.negotiate(cl, pk)
+	if pk.Properties.AuthenticationMethod != "" {
+		return c.refuseConnect(errAuthMethod)
+	}
 	err := c.admit(Client{
-		ID:       cl.ID,
+		ID:       c.id,
 		Assigned: pk.Connect.ClientIdentifier == "",
 		User:     string(pk.Connect.Username),
 		Password: withoutPlaceholder(pk.Connect.Password),
@@ -61,8 +65,7 @@ func (c *conn) connect(cl *mqtt.Client, pk *packets.Packet) error {
 		Will:     c.will,
 	})
 	if err != nil {
-		c.refuseConnect(cl, err)
-		return errRefused
+		return c.refuseConnect(err)
 	}
 	s := c.b.claimSession(c, pk.Connect.Clean)
 	if s.inbound == nil {
@@ -75,7 +78,7 @@ func (c *conn) connect(cl *mqtt.Client, pk *packets.Packet) error {
 
 // negotiate takes over the CONNECT's options that concern delivery.
 func (c *conn) negotiate(cl *mqtt.Client, pk *packets.Packet) {
-	c.id = cl.ID
+	c.id = strings.Clone(cl.ID) // mochi's strings keep their whole packet in memory
 	c.keepalive = time.Duration(pk.Connect.Keepalive) * time.Second
 	if c.keepalive == 0 {
 		probe(c.socket.nc)
@@ -144,19 +147,26 @@ func (b *Broker) takeID(c *conn, peer Peer) (previous *conn, err error) {
 	return previous, nil
 }
 
-func (c *conn) refuseConnect(cl *mqtt.Client, err error) {
+func (c *conn) refuseConnect(err error) error {
 	c.b.cfg.Log.Warn("refused a connection", "client", c.id, "address", c.socket.nc.RemoteAddr(), "error", err)
 	code, v3 := refusal(err)
 	if !c.v5 {
 		code = v3
 	}
-	_ = c.b.server.SendConnack(cl, code, false, nil) // queued, so it cannot fail
+	ack := packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Connack}, ReasonCode: code.Code}
+	ack.Properties.ReasonString = code.Reason
+	c.send(ack)
 	c.end(Kicked, packets.ErrUnspecifiedError)
+	return err
 }
 
 // disconnect notes what a DISCONNECT asks for. Mochi then ends the connection.
 func (c *conn) disconnect(pk *packets.Packet) {
-	if pk.Properties.SessionExpiryIntervalFlag && c.expiry > 0 {
+	if pk.Properties.SessionExpiryIntervalFlag {
+		if c.expiry == 0 && pk.Properties.SessionExpiryInterval > 0 {
+			c.kick(packets.ErrProtocolViolation, packets.ErrProtocolViolationZeroNonZeroExpiry)
+			return
+		}
 		c.setExpiry(pk.Properties.SessionExpiryInterval)
 	}
 	if c.v5 && pk.FixedHeader.Remaining == 1 {

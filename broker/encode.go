@@ -3,6 +3,7 @@ package broker
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
 	"math/bits"
 	"time"
 
@@ -70,10 +71,21 @@ func (c *conn) send(pk packets.Packet) {
 	if c.v5 {
 		pk.ProtocolVersion = 5
 	}
-	pk.Mods = packets.Mods{MaxSize: uint32(c.maxPacket), DisallowProblemInfo: c.terse}
+	answer := encodeAnswer(pk)
+	// Mochi's own check of the size leaves the headers out.
+	if c.terse || c.maxPacket > 0 && len(answer) > c.maxPacket || len(pk.Properties.ReasonString) > math.MaxUint16 {
+		pk.Properties.ReasonString = ""
+		answer = encodeAnswer(pk)
+	}
+	c.socket.queue(answer)
+}
+
+func encodeAnswer(pk packets.Packet) []byte {
 	var buf bytes.Buffer
 	// None of these encoders has a way to fail.
 	switch pk.FixedHeader.Type {
+	case packets.Connack:
+		_ = pk.ConnackEncode(&buf)
 	case packets.Puback, packets.Pubrec:
 		_ = pk.PubackEncode(&buf)
 	case packets.Suback:
@@ -83,5 +95,5 @@ func (c *conn) send(pk packets.Packet) {
 	case packets.Disconnect:
 		_ = pk.DisconnectEncode(&buf)
 	}
-	c.socket.queue(buf.Bytes())
+	return buf.Bytes()
 }

@@ -82,6 +82,8 @@ func refusal(err error) (v5, v3 packets.Code) {
 		v5, v3 = packets.ErrPayloadFormatInvalid, packets.Err3NotAuthorized
 	case errors.Is(err, ErrUnavailable):
 		v5, v3 = packets.ErrServerUnavailable, packets.Err3ServerUnavailable
+	case errors.Is(err, errAuthMethod):
+		v5, v3 = packets.ErrBadAuthenticationMethod, packets.Err3NotAuthorized
 	default:
 		v5, v3 = packets.ErrUnspecifiedError, packets.Err3ServerUnavailable
 	}

@@ -3,6 +3,7 @@ package broker
 import (
 	"bytes"
 	"encoding/binary"
+	"strings"
 	"time"
 
 	"github.com/mochi-mqtt/server/v2/packets"
@@ -24,7 +25,8 @@ type Message struct {
 }
 
 func newMessage(topic string, payload []byte, qos byte, retain bool, p *packets.Properties) *Message {
-	m := &Message{Topic: topic, Payload: payload, QoS: qos, Retain: retain}
+	// The topic may be kept for long, and mochi's strings keep their whole packet in memory.
+	m := &Message{Topic: strings.Clone(topic), Payload: payload, QoS: qos, Retain: retain}
 	m.lifetime = time.Duration(p.MessageExpiryInterval) * time.Second
 	if p.PayloadFormatFlag || p.ContentType != "" || p.ResponseTopic != "" || len(p.CorrelationData) > 0 || len(p.User) > 0 {
 		m.properties = encodeProperties(p)

@@ -9,6 +9,9 @@ import (
 	"github.com/mochi-mqtt/server/v2/packets"
 )
 
+// receiveMaximum is how many QoS 2 messages a client may leave unreleased.
+const receiveMaximum = 1024
+
 // newMochi returns a server that is never started: its event loop would copy
 // every client each second, for sessions, wills and retained messages that it
 // does not hold here.
@@ -17,6 +20,8 @@ func newMochi(limits Limits) (*mqtt.Server, error) {
 	caps.MaximumPacketSize = uint32(limits.MaxPacketSize)
 	caps.MaximumSessionExpiryInterval = uint32(limits.SessionExpiry / time.Second)
 	caps.MaximumMessageExpiryInterval = 0
+	// At its limit mochi takes no PUBLISH at all, not even a repeat or one at QoS 0.
+	caps.ReceiveMaximum = receiveMaximum + 1
 	caps.MaximumClientWritesPending = 0 // nothing takes that way
 	caps.TopicAliasMaximum = 0          // an aliased topic reaches hooks empty
 	caps.Compatibilities.NoInheritedPropertiesOnAck = true
@@ -117,7 +122,15 @@ func (*hooks) OnACLCheck(*mqtt.Client, string, bool) bool              { return 
 
 func (*hooks) OnPacketEncode(cl *mqtt.Client, pk packets.Packet) packets.Packet {
 	switch c := connOf(cl); {
+	case pk.FixedHeader.Type == packets.Connack && !c.v5 && pk.ReasonCode != 0:
+		// Mochi refuses an invalid CONNECT with a code of MQTT 5.
+		if pk.ReasonCode == packets.ErrUnspecifiedError.Code { // a session, but no id to keep it under
+			pk.ReasonCode = packets.Err3ClientIdentifierNotValid.Code
+		} else {
+			pk.ReasonCode = packets.Err3UnsupportedProtocolVersion.Code
+		}
 	case pk.FixedHeader.Type == packets.Connack:
+		pk.Properties.ReceiveMaximum = receiveMaximum
 		pk.SessionPresent = c.resumed && cl.Properties.ProtocolVersion > 3 // 3.1 has no such flag
 		pk.Properties.MaximumPacketSize = uint32(c.b.cfg.Limits.MaxPacketSize)
 	case pk.FixedHeader.Type == packets.Pubrec && pk.ReasonCode == packets.ErrPacketIdentifierInUse.Code:

@@ -16,12 +16,13 @@ const queueAllowance = 8 << 10
 // An outbox is what a session is owed, in order.
 type outbox struct {
 	queue   []item
+	waiting int      // the items in queue that are messages
 	flights []flight // sent and not yet acknowledged, oldest first
 	unsent  int      // flights at the end that this connection has not been sent
 	count   uint64   // flights ever
 	bytes   int      // of the messages in queue and flights
 
-	dropping bool // the latest message did not fit
+	dropping bool // a message did not fit, and the queue has not emptied since
 }
 
 // An item is a message, or a pass over retained ones.
@@ -69,13 +70,14 @@ func (s *session) enqueue(m *Message, how delivery) {
 	fits := s.fitsLocked(m)
 	if fits {
 		s.queue = append(s.queue, item{msg: m, how: how})
+		s.waiting++
 		s.chargeLocked(m.size())
 		if s.conn != nil {
 			s.conn.wake()
 		}
 	}
 	first := !fits && !s.dropping
-	s.dropping = !fits
+	s.dropping = !fits || s.dropping && s.waiting > 1
 	s.mu.Unlock()
 
 	if !fits {
@@ -88,7 +90,7 @@ func (s *session) enqueue(m *Message, how delivery) {
 
 func (s *session) fitsLocked(m *Message) bool {
 	limits := &s.b.cfg.Limits
-	if len(s.queue) >= limits.MaxQueuedMessages {
+	if s.waiting >= limits.MaxQueuedMessages {
 		return false
 	}
 	return s.bytes+m.size() <= queueAllowance ||
@@ -147,7 +149,7 @@ func (c *conn) acknowledged(pk *packets.Packet) {
 		return
 	}
 	if i >= 0 {
-		c.freed = true
+		c.freed.Store(true)
 		s.landLocked(i)
 	}
 }

@@ -15,16 +15,16 @@ import (
 	"example.com/rollcall/internal/topic"
 )
 
-// maxLevels bounds the depth of topics and filters, each level of which costs
+// maxLevels bounds the depth of a filter, each level of which costs
 // memory in the index. It is Mosquitto's limit too.
 const maxLevels = 200
 
 // checkTopic says why no client may publish to name, or returns nil.
 func (b *Broker) checkTopic(name string) error {
-	switch root, _, below := strings.Cut(name, "/"); {
+	switch root, _, _ := strings.Cut(name, "/"); {
 	case topic.HasWildcard(name):
 		return fmt.Errorf("%w: %q holds a wildcard", ErrBadTopic, name)
-	case below && root == b.cfg.Feed.Root(), !mqtt.IsValidFilter(name, true):
+	case root == b.cfg.Feed.Root(), !mqtt.IsValidFilter(name, true): // root/# matches the bare root too
 		return fmt.Errorf("%w: only the gateway publishes under %s/", ErrNotAuthorized, root)
 	}
 	return nil

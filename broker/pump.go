@@ -131,10 +131,13 @@ func (f *filler) resend() bool {
 		return false
 	}
 	f.unsent--
-	fl, fits := f.flights[i], true
+	fl := f.flights[i]
 	if fl.released {
 		f.out = appendPubrel(f.out, packetID(fl.number))
-	} else if f.out, fits = f.conn.appendPublish(f.out, fl.msg, fl.how, packetID(fl.number), true); !fits {
+		return true
+	}
+	var fits bool
+	if f.out, fits = f.conn.appendPublish(f.out, fl.msg, fl.how, packetID(fl.number), true); !fits {
 		f.landLocked(i)
 	}
 	return true
@@ -147,6 +150,7 @@ func (f *filler) sendQueued() bool {
 	}
 	it := f.queue[0]
 	f.queue = dropFirst(f.queue)
+	f.waiting--
 	f.chargeLocked(-it.msg.size())
 	if !it.msg.expired() {
 		f.send(it.msg, flight{msg: it.msg, how: it.how})

@@ -17,6 +17,8 @@ const (
 	replayNever
 )
 
+const sharePrefix = "$share/"
+
 // A subscription is one filter of one session. Only since and replays change.
 type subscription struct {
 	session *session
@@ -40,7 +42,7 @@ func (b *Broker) newSubscription(s *session, req packets.Subscription) (*subscri
 		session: s, filter: req.Filter, qos: req.Qos, id: req.Identifier,
 		noLocal: req.NoLocal, retainAsPublished: req.RetainAsPublished, retainHandling: req.RetainHandling,
 	}
-	if rest, shared := strings.CutPrefix(req.Filter, "$share/"); shared {
+	if rest, shared := strings.CutPrefix(req.Filter, sharePrefix); shared {
 		group, filter, _ := strings.Cut(rest, "/")
 		if group == "" || topic.HasWildcard(group) || req.NoLocal {
 			return nil, packets.ErrTopicFilterInvalid, errors.New("a shared subscription needs a plain group name, and cannot be No Local")
@@ -83,7 +85,8 @@ func (c *conn) subscribe(pk *packets.Packet) (handled bool) {
 }
 
 func (c *conn) subscribeLocked(s *session, req packets.Subscription) (packets.Code, error) {
-	if c.bridge {
+	req.Filter = strings.Clone(req.Filter) // or it keeps its whole packet in memory
+	if c.bridge && !strings.HasPrefix(req.Filter, sharePrefix) {
 		// What MQTT 3 cannot ask for, and a bridge needs so as not to loop.
 		req.NoLocal, req.RetainAsPublished = true, true
 	}
