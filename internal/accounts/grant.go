@@ -1,0 +1,91 @@
+package accounts
+
+import (
+	"strings"
+
+	"example.com/rollcall/internal/wire"
+)
+
+// A Grant is what one connection may do under one [Policy]. It is immutable,
+// and shares everything but its names with the Policy.
+type Grant struct {
+	names
+	role     Role
+	devices  []string // globs; only a hub has any
+	acl      *acl     // nil without an ACL file
+	section  *section // the user's part of acl, or nil
+	assigned bool     // the server chose the client id
+}
+
+// Grant returns the rights of user, who is "" if anonymous, on a connection
+// with clientID. It fails if the user may not use that id. One that the
+// server assigned is open to all.
+func (p *Policy) Grant(user, clientID string, assigned bool) (*Grant, error) {
+	r := p.rule(user)
+	if !assigned {
+		if err := p.checkClientID(r, user, clientID); err != nil {
+			return nil, err
+		}
+	}
+	g := &Grant{names: names{clientID, user}, role: r.Role, devices: r.Devices, acl: p.acl, assigned: assigned}
+	if p.acl != nil {
+		g.section = p.acl.users[user]
+	}
+	return g, nil
+}
+
+// Role returns the user's role, or "" for an anonymous client.
+func (g *Grant) Role() Role { return g.role }
+
+// MayPublish reports whether the client may publish on topic.
+func (g *Grant) MayPublish(topic string) bool {
+	// The bare root too, since a subscriber to presence/# would get it.
+	if g.role == Observer || topic == wire.PresenceRoot || strings.HasPrefix(topic, presencePrefix) {
+		return false
+	}
+	return (g.unconfined() || g.owns(topic) || g.listed(topic, writes, false)) && !g.Denies(topic)
+}
+
+// MayBind reports whether the client may bind the device id.
+func (g *Grant) MayBind(id string) bool { return g.MayPublish(wire.DeviceTopic(id, wire.VerbBind)) }
+
+// MayRead reports whether the client may be sent a message on topic. It
+// neither allocates nor locks.
+func (g *Grant) MayRead(topic string) bool {
+	return (g.unconfined() || g.owns(topic) || g.listed(topic, reads, false)) && !g.Denies(topic)
+}
+
+// Denies reports whether a deny in the ACL file covers topic for this client.
+func (g *Grant) Denies(topic string) bool { return g.listed(topic, denials, true) }
+
+// unconfined reports whether the role reaches every topic.
+func (g *Grant) unconfined() bool {
+	return g.role == Admin || g.role == Observer || g.role == "" && g.acl == nil
+}
+
+// owns reports whether topic is under devices/<id>/, or is presence/<id>, for
+// an id that the client acts for.
+func (g *Grant) owns(topic string) bool {
+	if !namesID(topic) {
+		return false
+	}
+	root, rest, _ := strings.Cut(topic, "/")
+	level, _, deeper := strings.Cut(rest, "/")
+	if deeper == (root == wire.PresenceRoot) {
+		return false
+	}
+	return spells(level, g.user) || !g.assigned && spells(level, g.clientID) || spellsAny(level, g.devices)
+}
+
+func reads(s *section) []filter   { return s.read }
+func writes(s *section) []filter  { return s.write }
+func denials(s *section) []filter { return s.deny }
+
+// listed reports whether topic is in that list of the user's section or of the patterns.
+func (g *Grant) listed(topic string, list func(*section) []filter, denying bool) bool {
+	if g.acl == nil {
+		return false
+	}
+	m := matcher{names: g.names, topic: topic, namesID: namesID(topic), denying: denying}
+	return g.section != nil && m.matchesAny(list(g.section)) || m.matchesAny(list(&g.acl.patterns))
+}
