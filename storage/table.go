@@ -30,6 +30,11 @@ type TableConfig struct {
 
 	// History is how many bytes at the journal's end checkpoints leave whole.
 	History int
+
+	// Salvage is asked about each entry that comes from a damaged file or, with
+	// whole set, from a backup. It returns the value to keep, or "" to drop the
+	// entry. If it is nil, the whole table is dropped.
+	Salvage func(key, value string, whole bool) string
 }
 
 // An Entry is one change to a key. Entries are shared: do not modify them.
