@@ -1,0 +1,60 @@
+// Package quietlog keeps clients from flooding the log.
+//
+// # Guarantees
+//
+//   - Each message gets through in a burst of 20, then once in 5 seconds. A
+//     flood of one does not silence another.
+//   - What is left out is counted, and the count is logged within 10 seconds
+//     or by Close.
+//   - Memory is bounded, however many different messages there are.
+//   - Text values are cut to 1 KiB, and one with the key "stack" to 16 KiB.
+//
+// Debug messages are not limited in rate, since whoever turns them on wants them all.
+package quietlog
+
+import (
+	"context"
+	"log/slog"
+)
+
+// A Handler filters and limits the records that it passes to another.
+type Handler struct {
+	next    slog.Handler
+	level   slog.Leveler
+	limiter *limiter // shared with the handlers derived from this one
+}
+
+// New returns a handler that passes records of at least level to next,
+// whatever next's own level.
+func New(next slog.Handler, level slog.Leveler) *Handler {
+	return &Handler{next, level, &limiter{out: next, budgets: map[string]*budget{}}}
+}
+
+// Close logs the counts that are due and stops the timer. Later records are
+// still limited, but what is left out of them is not reported.
+func (h *Handler) Close() { h.limiter.close() }
+
+// Enabled implements [slog.Handler].
+func (h *Handler) Enabled(_ context.Context, level slog.Level) bool { return level >= h.level.Level() }
+
+// Handle implements [slog.Handler].
+func (h *Handler) Handle(ctx context.Context, r slog.Record) error {
+	short := slog.NewRecord(r.Time, r.Level, cut(r.Message, maxValue), r.PC)
+	if r.Level > slog.LevelDebug && !h.limiter.allow(short.Message, r.Level) {
+		return nil
+	}
+	for a := range r.Attrs {
+		short.AddAttrs(shorten(a))
+	}
+	return h.next.Handle(ctx, short)
+}
+
+// WithAttrs implements [slog.Handler].
+func (h *Handler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return &Handler{h.next.WithAttrs(shortenAll(attrs)), h.level, h.limiter}
+}
+
+// WithGroup implements [slog.Handler].
+func (h *Handler) WithGroup(name string) slog.Handler {
+	return &Handler{h.next.WithGroup(name), h.level, h.limiter}
+}
