@@ -88,13 +88,23 @@ type matcher struct {
 }
 
 func (m *matcher) matchesAny(filters []filter) bool {
+	system := strings.HasPrefix(m.topic, "$")
 	for _, f := range filters {
-		// As in a subscription, a leading wildcard passes $SYS and the like by.
-		// So does a leading name, or a client could call itself $SYS.
-		if strings.HasPrefix(m.topic, "$") && f[0].kind != literal && (!m.denying || f[0].kind < clientID) {
-			continue
+		switch {
+		case system && (f[0].kind == oneLevel || f[0].kind == allLevels):
+			// As in a subscription, a leading wildcard passes $SYS and the like by.
+		case !m.denying && (system || m.namesID) && f.hasNameInRoot():
+			// Or %c/# would give a client called "devices" every device.
+		case m.matches(f, m.topic):
+			return true
 		}
-		if m.matches(f, m.topic) {
+	}
+	return false
+}
+
+func (f filter) hasNameInRoot() bool {
+	for i := 0; i < len(f) && f[i].kind != slash; i++ {
+		if f[i].kind == clientID || f[i].kind == userName {
 			return true
 		}
 	}
@@ -144,18 +154,22 @@ func (m *matcher) matchesName(name string, isID bool, f filter, s string) bool {
 	afterPlain, plain := strings.CutPrefix(s, name)
 	afterEscaped, escaped := cutSpelling(s, name)
 	switch {
+	case isID:
+		// The client a%2Fb is not the device a/b, so only a slash may stand as it is.
+		head, _, hasSlash := strings.Cut(name, "/")
+		afterHead, ok := cutSpelling(s, head)
+		afterPlain, plain = strings.CutPrefix(afterHead, name[len(head):])
+		plain = plain && ok && hasSlash && m.denying
 	case m.denying:
 		plain = plain && (!escaped || len(afterPlain) != len(afterEscaped))
-	case isID:
-		plain = false // the client a%2Fb is not the device a/b
 	default:
 		plain, escaped = plain && !strings.ContainsAny(name, "+#/"), false
 	}
 	return plain && m.matches(f, afterPlain) || escaped && m.matches(f, afterEscaped)
 }
 
-// expand returns f as a topic filter for one client. For a name that f cannot
-// grant anything to, it is some filter whose topics f does not match.
+// expand returns f as a topic filter for one client, with the names in its
+// second level escaped or not. It may match topics that f does not grant.
 func (f filter) expand(n names, escape bool) string {
 	var b strings.Builder
 	for _, t := range f {
