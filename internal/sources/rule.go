@@ -1,0 +1,110 @@
+package sources
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"example.com/rollcall/internal/wire"
+)
+
+// A rule is a compiled [Source].
+type rule struct {
+	Source
+	id       template  // unused with an IDField
+	patterns []pattern // the first that matches decides
+}
+
+func (r *rule) match(topic string, c *captures) (means meaning, ok bool) {
+	for _, p := range r.patterns {
+		if p.match(topic, c) {
+			return p.means, true
+		}
+	}
+	return meansNothing, false
+}
+
+// signal reads a message whose topic has matched.
+func (r *rule) signal(means meaning, c *captures, payload []byte) Signal {
+	var sig Signal
+	if r.IDField == "" {
+		sig.ID = r.id.fill(c)
+	} else {
+		sig.ID, _ = field(payload, r.IDField)
+	}
+	if wire.CheckID(sig.ID) != nil {
+		return Signal{}
+	}
+	switch means {
+	case meansPayload:
+		sig.State, sig.Status = r.state(payload), r.IDField == ""
+	case meansOnline:
+		sig.State = Online
+	case meansOffline:
+		sig.State = Offline
+	case meansHeard:
+		sig.State = Heard
+	}
+	if sig.State == Offline && r.TakesChildren {
+		sig.Takes = sig.ID + "/"
+	}
+	return sig
+}
+
+func (r *rule) state(payload []byte) State {
+	word := string(bytes.TrimSpace(payload))
+	if r.Field != "" && !isBare(payload) {
+		word, _ = field(payload, r.Field)
+	}
+	switch {
+	case slices.Contains(r.Online, word):
+		return Online
+	case slices.Contains(r.Offline, word):
+		return Offline
+	case slices.Contains(r.Asleep, word):
+		return Asleep
+	}
+	return None
+}
+
+func (r *rule) offlinePayload(online []byte) []byte {
+	word := r.Offline[0]
+	if r.Field == "" || isBare(online) {
+		return []byte(word)
+	}
+	// Answer true with false, and "true" with "false". Strings always marshal.
+	key, _ := json.Marshal(r.Field)
+	_, wasLiteral := field(online, r.Field)
+	if _, isLiteral := scalar([]byte(word)); wasLiteral && isLiteral {
+		return fmt.Appendf(nil, "{%s:%s}", key, word)
+	}
+	value, _ := json.Marshal(word)
+	return fmt.Appendf(nil, "{%s:%s}", key, value)
+}
+
+func isBare(payload []byte) bool {
+	payload = bytes.TrimSpace(payload)
+	return len(payload) > 0 && payload[0] != '{'
+}
+
+// field returns the [scalar] under key in a JSON object.
+func field(payload []byte, key string) (text string, isLiteral bool) {
+	var object map[string]json.RawMessage
+	if json.Unmarshal(payload, &object) != nil {
+		return "", false
+	}
+	return scalar(object[key])
+}
+
+// scalar returns the text of a JSON string, or of a literal: a number, true or
+// false. Anything else gives "".
+func scalar(value []byte) (text string, isLiteral bool) {
+	if json.Unmarshal(value, &text) == nil { // a string or null
+		return text, false
+	}
+	if !json.Valid(value) || value[0] == '{' || value[0] == '[' {
+		return "", false
+	}
+	return string(value), true
+}

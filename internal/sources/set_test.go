@@ -1,0 +1,231 @@
+package sources
+
+import (
+	"strings"
+	"testing"
+
+	"example.com/rollcall/internal/wire"
+)
+
+func newSet(t testing.TB, presets []string, custom ...Source) *Set {
+	t.Helper()
+	s, err := New(presets, custom)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func status(id string, state State) Signal { return Signal{ID: id, State: state, Status: true} }
+func event(id string, state State) Signal  { return Signal{ID: id, State: state} }
+
+func upDown(topic string) Source {
+	return Source{Topic: topic, Online: []string{"up", "true"}, Offline: []string{"down"}}
+}
+
+type reading struct {
+	topic, payload string
+	want           Signal
+}
+
+func checkReadings(t *testing.T, s *Set, readings []reading) {
+	t.Helper()
+	for _, r := range readings {
+		if got := s.Read(r.topic, []byte(r.payload)); got != r.want {
+			t.Errorf("%s %q: got %+v, want %+v", r.topic, r.payload, got, r.want)
+		}
+	}
+}
+
+var presetReadings = map[string][]reading{
+	"tasmota": {
+		{"tele/plug1/LWT", "Online", status("plug1", Online)},
+		{"tele/plug1/LWT", "Offline\n", status("plug1", Offline)},
+		{"tele/plug1/LWT", "", status("plug1", None)},
+		{"tele/plug1/LWT", "online", status("plug1", None)},
+		{"tele/plug1/SENSOR", "{}", event("plug1", Heard)},
+		{"stat/plug1/POWER", "ON", event("plug1", Heard)},
+		{topic: "cmnd/plug1/POWER"},
+		{topic: "tele//LWT", payload: "Online"},
+		{topic: "tele/plug1/LWT/", payload: "Online"},
+		{topic: "tele/" + strings.Repeat("x", wire.MaxID+1) + "/LWT", payload: "Online"},
+	},
+	"esphome": {
+		{"porch/status", "online", status("porch", Online)},
+		{"porch/status", "offline", status("porch", Offline)},
+		{"porch/sensor/temperature/state", "21", event("porch", Heard)},
+		{topic: "porch/switch/relay/command"},
+		{topic: "homeassistant/status", payload: "online"},
+		{topic: "$SYS/status", payload: "online"},
+	},
+	"shelly": {
+		{"shellies/shelly1-A1/online", "true", status("shelly1-A1", Online)},
+		{"shellies/shelly1-A1/relay/0", "on", event("shelly1-A1", Heard)},
+		{"shellyplus1-a1/online", "false", status("shellyplus1-a1", Offline)},
+		{"shellyplus1-a1/events/rpc", "{}", event("shellyplus1-a1", Heard)},
+		{"shellyplus1-a1/status/switch:0", "{}", event("shellyplus1-a1", Heard)},
+		{topic: "shellies/shelly1-A1/relay/0/command"},
+		{topic: "shellies/announce"},
+		{topic: "shellyplus1-a1/rpc"},
+	},
+	"zigbee2mqtt": {
+		{"zigbee2mqtt/lamp/availability", `{"state":"online"}`, status("lamp", Online)},
+		{"zigbee2mqtt/hall/big lamp/availability", ` { "state": "offline" }`, status("hall/big lamp", Offline)},
+		{"zigbee2mqtt/lamp/availability", "offline", status("lamp", Offline)},
+		{"zigbee2mqtt/lamp/availability", `{"state":`, status("lamp", None)},
+		{"zigbee2mqtt/bridge/state", `{"state":"offline"}`, status("zigbee2mqtt", Offline)},
+		{"zigbee2mqtt/hall/big lamp", "{}", event("hall/big lamp", Heard)},
+		{"zigbee2mqtt/status", "{}", event("status", Heard)},
+		{"zigbee2mqtt/hall/settee", "{}", event("hall/settee", Heard)},
+		{topic: "zigbee2mqtt/hall/lamp/set"},
+		{topic: "zigbee2mqtt/lamp/set/state"},
+		{topic: "zigbee2mqtt/lamp/get"},
+		{topic: "zigbee2mqtt/bridge/devices"},
+	},
+	"homie": {
+		{"homie/5/car/$state", "init", status("car", Online)},
+		{"homie/5/car/$state", "sleeping", status("car", Asleep)},
+		{"homie/5/car/$state", "disconnected", status("car", Offline)},
+		{"homie/5/car/$state", "", status("car", None)},
+		{"homie/5/car/engine/speed", "1", event("car", Heard)},
+		{"homie/car/$state", "alert", status("car", Online)},
+		{"homie/car/$state", "lost", status("car", Offline)},
+		{"homie/car/engine/state", "1", event("car", Heard)},
+		{topic: "homie/5/car/engine/speed/set"},
+		{topic: "homie/car/engine/speed/set"},
+		{topic: "homie/5/$broadcast/alert"},
+		{topic: "homie/$broadcast/alert"},
+	},
+	"thingsboard": {
+		{"v1/gateway/connect", `{"device":"Device A","type":"meter"}`, event("Device A", Online)},
+		{"v1/gateway/disconnect", `{"device":"Device A"}`, event("Device A", Offline)},
+		{topic: "v1/gateway/connect", payload: `{"device":null}`},
+		{topic: "v1/gateway/connect", payload: `{"device":{}}`},
+		{topic: "v1/gateway/connect", payload: "Device A"},
+	},
+	"sparkplug": {
+		{"spBv1.0/g/NBIRTH/n", "\x08\x01", event("g/n", Online)},
+		{"spBv1.0/g/NDEATH/n", "", Signal{ID: "g/n", State: Offline, Takes: "g/n/"}},
+		{"spBv1.0/g/NDATA/n", "", event("g/n", Heard)},
+		{"spBv1.0/g/DBIRTH/n/d", "", event("g/n/d", Online)},
+		{"spBv1.0/g/DDEATH/n/d", "", event("g/n/d", Offline)},
+		{"spBv1.0/g/DDATA/n/d", "", event("g/n/d", Heard)},
+		{topic: "spBv1.0/g/NCMD/n"},
+		{topic: "spBv1.0/g/DCMD/n/d"},
+		{topic: "spBv1.0/g/DBIRTH/n"},
+		{topic: "spBv1.0/STATE/scada"},
+	},
+}
+
+func TestPresetsReadTheSameAloneAndTogether(t *testing.T) {
+	for _, name := range Presets() {
+		t.Run(name, func(t *testing.T) {
+			if len(presetReadings[name]) == 0 {
+				t.Error("has no test")
+			}
+			checkReadings(t, newSet(t, []string{name}), presetReadings[name])
+			checkReadings(t, newSet(t, Presets()), presetReadings[name])
+		})
+	}
+}
+
+func TestCustomSourcesComeFirst(t *testing.T) {
+	s := newSet(t, Presets(),
+		Source{Topic: "<id>/online", ID: "my-<id>", Online: []string{"true"}, Offline: []string{"0"}, Ignore: []string{"camera/status"}},
+		upDown("<id>/status"),
+		Source{Topic: "+/<id...>/link", Field: "up", Online: []string{"1"}, Offline: []string{"0"}, Heard: []string{"site/<id>/#"}},
+	)
+	checkReadings(t, s, []reading{
+		{"a/online", "true", status("my-a", Online)},
+		{"a/status", "up", status("a", Online)},
+		{"a/status", "online", status("a", Online)},
+		{topic: "camera/status", payload: "online"},
+		{"site/a/b/link", `{"up":1}`, status("a/b", Online)},
+		{"site/a/data/x", "", event("a", Heard)},
+	})
+}
+
+func TestGatewayTopicsAreNeverMatched(t *testing.T) {
+	checkReadings(t, newSet(t, Presets(), upDown("<id...>")), []reading{
+		{topic: "presence/status", payload: "online"},
+		{topic: "devices/status/bind", payload: "up"},
+		{topic: "devices/a/unbind", payload: "up"},
+		{"devices/a/state", "up", status("devices/a/state", Online)},
+	})
+}
+
+func TestOfflinePayloadKeepsTheDialect(t *testing.T) {
+	s := newSet(t, Presets(), upDown("<id>/status"),
+		Source{Topic: "x/<id>", Field: "up", Online: []string{"true"}, Offline: []string{"false"}})
+	for _, c := range []struct{ topic, online, want string }{
+		{"tele/a/LWT", "Online", "Offline"},
+		{"homie/5/a/$state", "ready", "lost"},
+		{"zigbee2mqtt/a/availability", "online", "offline"},
+		{"zigbee2mqtt/a/availability", `{"state":"online"}`, `{"state":"offline"}`},
+		{"zigbee2mqtt/bridge/state", "", `{"state":"offline"}`},
+		{"a/status", "up", "down"},
+		{"a/status", "online", "offline"},
+		{"x/a", `{"up":true,"rssi":-60}`, `{"up":false}`},
+		{"x/a", `{"up":"true"}`, `{"up":"false"}`},
+		{"tele/a/STATE", "Online", ""},
+		{"spBv1.0/g/NBIRTH/n", "", ""},
+		{"v1/gateway/connect", `{"device":"a"}`, ""},
+	} {
+		if got := s.OfflinePayload(c.topic, []byte(c.online)); string(got) != c.want || (got == nil) != (c.want == "") {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
+
+func TestShared(t *testing.T) {
+	s := newSet(t, Presets())
+	for topic, want := range map[string]bool{
+		"v1/gateway/connect": true, "v1/gateway/disconnect": true,
+		"tele/a/LWT": false, "spBv1.0/g/NDEATH/n": false, "homeassistant/status": false, "other": false,
+	} {
+		if s.Shared(topic) != want {
+			t.Errorf("%s: want %v", topic, want)
+		}
+	}
+}
+
+func TestUnmatchedTopicAllocatesNothing(t *testing.T) {
+	payload := []byte(`{"state":"online"}`)
+	for _, s := range []*Set{nil, newSet(t, nil), newSet(t, Presets())} {
+		for _, topic := range []string{"plant/line/3/temperature", "devices/a%2Fb/data", "spBv1.0/g/NCMD/n", "zigbee2mqtt/a/b/set"} {
+			if n := testing.AllocsPerRun(10, func() { s.Read(topic, payload) }); n != 0 {
+				t.Errorf("%s: %v allocations", topic, n)
+			}
+		}
+	}
+}
+
+func BenchmarkReadUnmatched(b *testing.B) {
+	s := newSet(b, Presets())
+	for b.Loop() {
+		s.Read("plant/line/3/temperature", nil)
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	for _, readings := range presetReadings {
+		for _, r := range readings {
+			f.Add(r.topic, []byte(r.payload))
+		}
+	}
+	f.Add("x/a/b/y/c", []byte(`{"up":1}`))
+	s := newSet(f, Presets(), Source{Topic: "x/<a...>/y/<b>", ID: "<b>@<a>", Field: "up", Online: []string{"1"}, Offline: []string{"0"}})
+	f.Fuzz(func(t *testing.T, topic string, payload []byte) {
+		sig, offline := s.Read(topic, payload), s.OfflinePayload(topic, payload)
+		switch {
+		case sig != Signal{} && wire.CheckID(sig.ID) != nil:
+			t.Errorf("bad id in %+v", sig)
+		case sig.Takes != "" && sig.State != Offline:
+			t.Errorf("%+v takes others", sig)
+		case sig.Status != (offline != nil), sig.Status && s.Shared(topic):
+			t.Errorf("%+v has the offline payload %q", sig, offline)
+		case sig.Status && s.Read(topic, offline) != status(sig.ID, Offline):
+			t.Errorf("%q does not read as offline", offline)
+		}
+	})
+}

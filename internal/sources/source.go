@@ -1,0 +1,153 @@
+// Package sources reads the status topics of firmware that knows nothing of
+// the gateway.
+//
+// # Guarantees
+//
+//   - A topic that no source matches costs no allocation.
+//   - No source ever matches presence/…, devices/<id>/bind or devices/<id>/unbind.
+//   - A signal's id is a valid device id.
+//   - What [Set.OfflinePayload] returns reads as offline.
+//
+// # Patterns
+//
+// A level of a pattern is literal text or one of these:
+//
+//	<id>     one level, which is the id or a part of it
+//	<id...>  one or more levels, as few as fit
+//	+        any one level
+//	#        any remaining levels, or none; only in heard and ignore
+//
+// Ids are taken from a topic as they stand, without unescaping.
+package sources
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.com/rollcall/internal/wire"
+)
+
+// A Source describes how one kind of firmware reports its status. It is the
+// form of a [[sources]] entry, and of the presets.
+type Source struct {
+	// Topic is the pattern of a status topic, whose payload is one of the
+	// words below. Case matters; space around the payload does not.
+	Topic   string   `toml:"topic"`
+	Online  []string `toml:"online"`
+	Offline []string `toml:"offline"` // the gateway itself writes the first
+	Asleep  []string `toml:"asleep"`
+	// Field is the top-level key that holds the word in a JSON object. A
+	// payload that is no object still counts as a bare word.
+	Field string `toml:"field"`
+
+	// OnlineTopic and OfflineTopic take the place of all the above where the
+	// topic alone tells the state.
+	OnlineTopic  string `toml:"online_topic"`
+	OfflineTopic string `toml:"offline_topic"`
+
+	// Heard holds the patterns of topics that show a device to be active.
+	Heard []string `toml:"heard"`
+	// Ignore holds the patterns of topics that mean nothing to this source
+	// and to those after it.
+	Ignore []string `toml:"ignore"`
+
+	// ID makes the device id from the patterns' placeholders, which may then
+	// have any names: "<group>/<node>". With none it is a fixed id. The default
+	// is "<id>".
+	ID string `toml:"id"`
+	// IDField is the top-level JSON key that holds the id, in place of ID.
+	IDField string `toml:"id_field"`
+
+	// TakesChildren makes a device that goes offline take with it those whose
+	// ids continue its own with a slash.
+	TakesChildren bool `toml:"takes_children"`
+}
+
+// Check reports each fault of s. The problem continues a sentence that starts
+// with the key.
+func (s Source) Check(report func(key, problem string)) { s.compile(report) }
+
+// compile's result is of use only if it reported nothing.
+func (s Source) compile(report func(key, problem string)) *rule {
+	s.checkWords(report)
+	s.Online, s.Offline, s.Asleep = slices.Clone(s.Online), slices.Clone(s.Offline), slices.Clone(s.Asleep)
+	r := &rule{Source: s, id: s.compileID(report)}
+	add := func(key string, means meaning, texts ...string) {
+		for _, text := range texts {
+			p, problem := parsePattern(text, r.id.names, means)
+			if problem != "" {
+				report(key, fmt.Sprintf("%s, unlike %q", problem, text))
+			}
+			r.patterns = append(r.patterns, p)
+		}
+	}
+	addIfSet := func(key string, means meaning, text string) {
+		if text != "" {
+			add(key, means, text)
+		}
+	}
+	add("ignore", meansNothing, s.Ignore...)
+	addIfSet("topic", meansPayload, s.Topic)
+	addIfSet("online_topic", meansOnline, s.OnlineTopic)
+	addIfSet("offline_topic", meansOffline, s.OfflineTopic)
+	add("heard", meansHeard, s.Heard...)
+	return r
+}
+
+func (s Source) checkWords(report func(key, problem string)) {
+	byTopic := s.OnlineTopic != "" || s.OfflineTopic != ""
+	switch {
+	case s.Topic == "" && s.OnlineTopic == "":
+		report("topic", "must be set, unless online_topic is")
+		return
+	case s.Topic != "" && byTopic:
+		report("topic", "cannot be set together with online_topic or offline_topic")
+	case byTopic && s.OnlineTopic == s.OfflineTopic:
+		report("offline_topic", "must differ from online_topic")
+	case byTopic && s.Field != "":
+		report("field", "needs topic")
+	}
+	var seen []string
+	check := func(key string, words []string, required bool) {
+		switch {
+		case s.Topic == "" && len(words) > 0:
+			report(key, "needs topic")
+		case s.Topic != "" && len(words) == 0 && required:
+			report(key, "must list at least one payload")
+		}
+		for _, word := range words {
+			switch {
+			case word == "" || word != strings.TrimSpace(word):
+				report(key, fmt.Sprintf("cannot list %q, which is empty or has space around it", word))
+			case s.Field != "" && word[0] == '{':
+				report(key, fmt.Sprintf("must list values of the field %q, not whole objects", s.Field))
+			case slices.Contains(seen, word):
+				report(key, fmt.Sprintf("lists %q, which already has a meaning", word))
+			}
+			seen = append(seen, word)
+		}
+	}
+	check("online", s.Online, true)
+	check("offline", s.Offline, true)
+	check("asleep", s.Asleep, false)
+}
+
+func (s Source) compileID(report func(key, problem string)) template {
+	switch {
+	case s.IDField != "" && s.ID != "":
+		report("id", "cannot be set together with id_field")
+		return template{}
+	case s.IDField != "":
+		return template{}
+	case s.ID == "":
+		s.ID = "<id>"
+	}
+	t, problem := parseTemplate(s.ID)
+	if problem != "" {
+		report("id", problem)
+	} else if wire.CheckID(s.ID) != nil {
+		report("id", fmt.Sprintf("must be text of at most %d bytes", wire.MaxID))
+	}
+	return t
+}
