@@ -2,10 +2,10 @@
 // tells a [Handler] the truth about connections and serves a [Feed] as retained
 // messages.
 //
-// Mochi runs each connection: it decodes and validates packets, answers CONNECT
-// and pings, and acknowledges what clients publish. Its way from there to the
-// subscriber drops and reorders messages under load, so the subscriptions and
-// each session's outbox are kept here.
+// Mochi decodes and validates packets, answers CONNECT and pings, and
+// acknowledges what clients publish. Its way from there to the subscriber drops
+// and reorders messages under load, so the subscriptions and each session's
+// outbox are kept here.
 //
 // # Guarantees
 //
@@ -22,8 +22,10 @@
 package broker
 
 import (
+	"container/list"
 	"context"
 	"log/slog"
+	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -57,8 +59,10 @@ type Broker struct {
 	closed    bool
 	listeners []net.Listener
 	conns     map[*conn]struct{}
+	pending   list.List        // the conns that have yet to send CONNECT, oldest first
 	owners    map[string]*conn // by client id: the newest that was admitted
 	sessions  map[string]*session
+	kept      int    // sessions that outlive their connection
 	lastID    uint64 // of a session
 	timers    *timers.Queue[*session]
 
@@ -72,6 +76,7 @@ type Broker struct {
 	received    atomic.Uint64
 	sent        atomic.Uint64
 	dropped     atomic.Uint64
+	refusals    refusals
 }
 
 // Stats is a broker's state at one moment. Its counters start at [New].
@@ -81,6 +86,7 @@ type Stats struct {
 	Received    uint64 // messages from clients
 	Sent        uint64 // messages to clients
 	Dropped     uint64 // messages that did not fit a subscriber's queue
+	Refusals    map[Refusal]uint64
 }
 
 // New returns a broker that has no listener yet.
@@ -91,6 +97,7 @@ func New(cfg Config) (*Broker, error) {
 		owners:   map[string]*conn{},
 		sessions: map[string]*session{},
 	}
+	b.refusals.counts = newRefusals()
 	b.timers = timers.New(0, &b.mu, b.sessionDueLocked)
 	var err error
 	b.server, err = newMochi(cfg.Limits)
@@ -107,6 +114,21 @@ func (b *Broker) Stats() Stats {
 		Received:    b.received.Load(),
 		Sent:        b.sent.Load(),
 		Dropped:     b.dropped.Load(),
+		Refusals:    b.refusals.snapshot(),
+	}
+}
+
+// Recheck asks the Peer of each session whether it is still welcome.
+func (b *Broker) Recheck() {
+	b.mu.Lock()
+	sessions := slices.Collect(maps.Values(b.sessions))
+	b.mu.Unlock()
+	for _, s := range sessions {
+		if peer := s.peer.Load(); peer != nil {
+			if err := (*peer).Recheck(); err != nil {
+				b.expel(s, peer, err)
+			}
+		}
 	}
 }
 

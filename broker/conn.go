@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"container/list"
 	"errors"
 	"fmt"
 	"net"
@@ -8,17 +9,27 @@ import (
 	"sync/atomic"
 	"time"
 
+	mqtt "github.com/mochi-mqtt/server/v2"
 	"github.com/mochi-mqtt/server/v2/packets"
+
+	"example.com/rollcall/internal/transport"
 )
+
+// quietAfter is how long a read has to wait for its client to count as quiet.
+const quietAfter = 100 * time.Millisecond
 
 // A conn is one client's connection, from accept to close.
 type conn struct {
-	b      *Broker
-	socket socket
-	pump   pump
-	ending atomic.Pointer[ending] // the first reason to end it
-	freed  atomic.Bool            // an acknowledgement has made room that the pump has not heard of
-	done   chan struct{}          // closed once it has let go of its session
+	b        *Broker
+	listener net.Listener
+	accepted time.Time
+	pending  *list.Element // in b.pending, until CONNECT
+	socket   socket
+	pump     pump
+	ending   atomic.Pointer[ending] // the first reason to end it
+	freed    atomic.Bool            // an acknowledgement has made room that the pump has not heard of
+	expelled atomic.Bool            // its Peer is no longer welcome, nor its session or will
+	done     chan struct{}          // closed once it has let go of its session
 
 	// Set by CONNECT, before anything is delivered.
 	id        string
@@ -30,9 +41,11 @@ type conn struct {
 	maxPacket int // that the client accepts; zero is any
 	peer      Peer
 	session   atomic.Pointer[session]
-	resumed   bool
 
 	// The rest belongs to the goroutine that reads.
+	client    *mqtt.Client
+	unread    int       // bytes that are in client's buffer, past the current packet
+	quiet     bool      // a read has had to wait
 	deadline  time.Time // for the next packet
 	heard     bool      // a packet has come since deadline was set
 	lastByte  byte      // of the latest read
@@ -48,23 +61,46 @@ type ending struct {
 	code  packets.Code // not sent unless it is an error
 }
 
-func newConn(b *Broker, nc net.Conn) *conn {
-	c := &conn{b: b, done: make(chan struct{}), deadline: time.Now().Add(b.cfg.Limits.ConnectTimeout)}
+func newConn(b *Broker, l net.Listener, nc net.Conn) *conn {
+	c := &conn{b: b, listener: l, accepted: time.Now(), done: make(chan struct{})}
+	c.deadline = c.accepted.Add(b.cfg.Limits.ConnectTimeout)
 	c.socket.init(nc, b.cfg.Limits.WriteTimeout)
 	return c
 }
 
-// run serves the connection until it ends.
-func (c *conn) run() {
+func (c *conn) start() { c.run(c.handshake) }
+
+// run takes a step, and then either ends the connection or serves it on from a
+// new goroutine. Handling a packet grows a stack to 16 KB, which is most of
+// what an idle connection would cost.
+func (c *conn) run(step func() error) {
 	var err error
 	defer func() {
 		// Mochi's decoder panics on some short packets.
 		if p := recover(); p != nil {
 			err = fmt.Errorf("%w: %v", packets.ErrMalformedPacket, p)
 		}
-		c.finish(err)
+		if err != nil {
+			c.finish(err)
+		} else {
+			c.b.wg.Go(func() { c.run(c.serve) })
+		}
 	}()
-	err = c.b.server.EstablishConnection("", mochiConn{c})
+	err = step()
+}
+
+// serve handles packets until a client that is mostly quiet has no more.
+func (c *conn) serve() error {
+	for c.quiet = false; !c.quiet || c.unread > 0; {
+		var header packets.FixedHeader
+		if err := c.readHeader(&header); err != nil {
+			return err
+		}
+		if err := c.handle(&header); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // end makes the connection's own goroutine close it. It does not wait.
@@ -75,10 +111,11 @@ func (c *conn) end(cause Cause, code packets.Code) {
 
 // kick ends the connection of a client that is at fault.
 func (c *conn) kick(code packets.Code, err error) {
-	if c.ending.Load() == nil {
+	if c.ending.CompareAndSwap(nil, &ending{Kicked, code}) {
+		c.b.refusals.count(err)
 		c.b.cfg.Log.Warn("closing a connection", "client", c.id, "address", c.socket.nc.RemoteAddr(), "error", err)
 	}
-	c.end(Kicked, code)
+	c.socket.interrupt()
 }
 
 func (c *conn) flush(wait bool) {
@@ -96,24 +133,36 @@ func (c *conn) read(p []byte) (int, error) {
 		c.freed.Store(false)
 	}
 	c.flush(false)
+	now := time.Now()
 	if c.heard {
 		c.heard, c.deadline = false, time.Time{}
 		if c.keepalive > 0 {
-			c.deadline = time.Now().Add(c.keepalive * 3 / 2)
+			c.deadline = now.Add(c.keepalive * 3 / 2)
 		}
 	}
 	n, err := c.socket.read(p, c.deadline)
+	c.unread += n
+	c.quiet = c.quiet || time.Since(now) > quietAfter
 	if c.readErr = err; n > 0 {
 		c.lastByte = p[n-1]
 	}
 	return n, err
 }
 
-// finish cleans up after mochi, which skips its own hooks on some paths.
+// finish ends the connection, after the error that stopped its reading.
 func (c *conn) finish(err error) {
+	c.b.settle(c)
 	switch {
 	case errors.Is(c.readErr, os.ErrDeadlineExceeded):
+		if c.peer == nil && c.ending.Load() == nil {
+			c.b.refusals.add(connectTimedOut)
+			c.b.cfg.Log.Warn("closing a socket that sent no CONNECT within connect_timeout", "address", c.socket.nc.RemoteAddr())
+		}
 		c.end(TimedOut, packets.ErrKeepAliveTimeout)
+	case errors.Is(c.readErr, transport.ErrOrigin):
+		c.kick(packets.CodeSuccess, fmt.Errorf("%w: %w", ErrNotAuthorized, c.readErr))
+	case errors.Is(c.readErr, transport.ErrHandshake):
+		c.kick(packets.CodeSuccess, c.readErr)
 	case c.readErr != nil:
 		c.end(Lost, packets.CodeSuccess)
 	default:
@@ -128,7 +177,7 @@ func (c *conn) finish(err error) {
 	c.pump.stop()
 	told := end.code.Code >= packets.ErrUnspecifiedError.Code
 	if c.peer != nil {
-		if told && c.v5 {
+		if told && c.v5 && end.code != packets.ErrUnspecifiedError { // which a CONNACK has explained
 			c.send(packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Disconnect}, ReasonCode: end.code.Code})
 		}
 		c.b.release(c)

@@ -31,7 +31,7 @@ func TestClientIDHasOneConnection(t *testing.T) {
 	wg.Wait()
 	alive := slices.DeleteFunc(clients, func(c *mqtttest.Client) bool { return c == nil || c.Ping() != nil })
 	equal(t, "connections alive", len(alive), 1)
-	equal(t, "Stats", r.Stats(), broker.Stats{Connections: 1, Sessions: 1})
+	equal(t, "connections and sessions", [2]int{r.Stats().Connections, r.Stats().Sessions}, [2]int{1, 1})
 
 	r.closeNow()
 	for i, p := range r.peers[:n-1] {
@@ -161,7 +161,7 @@ func TestHandlerSeesWhatConnectSaid(t *testing.T) {
 	for id, password := range map[string]string{"inline": "secret", "empty": "", "zero": "\x00"} {
 		r.connect(options{ID: id, User: "u", Password: []byte(password)})
 		p := r.peer(id)
-		equal(t, id, []any{p.User, string(p.Password), p.Assigned}, []any{"u", password, false})
+		equal(t, id, []any{p.Client.User, string(p.Password), p.Assigned}, []any{"u", password, false})
 	}
 	id, _ := r.connect(options{}).Connack.Properties.Get(mqtttest.PropAssignedID)
 	equal(t, "Assigned", r.peer(id.Text).Assigned, true)

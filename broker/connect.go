@@ -3,7 +3,6 @@ package broker
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"net"
 	"strings"
@@ -19,9 +18,10 @@ const (
 
 	// maxWindow caps the messages that await one client's acknowledgement.
 	maxWindow = 1024
-)
 
-var errAuthMethod = errors.New("enhanced authentication is not supported")
+	// maxConnectSize caps what a client can make the broker hold before it is known.
+	maxConnectSize = 32 << 10
+)
 
 // placeholder stands in for an empty will or password, which mochi refuses
 // although both are legal. It is told from a client's bytes by its address.
@@ -50,29 +50,70 @@ func (c *conn) prepareConnect(pk *packets.Packet) {
 	pk.Connect.Password = orPlaceholder(pk.Connect.Password, pk.Connect.PasswordFlag)
 }
 
-// connect admits a valid CONNECT and gives it a session, or refuses it.
-func (c *conn) connect(cl *mqtt.Client, pk *packets.Packet) error {
-	c.negotiate(cl, pk)
-	if pk.Properties.AuthenticationMethod != "" {
-		return c.refuseConnect(errAuthMethod)
+// handshake reads CONNECT and answers it.
+func (c *conn) handshake() error {
+	c.client = c.b.server.NewClient(mochiConn{c}, "", "", false)
+	var header packets.FixedHeader
+	if err := c.readHeader(&header); err != nil {
+		return err
 	}
-	err := c.admit(Client{
-		ID:       c.id,
-		Assigned: pk.Connect.ClientIdentifier == "",
-		User:     string(pk.Connect.Username),
-		Password: withoutPlaceholder(pk.Connect.Password),
-		Addr:     c.socket.nc.RemoteAddr(),
-		Will:     c.will,
-	})
+	return c.connect(&header)
+}
+
+// connect gives a CONNECT a session, or refuses it.
+func (c *conn) connect(header *packets.FixedHeader) error {
+	cl := c.client
+	pk, err := cl.ReadPacket(header)
+	if err != nil {
+		return err
+	}
+	c.b.settle(c)
+	c.prepareConnect(&pk)
+	cl.ParseConnect("", pk)
+	c.negotiate(cl, &pk)
+	if err = c.validate(&pk); err == nil {
+		err = c.admit(Client{
+			ID:       c.id,
+			Assigned: pk.Connect.ClientIdentifier == "",
+			User:     string(pk.Connect.Username),
+			Password: withoutPlaceholder(pk.Connect.Password),
+			Conn:     c.socket.nc,
+			Listener: c.listener,
+			Will:     c.will,
+		})
+	}
 	if err != nil {
 		return c.refuseConnect(err)
 	}
-	s := c.b.claimSession(c, pk.Connect.Clean)
+	s, resumed := c.b.claimSession(c, pk.Connect.Clean)
 	if s.inbound == nil {
 		s.inbound = cl.State.Inflight
 	}
 	cl.State.Inflight = s.inbound
 	c.session.Store(s)
+	// A Broker.Recheck since Attach has not found the session.
+	if err := c.peer.Recheck(); err != nil {
+		c.expelled.Store(true)
+		return c.refuseConnect(err)
+	}
+	// MQTT 3.1 has no Session Present.
+	if err := c.b.server.SendConnack(cl, packets.CodeSuccess, resumed && pk.ProtocolVersion > 3, nil); err != nil {
+		return err
+	}
+	c.heard = true
+	s.attach(c)
+	return nil
+}
+
+func (c *conn) validate(pk *packets.Packet) error {
+	switch code := pk.ConnectValidate(); {
+	case code != packets.CodeSuccess:
+		return code
+	case !c.v5 && !pk.Connect.Clean && pk.Connect.ClientIdentifier == "":
+		return fmt.Errorf("%w: a session needs an id to be kept under", ErrBadID)
+	case pk.Properties.AuthenticationMethod != "":
+		return errAuthMethod
+	}
 	return nil
 }
 
@@ -139,6 +180,13 @@ func (b *Broker) takeID(c *conn, peer Peer) (previous *conn, err error) {
 	if b.closed {
 		return nil, fmt.Errorf("%w: shutting down", ErrUnavailable)
 	}
+	limits := &b.cfg.Limits
+	if b.owners[c.id] == nil && len(b.owners) >= limits.MaxConnections {
+		return nil, &LimitError{"max_connections", limits.MaxConnections}
+	}
+	if s := b.sessions[c.id]; c.expiry > 0 && (s == nil || !s.kept) && b.kept >= limits.MaxSessions {
+		return nil, &LimitError{"max_sessions", limits.MaxSessions}
+	}
 	if err := peer.Attach(); err != nil {
 		return nil, err
 	}
@@ -149,23 +197,23 @@ func (b *Broker) takeID(c *conn, peer Peer) (previous *conn, err error) {
 
 func (c *conn) refuseConnect(err error) error {
 	c.b.cfg.Log.Warn("refused a connection", "client", c.id, "address", c.socket.nc.RemoteAddr(), "error", err)
-	code, v3 := refusal(err)
+	code, v3 := c.b.refusals.count(err)
 	if !c.v5 {
 		code = v3
 	}
 	ack := packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Connack}, ReasonCode: code.Code}
 	ack.Properties.ReasonString = code.Reason
 	c.send(ack)
+	c.will = nil
 	c.end(Kicked, packets.ErrUnspecifiedError)
 	return err
 }
 
-// disconnect notes what a DISCONNECT asks for. Mochi then ends the connection.
-func (c *conn) disconnect(pk *packets.Packet) {
+// disconnect notes what a DISCONNECT asks for, and ends the reading.
+func (c *conn) disconnect(pk *packets.Packet) error {
 	if pk.Properties.SessionExpiryIntervalFlag {
 		if c.expiry == 0 && pk.Properties.SessionExpiryInterval > 0 {
-			c.kick(packets.ErrProtocolViolation, packets.ErrProtocolViolationZeroNonZeroExpiry)
-			return
+			return packets.ErrProtocolViolationZeroNonZeroExpiry
 		}
 		c.setExpiry(pk.Properties.SessionExpiryInterval)
 	}
@@ -178,4 +226,5 @@ func (c *conn) disconnect(pk *packets.Packet) {
 		c.will = nil
 	}
 	c.end(Disconnected, packets.CodeDisconnect)
+	return errInterrupted
 }

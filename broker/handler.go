@@ -3,8 +3,6 @@ package broker
 import (
 	"errors"
 	"net"
-
-	"github.com/mochi-mqtt/server/v2/packets"
 )
 
 // A Handler decides who may connect.
@@ -20,8 +18,9 @@ type Client struct {
 	Assigned bool // the broker chose the ID
 	User     string
 	Password []byte
-	Addr     net.Addr
-	Will     *Message // nil if there is none
+	Conn     net.Conn     // for its addresses and certificates; not to be read or written
+	Listener net.Listener // that accepted it
+	Will     *Message     // nil if there is none
 }
 
 // A Peer is the Handler's side of one connection. Its methods must be quick and
@@ -32,7 +31,7 @@ type Peer interface {
 	Attach() error
 
 	// Publish sees each message in order, before it is acknowledged or passed
-	// on, and may clear its Retain. An error refuses it.
+	// on, and may change its Retain. An error other than [ErrDiscard] refuses it.
 	Publish(*Message) error
 
 	// Detach follows a successful Attach, once the last Publish has returned.
@@ -41,7 +40,23 @@ type Peer interface {
 	// Will says, after Detach, whether the client's will is to be published. It
 	// may clear its Retain.
 	Will(*Message) bool
+
+	// User returns whose connection it is. A session passes only from a
+	// connection to another of the same user.
+	User() string
+
+	// MaySubscribe is asked about each filter, and MayRead about each message
+	// for the session, also after Detach. They must take no lock.
+	MaySubscribe(filter string) bool
+	MayRead(topic string) bool
+
+	// Recheck answers [Broker.Recheck], also after Detach. An error ends the
+	// connection and its session.
+	Recheck() error
 }
+
+// ErrDiscard has a message acknowledged as usual, and passed on to nobody.
+var ErrDiscard = errors.New("message is out of date")
 
 // A Cause is how a connection ended.
 type Cause uint8
@@ -51,42 +66,7 @@ const (
 	Lost         Cause = iota // the socket broke
 	Disconnected              // the client sent DISCONNECT
 	TimedOut                  // it was silent for one and a half keepalives
-	Kicked                    // it broke the protocol or a limit
+	Kicked                    // it broke the protocol or a limit, or lost its right to connect
 	TakenOver                 // another connection has its client id
 	Shutdown                  // the broker was closed
 )
-
-// A Handler or Peer refuses with an error that wraps one of these. MQTT 5
-// clients get the reason code, and the error's text.
-var (
-	ErrBadID         = errors.New("client id not valid")
-	ErrNotAuthorized = errors.New("not authorized")
-	ErrUnavailable   = errors.New("unavailable")
-	ErrBadTopic      = errors.New("topic not valid")
-	ErrQuota         = errors.New("quota exceeded")
-	ErrBadPayload    = errors.New("payload not valid")
-)
-
-// refusal returns err's reason code in MQTT 5, and in an MQTT 3 CONNACK.
-func refusal(err error) (v5, v3 packets.Code) {
-	switch {
-	case errors.Is(err, ErrBadID):
-		v5, v3 = packets.ErrClientIdentifierNotValid, packets.Err3ClientIdentifierNotValid
-	case errors.Is(err, ErrNotAuthorized):
-		v5, v3 = packets.ErrNotAuthorized, packets.Err3NotAuthorized
-	case errors.Is(err, ErrBadTopic):
-		v5, v3 = packets.ErrTopicNameInvalid, packets.Err3NotAuthorized
-	case errors.Is(err, ErrQuota):
-		v5, v3 = packets.ErrQuotaExceeded, packets.Err3ServerUnavailable
-	case errors.Is(err, ErrBadPayload):
-		v5, v3 = packets.ErrPayloadFormatInvalid, packets.Err3NotAuthorized
-	case errors.Is(err, ErrUnavailable):
-		v5, v3 = packets.ErrServerUnavailable, packets.Err3ServerUnavailable
-	case errors.Is(err, errAuthMethod):
-		v5, v3 = packets.ErrBadAuthenticationMethod, packets.Err3NotAuthorized
-	default:
-		v5, v3 = packets.ErrUnspecifiedError, packets.Err3ServerUnavailable
-	}
-	v5.Reason = err.Error()
-	return v5, v3
-}

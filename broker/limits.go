@@ -8,6 +8,14 @@ type Limits struct {
 	// its connection.
 	MaxPacketSize int
 
+	// MaxConnections caps the connected clients. One more is refused, unless it
+	// takes over a client id.
+	MaxConnections int
+
+	// MaxPendingConnections caps the sockets that have yet to send CONNECT. To
+	// make room the oldest is closed, once it has had a second.
+	MaxPendingConnections int
+
 	// ConnectTimeout is how long a socket may take to send CONNECT.
 	ConnectTimeout time.Duration
 
@@ -17,6 +25,10 @@ type Limits struct {
 
 	// MaxSubscriptions caps one client's filters. Further ones are refused.
 	MaxSubscriptions int
+
+	// MaxSessions caps the sessions that outlive their connection. A CONNECT
+	// that asks for one more is refused.
+	MaxSessions int
 
 	// SessionExpiry is the longest that a session outlives its connection.
 	SessionExpiry time.Duration
@@ -39,14 +51,17 @@ type Limits struct {
 // DefaultLimits returns limits above what a site of 10,000 connections needs.
 func DefaultLimits() Limits {
 	return Limits{
-		MaxPacketSize:       2 << 20,
-		ConnectTimeout:      10 * time.Second,
-		WriteTimeout:        time.Minute,
-		MaxSubscriptions:    10_000,
-		SessionExpiry:       7 * 24 * time.Hour,
-		MaxQueuedMessages:   100_000,
-		MaxQueuedBytes:      64 << 20,
-		MaxRetainedMessages: 250_000,
-		MaxRetainedBytes:    64 << 20,
+		MaxPacketSize:         2 << 20,
+		MaxConnections:        20_000,
+		MaxPendingConnections: 4096,
+		MaxSessions:           50_000,
+		ConnectTimeout:        10 * time.Second,
+		WriteTimeout:          time.Minute,
+		MaxSubscriptions:      10_000,
+		SessionExpiry:         7 * 24 * time.Hour,
+		MaxQueuedMessages:     100_000,
+		MaxQueuedBytes:        64 << 20,
+		MaxRetainedMessages:   250_000,
+		MaxRetainedBytes:      64 << 20,
 	}
 }

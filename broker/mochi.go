@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"fmt"
 	"log/slog"
 	"net"
 	"time"
@@ -14,10 +15,10 @@ const receiveMaximum = 1024
 
 // newMochi returns a server that is never started: its event loop would copy
 // every client each second, for sessions, wills and retained messages that it
-// does not hold here.
+// does not hold here. Nor is it left to read connections, for which it takes
+// two goroutines and 20 KB of stack each; it is handed their packets.
 func newMochi(limits Limits) (*mqtt.Server, error) {
 	caps := mqtt.NewDefaultServerCapabilities()
-	caps.MaximumPacketSize = uint32(limits.MaxPacketSize)
 	caps.MaximumSessionExpiryInterval = uint32(limits.SessionExpiry / time.Second)
 	caps.MaximumMessageExpiryInterval = 0
 	// At its limit mochi takes no PUBLISH at all, not even a repeat or one at QoS 0.
@@ -31,6 +32,55 @@ func newMochi(limits Limits) (*mqtt.Server, error) {
 		Logger:                  slog.New(slog.DiscardHandler), // it logs whole packets, passwords too
 	})
 	return server, server.AddHook(new(hooks), nil)
+}
+
+// readHeader waits for the next packet, and refuses a large one before any
+// memory is set aside for it.
+func (c *conn) readHeader(header *packets.FixedHeader) error {
+	if err := c.client.ReadFixedHeader(header); err != nil {
+		return err
+	}
+	size := 1 + varintLen(header.Remaining) + header.Remaining
+	c.unread -= size
+	switch limit := c.b.cfg.Limits.MaxPacketSize; {
+	case size > limit:
+		return fmt.Errorf("%w: %w", packets.ErrPacketTooLarge, &LimitError{"max_packet_size", limit})
+	case c.peer == nil && header.Type != packets.Connect:
+		return packets.ErrProtocolViolationRequireFirstConnect
+	case c.peer == nil && size > maxConnectSize:
+		return fmt.Errorf("%w: a CONNECT has at most %d KiB", packets.ErrPacketTooLarge, maxConnectSize>>10)
+	}
+	return nil
+}
+
+// handle reads the rest of a packet and acts on it.
+func (c *conn) handle(header *packets.FixedHeader) error {
+	pk, err := c.client.ReadPacket(header)
+	if err != nil {
+		return err
+	}
+	c.heard = true
+	switch header.Type {
+	case packets.Puback, packets.Pubrec, packets.Pubcomp:
+		// Mochi would look these up among the ids of the other direction.
+		c.acknowledged(&pk)
+		return nil
+	case packets.Subscribe:
+		return c.subscribe(&pk)
+	case packets.Unsubscribe:
+		return c.unsubscribe(&pk)
+	case packets.Disconnect:
+		return c.disconnect(&pk)
+	case packets.Publish:
+		// Mochi would drop a message to $SYS without an answer.
+		if pk.TopicName != "" && pk.TopicName[0] == '$' {
+			if err := c.b.checkTopic(pk.TopicName); err != nil {
+				c.refuse(&pk, err)
+				return nil
+			}
+		}
+	}
+	return c.b.server.InjectPacket(c.client, pk)
 }
 
 // mochiConn is a connection as mochi sees it. Deadlines and closing stay with
@@ -64,88 +114,22 @@ func connOf(cl *mqtt.Client) *conn { return cl.Net.Conn.(mochiConn).conn }
 func (*hooks) ID() string { return "rollcall" }
 
 func (*hooks) Provides(hook byte) bool {
-	switch hook {
-	case mqtt.OnPacketRead, mqtt.OnPacketEncode, mqtt.OnConnect, mqtt.OnConnectAuthenticate,
-		mqtt.OnSessionEstablished, mqtt.OnACLCheck, mqtt.OnPublish:
-		return true
-	}
-	return false
+	return hook == mqtt.OnPacketEncode || hook == mqtt.OnACLCheck || hook == mqtt.OnPublish
 }
 
-// OnPacketRead sees a packet before mochi validates it.
-func (*hooks) OnPacketRead(cl *mqtt.Client, pk packets.Packet) (packets.Packet, error) {
-	c := connOf(cl)
-	if pk.FixedHeader.Type == packets.Connect && c.peer == nil {
-		c.prepareConnect(&pk)
-		return pk, nil
-	}
-	c.heard = true
-	if c.intercept(&pk) {
-		// What mochi ignores: an acknowledgement of nothing.
-		pk.FixedHeader.Type, pk.PacketID = packets.Puback, 0
-	}
-	return pk, nil
-}
-
-// intercept reports whether it has dealt with pk in mochi's place.
-func (c *conn) intercept(pk *packets.Packet) bool {
-	switch pk.FixedHeader.Type {
-	case packets.Puback, packets.Pubrec, packets.Pubcomp:
-		// Mochi would look these up among the ids of the other direction.
-		c.acknowledged(pk)
-		return true
-	case packets.Subscribe:
-		return pk.SubscribeValidate() == packets.CodeSuccess && c.subscribe(pk)
-	case packets.Unsubscribe:
-		return pk.UnsubscribeValidate() == packets.CodeSuccess && c.unsubscribe(pk)
-	case packets.Publish:
-		// Mochi would drop a message to $SYS without an answer.
-		if pk.TopicName != "" && pk.TopicName[0] == '$' {
-			if err := c.b.checkTopic(pk.TopicName); err != nil {
-				c.refuse(pk, err)
-				return true
-			}
-		}
-	case packets.Disconnect:
-		c.disconnect(pk)
-	}
-	return false
-}
-
-func (*hooks) OnConnect(cl *mqtt.Client, pk packets.Packet) error {
-	return connOf(cl).connect(cl, &pk)
-}
-
-// OnConnect and OnPublish decide, since they can give a reason.
-func (*hooks) OnConnectAuthenticate(*mqtt.Client, packets.Packet) bool { return true }
-func (*hooks) OnACLCheck(*mqtt.Client, string, bool) bool              { return true }
+// OnPublish decides, since it can give a reason.
+func (*hooks) OnACLCheck(*mqtt.Client, string, bool) bool { return true }
 
 func (*hooks) OnPacketEncode(cl *mqtt.Client, pk packets.Packet) packets.Packet {
-	switch c := connOf(cl); {
-	case pk.FixedHeader.Type == packets.Connack && !c.v5 && pk.ReasonCode != 0:
-		// Mochi refuses an invalid CONNECT with a code of MQTT 5.
-		if pk.ReasonCode == packets.ErrUnspecifiedError.Code { // a session, but no id to keep it under
-			pk.ReasonCode = packets.Err3ClientIdentifierNotValid.Code
-		} else {
-			pk.ReasonCode = packets.Err3UnsupportedProtocolVersion.Code
-		}
+	switch {
 	case pk.FixedHeader.Type == packets.Connack:
 		pk.Properties.ReceiveMaximum = receiveMaximum
-		pk.SessionPresent = c.resumed && cl.Properties.ProtocolVersion > 3 // 3.1 has no such flag
-		pk.Properties.MaximumPacketSize = uint32(c.b.cfg.Limits.MaxPacketSize)
+		pk.Properties.MaximumPacketSize = uint32(connOf(cl).b.cfg.Limits.MaxPacketSize)
 	case pk.FixedHeader.Type == packets.Pubrec && pk.ReasonCode == packets.ErrPacketIdentifierInUse.Code:
 		// A repeated QoS 2 message is no failure, and its sender must go on to PUBREL.
 		pk.ReasonCode, pk.Properties.ReasonString = packets.CodeSuccess.Code, ""
 	}
 	return pk
-}
-
-// OnSessionEstablished follows the CONNACK.
-func (*hooks) OnSessionEstablished(cl *mqtt.Client, _ packets.Packet) {
-	c := connOf(cl)
-	c.b.server.Clients.Delete(cl.ID) // or mochi would hand its state to the id's next connection
-	c.heard = true
-	c.session.Load().attach(c)
 }
 
 // OnPublish has mochi acknowledge the message and do no more with it.

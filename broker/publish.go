@@ -37,7 +37,9 @@ func (c *conn) publish(pk *packets.Packet) error {
 		return err
 	}
 	m := newMessage(pk.TopicName, pk.Payload, pk.FixedHeader.Qos, pk.FixedHeader.Retain, &pk.Properties)
-	if err := c.peer.Publish(m); err != nil {
+	if err := c.peer.Publish(m); errors.Is(err, ErrDiscard) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	return c.b.publish(m, c.session.Load())
@@ -45,6 +47,7 @@ func (c *conn) publish(pk *packets.Packet) error {
 
 // refuse answers a PUBLISH that is not passed on.
 func (c *conn) refuse(pk *packets.Packet, err error) {
+	code, _ := c.b.refusals.count(err)
 	if errors.Is(err, ErrUnavailable) {
 		return // unanswered, so the client sends it again on its next connection
 	}
@@ -53,7 +56,6 @@ func (c *conn) refuse(pk *packets.Packet, err error) {
 		return
 	}
 	// MQTT 3 has no way to say no: it gets a plain acknowledgement.
-	code, _ := refusal(err)
 	ack := packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Puback}, PacketID: pk.PacketID, ReasonCode: code.Code}
 	ack.Properties.ReasonString = code.Reason
 	if pk.FixedHeader.Qos == 2 {
@@ -85,7 +87,7 @@ func (b *Broker) publish(m *Message, from *session) error {
 func (b *Broker) route(m *Message, from *session) {
 	var scratch [16]*subscription
 	subs := slices.DeleteFunc(b.subs.Match(scratch[:0], m.Topic), func(sub *subscription) bool {
-		return sub.noLocal && sub.session == from
+		return sub.noLocal && sub.session == from || !sub.session.mayRead(m.Topic)
 	})
 	slices.SortFunc(subs, func(x, y *subscription) int {
 		return cmp.Or(strings.Compare(x.share, y.share), cmp.Compare(x.session.number, y.session.number))

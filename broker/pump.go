@@ -136,8 +136,11 @@ func (f *filler) resend() bool {
 		f.out = appendPubrel(f.out, packetID(fl.number))
 		return true
 	}
-	var fits bool
-	if f.out, fits = f.conn.appendPublish(f.out, fl.msg, fl.how, packetID(fl.number), true); !fits {
+	sent := f.mayRead(fl.msg.Topic)
+	if sent {
+		f.out, sent = f.conn.appendPublish(f.out, fl.msg, fl.how, packetID(fl.number), true)
+	}
+	if !sent {
 		f.landLocked(i)
 	}
 	return true
@@ -223,6 +226,9 @@ func (f *filler) sendEntry(e Entry, fl flight) {
 }
 
 func (f *filler) send(m *Message, fl flight) {
+	if !f.mayRead(m.Topic) { // also what was queued before a change of rights
+		return
+	}
 	var fits bool
 	if f.out, fits = f.conn.appendPublish(f.out, m, fl.how, packetID(f.count), false); !fits {
 		f.b.dropped.Add(1)

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"fmt"
 	"math"
 	"time"
 
@@ -54,11 +53,11 @@ func (b *Broker) store(m *Message) error {
 	if old == "" {
 		growth += len(m.Topic)
 		if topics >= limits.MaxRetainedMessages {
-			return fmt.Errorf("%w: max_retained_messages (%d) is reached", ErrQuota, limits.MaxRetainedMessages)
+			return &LimitError{"max_retained_messages", limits.MaxRetainedMessages}
 		}
 	}
 	if growth > 0 && bytes+growth > limits.MaxRetainedBytes {
-		return fmt.Errorf("%w: max_retained_bytes (%d) is reached", ErrQuota, limits.MaxRetainedBytes)
+		return &LimitError{"max_retained_bytes", limits.MaxRetainedBytes}
 	}
 	store.Put(m.Topic, value)
 	return nil

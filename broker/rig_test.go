@@ -184,6 +184,11 @@ func (r *rig) Admit(c broker.Client) (broker.Peer, error) {
 	return &peer{Client: c, r: r}, nil
 }
 
+func (p *peer) User() string           { return p.Client.User }
+func (*peer) MaySubscribe(string) bool { return true }
+func (*peer) MayRead(string) bool      { return true }
+func (*peer) Recheck() error           { return nil }
+
 func (p *peer) Attach() error {
 	p.r.mu.Lock()
 	defer p.r.mu.Unlock()

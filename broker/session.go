@@ -2,9 +2,11 @@ package broker
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	mqtt "github.com/mochi-mqtt/server/v2"
+	"github.com/mochi-mqtt/server/v2/packets"
 
 	"example.com/rollcall/internal/timers"
 )
@@ -13,14 +15,17 @@ import (
 type session struct {
 	b       *Broker
 	id      string
-	number  uint64         // orders sessions
-	inbound *mqtt.Inflight // QoS 2 messages from the client that await PUBREL
+	number  uint64               // orders sessions
+	inbound *mqtt.Inflight       // QoS 2 messages from the client that await PUBREL
+	user    string               // whose it is
+	peer    atomic.Pointer[Peer] // of its latest connection
 
-	// Guarded by b.mu, and used only between connections.
+	// Guarded by b.mu. The last three are used only between connections.
+	holder  *conn // has claimed it, and has not let go
+	kept    bool  // it counts against MaxSessions
 	timer   timers.Timer[*session]
 	expires time.Duration // on the clock of b.timers
 	will    *Message      // waits for its delay
-	willOf  Peer
 
 	mu   sync.Mutex
 	conn *conn                    // nil until the CONNACK, and after the connection
@@ -30,25 +35,60 @@ type session struct {
 }
 
 // claimSession returns the session for a connection that now owns its id.
-func (b *Broker) claimSession(c *conn, clean bool) *session {
+func (b *Broker) claimSession(c *conn, clean bool) (s *session, resumed bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	s := b.sessions[c.id]
-	if s != nil && clean {
+	peer := c.peer
+	s = b.sessions[c.id]
+	if s != nil && (clean || s.user != peer.User()) {
 		b.discardLocked(s)
 		s = nil
 	}
-	if c.resumed = s != nil; c.resumed {
+	if resumed = s != nil; resumed {
 		b.timers.Stop(&s.timer)
-		s.will, s.willOf = nil, nil
-		return s
+		s.will = nil
+	} else {
+		s = b.newSessionLocked(c.id, peer.User())
 	}
-	return b.newSessionLocked(c.id)
+	s.holder = c
+	s.peer.Store(&peer)
+	b.keepLocked(s, c.expiry > 0)
+	return s, resumed
 }
 
-func (b *Broker) newSessionLocked(id string) *session {
+func (b *Broker) keepLocked(s *session, kept bool) {
+	if s.kept {
+		b.kept--
+	}
+	if s.kept = kept; kept {
+		b.kept++
+	}
+}
+
+func (s *session) mayRead(topic string) bool {
+	peer := s.peer.Load()
+	return peer == nil || (*peer).MayRead(topic)
+}
+
+// expel ends a session, unless it has passed from peer to another.
+func (b *Broker) expel(s *session, peer *Peer, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.sessions[s.id] != s || s.peer.Load() != peer {
+		return
+	}
+	if c := s.holder; c != nil {
+		c.expelled.Store(true)
+		c.kick(packets.ErrNotAuthorized, err)
+		return
+	}
+	s.will = nil
+	b.discardLocked(s)
+}
+
+func (b *Broker) newSessionLocked(id, user string) *session {
 	b.lastID++
-	s := &session{b: b, id: id, number: b.lastID}
+	s := &session{b: b, id: id, user: user, number: b.lastID}
 	s.timer.Owner = s
 	b.sessions[id] = s
 	return s
@@ -83,15 +123,15 @@ func (b *Broker) release(c *conn) {
 	if b.owners[c.id] == c {
 		delete(b.owners, c.id)
 	}
-	b.server.Clients.Delete(c.id)
 	s := c.session.Load()
 	if s == nil {
 		return
 	}
-	if !b.closed {
-		s.will, s.willOf = c.will, c.peer
+	expelled := c.expelled.Load()
+	if s.holder = nil; !b.closed && !expelled {
+		s.will = c.will
 	}
-	if !s.detach() || c.expiry == 0 {
+	if !s.detach() || c.expiry == 0 || expelled {
 		b.discardLocked(s)
 		return
 	}
@@ -117,6 +157,7 @@ func (b *Broker) sessionDueLocked(s *session) {
 // discardLocked ends a session that has no connection.
 func (b *Broker) discardLocked(s *session) {
 	delete(b.sessions, s.id)
+	b.keepLocked(s, false)
 	b.timers.Stop(&s.timer)
 
 	b.routes.Lock()
@@ -132,9 +173,8 @@ func (b *Broker) discardLocked(s *session) {
 }
 
 func (b *Broker) publishWillLocked(s *session) {
-	will, peer := s.will, s.willOf
-	s.will, s.willOf = nil, nil
-	if will == nil || !peer.Will(will) {
+	will := s.will
+	if s.will = nil; will == nil || !(*s.peer.Load()).Will(will) {
 		return
 	}
 	if err := b.publish(will, s); err != nil {

@@ -21,7 +21,7 @@ const (
 
 var (
 	errInterrupted = errors.New("connection is being closed")
-	errStalled     = errors.New("client stopped reading")
+	errStalled     = errors.New("client read nothing for write_timeout")
 
 	// buffers lets an idle connection hold none.
 	buffers = sync.Pool{New: func() any { return new([]byte) }}

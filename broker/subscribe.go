@@ -62,13 +62,17 @@ func (b *Broker) newSubscription(s *session, req packets.Subscription) (*subscri
 }
 
 // subscribe answers a SUBSCRIBE.
-func (c *conn) subscribe(pk *packets.Packet) (handled bool) {
+func (c *conn) subscribe(pk *packets.Packet) error {
+	if code := pk.SubscribeValidate(); code != packets.CodeSuccess {
+		return code
+	}
 	ack := packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Suback}, PacketID: pk.PacketID}
 	var refused error
 	c.changeSubscriptions(&ack, func(s *session) {
 		for _, req := range pk.Filters {
 			code, err := c.subscribeLocked(s, req)
 			if err != nil {
+				c.b.refusals.count(err)
 				if refused = fmt.Errorf("%q: %w", req.Filter, err); !c.v5 {
 					code = packets.ErrUnspecifiedError // MQTT 3 has no other
 				}
@@ -81,7 +85,7 @@ func (c *conn) subscribe(pk *packets.Packet) (handled bool) {
 		c.b.cfg.Log.Warn("refused a subscription", "client", c.id, "error", refused)
 	}
 	c.wake()
-	return true
+	return nil
 }
 
 func (c *conn) subscribeLocked(s *session, req packets.Subscription) (packets.Code, error) {
@@ -92,11 +96,14 @@ func (c *conn) subscribeLocked(s *session, req packets.Subscription) (packets.Co
 	}
 	sub, code, err := c.b.newSubscription(s, req)
 	if err != nil {
-		return code, err
+		return code, fmt.Errorf("%w: %w", ErrBadTopic, err)
+	}
+	if !c.peer.MaySubscribe(sub.filter) {
+		return packets.ErrNotAuthorized, fmt.Errorf("%w: it may read nothing that this filter matches", ErrNotAuthorized)
 	}
 	old := s.subs[req.Filter]
 	if limit := c.b.cfg.Limits.MaxSubscriptions; old == nil && len(s.subs) >= limit {
-		return packets.ErrQuotaExceeded, fmt.Errorf("max_subscriptions (%d) is reached", limit)
+		return packets.ErrQuotaExceeded, &LimitError{"max_subscriptions", limit}
 	}
 	// The old subscription's first pass is owed still, if it has not ended.
 	replay := sub.retainHandling == replayAlways || sub.retainHandling == replayIfNew && old == nil || old != nil && old.replays > 0
@@ -112,7 +119,10 @@ func (c *conn) subscribeLocked(s *session, req packets.Subscription) (packets.Co
 }
 
 // unsubscribe answers an UNSUBSCRIBE.
-func (c *conn) unsubscribe(pk *packets.Packet) (handled bool) {
+func (c *conn) unsubscribe(pk *packets.Packet) error {
+	if code := pk.UnsubscribeValidate(); code != packets.CodeSuccess {
+		return code
+	}
 	ack := packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Unsuback}, PacketID: pk.PacketID}
 	c.changeSubscriptions(&ack, func(s *session) {
 		for _, req := range pk.Filters {
@@ -126,7 +136,7 @@ func (c *conn) unsubscribe(pk *packets.Packet) (handled bool) {
 		}
 	})
 	c.wake()
-	return true
+	return nil
 }
 
 // changeSubscriptions queues ack ahead of any message that change brings.

@@ -199,13 +199,16 @@ func TestRepeatedBindsAndPingsCauseNoCommit(t *testing.T) {
 	s.expect("held", online("hub").With(numbered(1)))
 	s.expect("leased", online("hub").With(numbered(1)))
 	s.settle()
-	before := s.gw.Stats().Storage.Commits
+	before, began := s.gw.Stats().Storage.Commits, time.Now()
 
 	for range 50 {
 		repeat()
 	}
 	s.expectNothing("hub", "held", "leased")
-	equal(t, "commits, of which the marker takes two", s.gw.Stats().Storage.Commits-before, 2)
+	// The marker takes two, and the clock of the lease at most one a second.
+	if got := s.gw.Stats().Storage.Commits - before; got > 3+uint64(time.Since(began)/time.Second) {
+		t.Errorf("50 rounds of binds and pings took %d commits", got)
+	}
 }
 
 func TestIDsAreEscapedInTopics(t *testing.T) {

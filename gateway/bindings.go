@@ -96,19 +96,26 @@ func (f *fleet) releaseLocked(p *peer, reason wire.Reason) {
 		}
 	}
 	for d := range p.held {
-		before := d.status()
-		d.holder = nil
 		if p.tool && reason == wire.Disconnected {
 			// So that a one-shot publish of a bind does what it looks like.
-			d.heard = f.timers.Now()
+			d.holder, d.heard = nil, f.timers.Now()
 			f.leaseLocked(d, p, f.cfg.Presence.DefaultTTL)
 			f.scheduleLocked(d)
-		} else if f.loseConnectionLocked(d, p, wire.HubLost); d.status() != before {
-			f.oweLocked(d, unbindEvent)
+		} else {
+			f.loseHubLocked(d)
 		}
 	}
 	p.held = nil
 	f.feedPoolLocked()
+}
+
+// loseHubLocked takes d from its holder. Follow it with feedPoolLocked.
+func (f *fleet) loseHubLocked(d *device) {
+	before, hub := d.status(), d.holder
+	d.dropHolder()
+	if f.loseConnectionLocked(d, hub, wire.HubLost); d.status() != before {
+		f.oweLocked(d, unbindEvent)
+	}
 }
 
 // loseConnectionLocked follows the loss of the binding that p held.

@@ -1,17 +1,12 @@
 package gateway
 
 import (
-	"errors"
-	"fmt"
-	"net"
-	"net/url"
+	"log/slog"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"time"
 
+	"example.com/rollcall/broker"
 	"example.com/rollcall/internal/tomlfile"
-	"example.com/rollcall/internal/wire"
 	"example.com/rollcall/ordering"
 )
 
@@ -23,12 +18,72 @@ type Config struct {
 	Pool      PoolConfig     `toml:"pool"`
 	Presence  PresenceConfig `toml:"presence"`
 	Devices   []Rule         `toml:"devices"` // the first that matches applies
+	Auth      AuthConfig     `toml:"auth"`
+	Limits    LimitsConfig   `toml:"limits"`
+	Log       LogConfig      `toml:"log"`
 }
 
 // A Listener is an address on which MQTT clients connect.
 type Listener struct {
 	Address string `toml:"address"` // host:port; port 0 takes a free one
-	Type    string `toml:"type"`    // "tcp", which empty also means
+	Type    string `toml:"type"`    // "tcp", which empty also means, "tls", "ws" or "wss"
+
+	// CertFile and KeyFile are PEM, for "tls" and "wss". With ClientCAFile each
+	// client needs a certificate, whose common name is its user name.
+	CertFile     string `toml:"cert_file"`
+	KeyFile      string `toml:"key_file"`
+	ClientCAFile string `toml:"client_ca_file"`
+
+	// Origins are globs for the web pages that may use "ws" and "wss". Without
+	// any, those from loopback and from the gateway's own IP address may.
+	Origins []string `toml:"origins"`
+
+	// AllowAnonymous lets in clients that do not log in. If nil, it is true on
+	// loopback while there is no password file.
+	AllowAnonymous *bool `toml:"allow_anonymous"`
+}
+
+// AuthConfig says who may log in, and what each may do.
+type AuthConfig struct {
+	PasswordFile string `toml:"password_file"` // in Mosquitto's format
+	ACLFile      string `toml:"acl_file"`      // likewise
+	Users        []User `toml:"users"`         // the first that matches applies
+}
+
+// A User gives a role to the users whose name fits the glob Match. Any other
+// user is a device.
+type User struct {
+	Match   string   `toml:"match"`
+	Role    string   `toml:"role"`    // "device", which empty also means, "hub", "observer" or "admin"
+	Devices []string `toml:"devices"` // globs for what a hub may bind
+	Clients []string `toml:"clients"` // globs for its client ids; by default its user name
+}
+
+// LimitsConfig bounds what clients can make the gateway hold. [broker.Limits]
+// says what happens past each.
+type LimitsConfig struct {
+	MaxPacketSize         int           `toml:"max_packet_size"`
+	MaxConnections        int           `toml:"max_connections"`
+	MaxPendingConnections int           `toml:"max_pending_connections"`
+	ConnectTimeout        time.Duration `toml:"connect_timeout"`
+	WriteTimeout          time.Duration `toml:"write_timeout"`
+	MaxSubscriptions      int           `toml:"max_subscriptions"`
+	MaxSessions           int           `toml:"max_sessions"`
+	SessionExpiry         time.Duration `toml:"session_expiry"`
+	MaxQueuedMessages     int           `toml:"max_queued_messages"`
+	MaxQueuedBytes        int           `toml:"max_queued_bytes"`
+	MaxRetainedMessages   int           `toml:"max_retained_messages"`
+	MaxRetainedBytes      int           `toml:"max_retained_bytes"`
+}
+
+// LogConfig says how much is logged.
+type LogConfig struct {
+	Level string `toml:"level"` // "debug", "info", "warn" or "error"
+}
+
+func (l LogConfig) level() (level slog.Level, err error) {
+	err = level.UnmarshalText([]byte(l.Level))
+	return level, err
 }
 
 // StorageConfig says where and how often records are written.
@@ -66,6 +121,10 @@ type PresenceConfig struct {
 
 	// MaxDevices caps the records kept. Past it, new devices are refused.
 	MaxDevices int `toml:"max_devices"`
+
+	// MaxAttributeBytes caps the attributes of all devices together. Past it, a
+	// bind that adds to them is refused.
+	MaxAttributeBytes int `toml:"max_attribute_bytes"`
 }
 
 // A Rule says how the devices whose id fits the glob Match are evaluated.
@@ -112,10 +171,13 @@ func DefaultConfig() Config {
 			RetryRejectedAfter:  time.Second,
 		},
 		Presence: PresenceConfig{
-			IgnoreClients: []string{"mosq-*", "mosqpub*", "mosqsub*", "mqttjs_*", "mqttx_*", "mqtt-explorer-*"},
-			DefaultTTL:    5 * time.Minute,
-			MaxDevices:    250_000,
+			IgnoreClients:     []string{"mosq-*", "mosqpub*", "mosqsub*", "mqttjs_*", "mqttx_*", "mqtt-explorer-*"},
+			DefaultTTL:        5 * time.Minute,
+			MaxDevices:        250_000,
+			MaxAttributeBytes: 64 << 20,
 		},
+		Limits: LimitsConfig(broker.DefaultLimits()),
+		Log:    LogConfig{Level: "info"},
 	}
 }
 
@@ -130,7 +192,7 @@ func LoadConfig(path string) (Config, error) {
 	if err := cfg.validate(path + ": "); err != nil {
 		return Config{}, err
 	}
-	for _, p := range []*string{&cfg.Storage.Path} {
+	for _, p := range cfg.paths() {
 		if *p != "" && !filepath.IsAbs(*p) {
 			*p = filepath.Join(filepath.Dir(path), *p)
 		}
@@ -138,109 +200,11 @@ func LoadConfig(path string) (Config, error) {
 	return cfg, nil
 }
 
-// Validate returns an error with a line for each value that is out of range or
-// contradicts another. It opens no file and no port.
-func (c Config) Validate() error { return c.validate("") }
-
-func (c Config) validate(prefix string) error {
-	var errs []error
-	v := validator{prefix: prefix, errs: &errs}
-
-	v.require(len(c.Listeners) > 0, "listeners", "must have an entry, or no client could connect")
-	for i, l := range c.Listeners {
-		l.validate(v.entry("listeners", i), c.Listeners[:i])
+func (c *Config) paths() []*string {
+	paths := []*string{&c.Storage.Path, &c.Auth.PasswordFile, &c.Auth.ACLFile}
+	for i := range c.Listeners {
+		l := &c.Listeners[i]
+		paths = append(paths, &l.CertFile, &l.KeyFile, &l.ClientCAFile)
 	}
-	c.Storage.validate(v.table("storage"))
-	c.Pool.validate(v.table("pool"))
-	c.Presence.validate(v.table("presence"))
-	for i, r := range c.Devices {
-		r.validate(v.entry("devices", i))
-	}
-	return errors.Join(errs...)
-}
-
-func (l Listener) validate(v validator, earlier []Listener) {
-	_, service, _ := net.SplitHostPort(l.Address)
-	port, err := strconv.ParseUint(service, 10, 16)
-	v.require(err == nil, "address", `must be a host and a port, such as "127.0.0.1:1883", not %q`, l.Address)
-	taken := slices.ContainsFunc(earlier, func(e Listener) bool { return e.Address == l.Address })
-	v.require(err != nil || port == 0 || !taken, "address", "repeats %q", l.Address)
-	v.require(l.Type == "" || l.Type == "tcp", "type", `must be "tcp", not %q`, l.Type)
-}
-
-func (s StorageConfig) validate(v validator) {
-	v.require(s.Path != "", "path", "must name a file")
-	atLeast(v, "commit_interval", s.CommitInterval, 0)
-}
-
-func (p PoolConfig) validate(v validator) {
-	atLeast(v, "min_workers", p.MinWorkers, 1)
-	v.require(p.MinWorkers <= p.MaxWorkers, "min_workers", `is %d, more than "pool.max_workers", which is %d`, p.MinWorkers, p.MaxWorkers)
-	atLeast(v, "max_queued", p.MaxQueued, 1)
-	atLeast(v, "max_blocked", p.MaxBlocked, 1)
-	atLeast(v, "max_blocked_per_device", p.MaxBlockedPerDevice, 0)
-	atLeast(v, "grow_after", p.GrowAfter, 0)
-	v.require(p.IdleTimeout > 0, "idle_timeout", "must be more than 0s, not %v", p.IdleTimeout)
-	atLeast(v, "retry_rejected_after", p.RetryRejectedAfter, 0)
-}
-
-func (p PresenceConfig) validate(v validator) {
-	v.lease("default_ttl", p.DefaultTTL)
-	atLeast(v, "max_devices", p.MaxDevices, 1)
-}
-
-func (r Rule) validate(v validator) {
-	v.require(r.Match != "", "match", `must be given; "*" matches every device`)
-	atLeast(v, "offline_grace", r.OfflineGrace, 0)
-	if r.TTL != 0 {
-		v.lease("ttl", r.TTL)
-	}
-	switch r.Strategy {
-	case "", AlwaysOn:
-		v.require(r.URL == "", "url", "needs strategy = %q", HTTP)
-		v.require(r.Timeout == 0, "timeout", "needs strategy = %q or %q", Heartbeat, HTTP)
-	case Heartbeat:
-		v.require(r.URL == "", "url", "needs strategy = %q", HTTP)
-		v.require(r.Timeout > 0, "timeout", `must be more than 0s for strategy %q, such as "90s"`, Heartbeat)
-	case HTTP:
-		// The URL may hold a password, so the message leaves it out.
-		u, err := url.Parse(r.URL)
-		ok := err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != ""
-		v.require(ok, "url", "must be an http:// or https:// URL for strategy %q", HTTP)
-		atLeast(v, "timeout", r.Timeout, 0)
-	default:
-		v.require(false, "strategy", "must be %q, %q or %q, not %q", AlwaysOn, Heartbeat, HTTP, r.Strategy)
-	}
-}
-
-// A validator collects the mistakes in one table of a config.
-type validator struct {
-	prefix string // names the file, if there is one
-	at     tomlfile.Key
-	errs   *[]error // shared by all tables
-}
-
-func (v validator) table(name string) validator {
-	v.at = v.at.Child(name)
-	return v
-}
-
-func (v validator) entry(list string, i int) validator {
-	v.at = v.at.Child(list).Entry(i)
-	return v
-}
-
-// require records a mistake unless ok. The message continues the key's name.
-func (v validator) require(ok bool, key, format string, args ...any) {
-	if !ok {
-		*v.errs = append(*v.errs, fmt.Errorf("%s%s %s", v.prefix, v.at.Child(key), fmt.Sprintf(format, args...)))
-	}
-}
-
-func (v validator) lease(key string, ttl time.Duration) {
-	v.require(wire.MinTTL <= ttl && ttl <= wire.MaxTTL, key, "must be from %v to %.0fh, not %v", wire.MinTTL, wire.MaxTTL.Hours(), ttl)
-}
-
-func atLeast[T int | time.Duration](v validator, key string, got, least T) {
-	v.require(got >= least, key, "must be at least %v, not %v", least, got)
+	return paths
 }

@@ -74,7 +74,7 @@ func TestConfigPathsStartAtTheFilesFolder(t *testing.T) {
 
 func TestConfigAcceptsItsLimits(t *testing.T) {
 	for _, content := range []string{
-		"listeners = [{address = ':0'}, {address = ':0'}, {address = '[::1]:65535'}]",
+		"listeners = [{address = 'localhost:0'}, {address = 'localhost:0'}, {address = '[::1]:65535'}]",
 		"storage.commit_interval = '0s'",
 		"pool = {min_workers = 1, max_workers = 1, max_queued = 1, max_blocked = 1}",
 		"pool = {max_blocked_per_device = 0, grow_after = '0s', retry_rejected_after = '0s'}",
@@ -94,8 +94,8 @@ func TestConfigMistakesNameFileAndKey(t *testing.T) {
 		{"listeners = [{type = 'tcp'}]", `"listeners.address" (entry 1) must be a host and a port`},
 		{"listeners = [{address = 'localhost'}]", `"listeners.address" (entry 1) must be a host and a port`},
 		{"listeners = [{address = ':65536'}]", `"listeners.address" (entry 1) must be a host and a port`},
-		{"listeners = [{address = ':1'}, {address = ':1'}]", `"listeners.address" (entry 2) repeats ":1"`},
-		{"listeners = [{address = ':1', type = 'udp'}]", `"listeners.type" (entry 1) must be "tcp"`},
+		{"listeners = [{address = 'localhost:1'}, {address = 'localhost:1'}]", `"listeners.address" (entry 2) repeats "localhost:1"`},
+		{"listeners = [{address = 'localhost:1', type = 'udp'}]", `"listeners.type" (entry 1) must be "tcp"`},
 		{"storage.path = ''", `"storage.path" must name a file`},
 		{"storage.commit_interval = '-1s'", `"storage.commit_interval" must be at least 0s, not -1s`},
 		{"pool.min_workers = 0", `"pool.min_workers" must be at least 1, not 0`},

@@ -58,7 +58,7 @@ func (f *fleet) offerLocked(d *device, kind eventKind) {
 		e.bytes = len(d.attributes)
 	}
 	err := errAttributesFull
-	if f.queued+e.bytes <= maxAttributes {
+	if f.queued+e.bytes <= f.cfg.Presence.MaxAttributeBytes {
 		err = f.pool.Submit(d.topic, e)
 	}
 	if err == nil {

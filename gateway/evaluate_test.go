@@ -22,7 +22,7 @@ func TestAttributesThatWaitInThePoolAreCapped(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		r.fleet.asker.client.Transport = silentService{}
 		hub := r.connect("hub")
-		const fit = maxAttributes / wire.MaxAttributes
+		fit := DefaultConfig().Presence.MaxAttributeBytes / wire.MaxAttributes
 		for i := range fit + 1 {
 			payload := fmt.Sprintf(`{"attributes":{"a":"%08d%s"}}`, i, strings.Repeat("x", wire.MaxAttributes-16))
 			r.publish(hub, fmt.Sprint("d", i/1000), "bind", payload)

@@ -16,17 +16,12 @@ import (
 	"example.com/rollcall/storage"
 )
 
-// maxAttributes caps the attributes of all devices together, in bytes, and
-// again those that wait in the pool.
-const maxAttributes = 64 << 20
-
 var errStopping = fmt.Errorf("%w: the gateway is stopping", broker.ErrUnavailable)
 
 // A fleet is the devices and their bindings. Its mutex is what puts events in
 // order: under it an event changes the bindings, gets its number and enters the
 // pool, and under it a result is handed to the store. Neither of those waits.
 type fleet struct {
-	cfg     Config
 	log     *slog.Logger
 	records *storage.Table
 	holds   *storage.Table
@@ -38,6 +33,7 @@ type fleet struct {
 	refusedBinds atomic.Uint64
 
 	mu           sync.Mutex
+	cfg          Config
 	stopped      bool
 	devices      map[string]*device // by id
 	peers        map[string]*peer   // by client id: the connection that owns it
@@ -51,8 +47,8 @@ type fleet struct {
 	staleUnbinds uint64
 }
 
-// openFleet loads the devices. It returns once no stored record claims a
-// connection of an earlier run.
+// openFleet loads the devices. It returns once no record that can be read
+// claims a connection of an earlier run.
 func openFleet(cfg Config, store *storage.Store, log *slog.Logger) (*fleet, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	f := &fleet{
@@ -61,11 +57,12 @@ func openFleet(cfg Config, store *storage.Store, log *slog.Logger) (*fleet, erro
 		peers: map[string]*peer{},
 	}
 	last, waiting, err := f.restore()
-	if err == nil {
-		err = store.Sync()
+	if err == nil && store.Sync() != nil {
+		// Ordinary traffic need not wait for the disk, but these records are wrong.
+		f.records.Withhold()
 	}
 	if err == nil {
-		f.pool, err = ordering.New(f.poolConfig(), f.evaluate)
+		f.pool, err = ordering.New(f.poolConfig(cfg.Pool), f.evaluate)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("restore devices from %s: %w", cfg.Storage.Path, err)
@@ -74,8 +71,7 @@ func openFleet(cfg Config, store *storage.Store, log *slog.Logger) (*fleet, erro
 	return f, nil
 }
 
-func (f *fleet) poolConfig() ordering.Config {
-	p := f.cfg.Pool
+func (f *fleet) poolConfig(p PoolConfig) ordering.Config {
 	return ordering.Config{
 		MinWorkers: p.MinWorkers, MaxWorkers: p.MaxWorkers,
 		MaxQueued: p.MaxQueued, MaxBlocked: p.MaxBlocked, MaxBlockedPerKey: p.MaxBlockedPerDevice,
@@ -112,11 +108,11 @@ func (f *fleet) deviceForLocked(id string, b wire.Bind) (*device, error) {
 	if d != nil {
 		growth -= len(d.attributes)
 	}
-	switch limit := f.cfg.Presence.MaxDevices; {
-	case d == nil && len(f.devices) >= limit:
-		return nil, fmt.Errorf("%w: max_devices (%d) is reached", broker.ErrQuota, limit)
-	case growth > 0 && f.attributes+growth > maxAttributes:
-		return nil, fmt.Errorf("%w: the attributes of all devices are limited to %d MiB", broker.ErrQuota, maxAttributes>>20)
+	switch limits := &f.cfg.Presence; {
+	case d == nil && len(f.devices) >= limits.MaxDevices:
+		return nil, &broker.LimitError{Setting: "max_devices", Limit: limits.MaxDevices}
+	case growth > 0 && f.attributes+growth > limits.MaxAttributeBytes:
+		return nil, &broker.LimitError{Setting: "max_attribute_bytes", Limit: limits.MaxAttributeBytes}
 	case d == nil:
 		d = f.addLocked(wire.PresenceTopic(id))
 	}

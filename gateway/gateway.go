@@ -16,13 +16,13 @@ package gateway
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"sync"
 	"time"
 
 	"example.com/rollcall/broker"
+	"example.com/rollcall/internal/quietlog"
 	"example.com/rollcall/ordering"
 	"example.com/rollcall/storage"
 )
@@ -32,12 +32,17 @@ const drainTime = 5 * time.Second
 
 // A Gateway is a running gateway. Its methods are safe for concurrent use.
 type Gateway struct {
-	log       *slog.Logger
-	listeners []net.Listener
-	store     *storage.Store
-	fleet     *fleet
-	broker    *broker.Broker
-	close     func() error
+	log    *slog.Logger
+	level  slog.LevelVar
+	quiet  *quietlog.Handler
+	gate   *gate
+	store  *storage.Store
+	fleet  *fleet
+	broker *broker.Broker
+	close  func() error
+
+	reloading sync.Mutex
+	cfg       Config // in force; guarded by reloading
 }
 
 // Stats is a gateway's state at one moment. Its counters begin at [Start].
@@ -51,17 +56,18 @@ type Stats struct {
 }
 
 // Start opens the database, corrects what the last run left behind, and returns
-// once clients are being served.
+// once clients are being served. What it logs is filtered by cfg.Log, and
+// limited in rate.
 func Start(cfg Config, log *slog.Logger) (*Gateway, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
-	g := &Gateway{log: log}
+	g := &Gateway{cfg: cfg}
+	g.setLevel(cfg.Log)
+	g.quiet = quietlog.New(log.Handler(), &g.level)
+	g.log = slog.New(g.quiet)
 	g.close = sync.OnceValue(g.stop)
 	if err := g.start(cfg); err != nil {
-		for _, l := range g.listeners {
-			_ = l.Close()
-		}
 		return nil, errors.Join(err, g.Close())
 	}
 	return g, nil
@@ -69,12 +75,8 @@ func Start(cfg Config, log *slog.Logger) (*Gateway, error) {
 
 func (g *Gateway) start(cfg Config) (err error) {
 	// The ports first: that fails quickly, and leaves the database alone.
-	for _, lc := range cfg.Listeners {
-		l, err := listen(lc)
-		if err != nil {
-			return err
-		}
-		g.listeners = append(g.listeners, l)
+	if g.gate, err = openGate(cfg); err != nil {
+		return err
 	}
 	g.store, err = storage.Open(storage.Config{
 		Path: cfg.Storage.Path, CommitInterval: cfg.Storage.CommitInterval, Tables: tables(), Log: g.log,
@@ -85,37 +87,29 @@ func (g *Gateway) start(cfg Config) (err error) {
 	if g.fleet, err = openFleet(cfg, g.store, g.log); err != nil {
 		return err
 	}
+	g.gate.fleet = g.fleet
 	g.broker, err = broker.New(broker.Config{
-		Handler:  g.fleet,
+		Handler:  g.gate,
 		Feed:     presenceFeed{source{g.store.Table(recordsTable)}},
 		Retained: source{g.store.Table(retainedTable)},
-		Limits:   broker.DefaultLimits(),
+		Limits:   broker.Limits(cfg.Limits),
 		Log:      g.log,
 	})
 	if err != nil {
 		return err
 	}
 	g.log.Info("storing", "path", cfg.Storage.Path, "devices", g.Stats().Devices)
-	for _, l := range g.listeners {
+	for i, l := range g.gate.listeners {
 		g.broker.Serve(l)
-		g.log.Info("listening", "type", "tcp", "address", l.Addr().String())
+		g.log.Info("listening", "type", cfg.Listeners[i].kind(), "address", l.Addr().String())
 	}
 	return nil
 }
 
-func listen(cfg Listener) (net.Listener, error) {
-	// MQTT has a keepalive of its own, and TCP's would wake sleeping radios.
-	l, err := (&net.ListenConfig{KeepAlive: -1}).Listen(context.Background(), "tcp", cfg.Address)
-	if op := new(net.OpError); errors.As(err, &op) {
-		return nil, fmt.Errorf("listen on %s: %w", cfg.Address, op.Err)
-	}
-	return l, err
-}
-
 // Addrs returns the listeners' addresses, in the order of the config.
 func (g *Gateway) Addrs() []net.Addr {
-	addrs := make([]net.Addr, len(g.listeners))
-	for i, l := range g.listeners {
+	addrs := make([]net.Addr, len(g.gate.listeners))
+	for i, l := range g.gate.listeners {
 		addrs[i] = l.Addr()
 	}
 	return addrs
@@ -147,6 +141,10 @@ func (g *Gateway) Close() error { return g.close() }
 
 // stop also undoes a start that got only part of the way.
 func (g *Gateway) stop() error {
+	defer g.quiet.Close()
+	if g.gate != nil {
+		g.gate.close()
+	}
 	if g.fleet != nil {
 		g.fleet.stop()
 		_ = g.store.Sync() // if it fails, so does Close below

@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"example.com/rollcall/broker"
-	"example.com/rollcall/internal/glob"
 	"example.com/rollcall/internal/wire"
 )
 
@@ -14,20 +13,12 @@ type peer struct {
 	fleet *fleet
 	id    string // its client id
 	tool  bool   // not a device itself
+	pass
 
 	// Guarded by fleet.mu.
 	number uint64 // rises with each connection
 	held   map[*device]struct{}
 	ended  bool // it closed or was taken over, and changes nothing any more
-}
-
-// Admit implements [broker.Handler].
-func (f *fleet) Admit(c broker.Client) (broker.Peer, error) {
-	p := &peer{fleet: f, id: c.ID, tool: c.Assigned || glob.MatchAny(f.cfg.Presence.IgnoreClients, c.ID)}
-	if err := wire.CheckID(c.ID); err != nil {
-		return nil, fmt.Errorf("%w: %w", broker.ErrBadID, err)
-	}
-	return p, nil
 }
 
 func (p *peer) Attach() error {
@@ -37,6 +28,10 @@ func (p *peer) Attach() error {
 	if f.stopped {
 		return errStopping
 	}
+	previous := f.peers[p.id]
+	if err := p.mayTakeLocked(previous); err != nil {
+		return err
+	}
 	f.lastPeer++
 	p.number = f.lastPeer
 	// The direct binding passes first, so that a takeover is no outage.
@@ -45,7 +40,7 @@ func (p *peer) Attach() error {
 			return err
 		}
 	}
-	if previous := f.peers[p.id]; previous != nil {
+	if previous != nil {
 		f.releaseLocked(previous, wire.Kicked)
 	}
 	f.peers[p.id] = p
@@ -53,6 +48,9 @@ func (p *peer) Attach() error {
 }
 
 func (p *peer) Publish(m *broker.Message) error {
+	if err := p.mayPublish(m); err != nil {
+		return err
+	}
 	id, verb, _ := wire.SplitDeviceTopic(m.Topic)
 	var bind wire.Bind
 	if verb == wire.VerbBind {
@@ -103,6 +101,7 @@ func parseBind(id string, payload []byte) (wire.Bind, error) {
 }
 
 func (p *peer) Detach(cause broker.Cause) {
+	p.hangUp()
 	f := p.fleet
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -124,6 +123,9 @@ func (p *peer) Detach(cause broker.Cause) {
 
 // Will changes no binding: Detach has done that, with the real reason.
 func (p *peer) Will(m *broker.Message) bool {
+	if p.mayPublish(m) != nil { // any more
+		return false
+	}
 	id, verb, _ := wire.SplitDeviceTopic(m.Topic)
 	m.Retain = m.Retain && verb != wire.VerbBind && verb != wire.VerbUnbind
 	if verb != wire.VerbUnbind {

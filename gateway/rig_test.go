@@ -1,7 +1,9 @@
 package gateway
 
 import (
+	"context"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"testing/synctest"
@@ -72,7 +74,11 @@ func (r *rig) crash() {
 }
 
 func (r *rig) connect(id string) broker.Peer {
-	p, err := r.fleet.Admit(broker.Client{ID: id})
+	gate := &gate{ctx: context.Background(), fleet: r.fleet, listeners: []net.Listener{nil}}
+	policy, err := loadPolicy(r.cfg)
+	r.must(err)
+	gate.policy.Store(policy)
+	p, err := gate.Admit(broker.Client{ID: id})
 	r.must(err)
 	r.must(p.Attach())
 	return p

@@ -26,11 +26,36 @@ const withRecord = 50 * time.Millisecond
 
 func tables() []storage.TableConfig {
 	return []storage.TableConfig{
-		{Name: recordsTable, History: 8 << 20},
-		{Name: holdsTable, Lag: withRecord},
-		{Name: stateTable, Lag: withRecord},
-		{Name: retainedTable, Lag: time.Second},
+		{Name: recordsTable, History: 8 << 20, Salvage: salvageRecord},
+		{Name: holdsTable, Lag: withRecord, Salvage: keepIfWhole},
+		{Name: stateTable, Lag: withRecord, Salvage: keep},
+		{Name: retainedTable, Lag: time.Second, Salvage: keep},
 	}
+}
+
+// salvageRecord keeps a device from a damaged file, but nothing that it says of
+// its presence: a later record may be among what was lost.
+func salvageRecord(_, value string, whole bool) string {
+	r, err := decodeRecord(value)
+	if err != nil {
+		return ""
+	}
+	if !whole {
+		if r.time = time.Now().UnixMilli(); r.reporting {
+			r.since = r.time
+		}
+		r.status, r.loss = status{reason: wire.Restart, via: r.via, attributes: r.attributes}, wire.Restart
+	}
+	return r.encode()
+}
+
+func keep(_, value string, _ bool) string { return value }
+
+func keepIfWhole(_, value string, whole bool) string {
+	if whole {
+		return value
+	}
+	return ""
 }
 
 var errUnknownReason = errors.New("stored value has an unknown reason")

@@ -24,6 +24,9 @@ func (c *checkCmd) Run(con console) error {
 	if err != nil {
 		return err
 	}
+	if err := cfg.CheckFiles(); err != nil {
+		return err
+	}
 	if file == "" {
 		fmt.Fprintf(con.out, "There is no %s here, so the built-in defaults apply.\n", defaultConfigFile)
 	} else {

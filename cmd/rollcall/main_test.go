@@ -175,7 +175,7 @@ func TestGatewayAddress(t *testing.T) {
 		{url: "edge:7", wantErr: "--url must have the form"},
 		{url: "mqtts://edge", wantErr: "--url must have the form"},
 	} {
-		writeFile(t, "gateway.toml", "[[listeners]]\naddress = '"+tt.listener+"'")
+		writeFile(t, "gateway.toml", "[[listeners]]\nallow_anonymous = true\naddress = '"+tt.listener+"'")
 		got, err := gatewayFlags{URL: tt.url}.address()
 		if got != tt.want || (err != nil && !strings.Contains(err.Error(), tt.wantErr)) {
 			t.Errorf("%+v: got %q, %v", tt, got, err)
