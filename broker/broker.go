@@ -39,13 +39,17 @@ import (
 	"example.com/rollcall/internal/topic"
 )
 
-// Config is what a broker is made from. Every field is required.
+// Config is what a broker is made from. Only Observe is optional.
 type Config struct {
 	Handler  Handler
 	Feed     Feed
 	Retained Store // keeps the retained messages that clients publish
 	Limits   Limits
 	Log      *slog.Logger
+
+	// Observe sees each message that clients or [Broker.Amend] publish, wills
+	// too, as it is passed on. It must be quick and must not call the broker.
+	Observe func(*Message)
 }
 
 // A Broker serves MQTT clients. Its methods are safe for concurrent use.

@@ -22,8 +22,8 @@ const maxLevels = 200
 // checkTopic says why no client may publish to name, or returns nil.
 func (b *Broker) checkTopic(name string) error {
 	switch root, _, _ := strings.Cut(name, "/"); {
-	case topic.HasWildcard(name):
-		return fmt.Errorf("%w: %q holds a wildcard", ErrBadTopic, name)
+	case name == "", topic.HasWildcard(name):
+		return fmt.Errorf("%w: %q is empty or holds a wildcard", ErrBadTopic, name)
 	case root == b.cfg.Feed.Root(), !mqtt.IsValidFilter(name, true): // root/# matches the bare root too
 		return fmt.Errorf("%w: only the gateway publishes under %s/", ErrNotAuthorized, root)
 	}
@@ -64,6 +64,14 @@ func (c *conn) refuse(pk *packets.Packet, err error) {
 	c.send(ack)
 }
 
+// Publish passes on a message that comes from no client.
+func (b *Broker) Publish(m *Message) error {
+	if err := b.checkTopic(m.Topic); err != nil {
+		return err
+	}
+	return b.publish(m, nil)
+}
+
 // publish retains m if it asks for that, and queues it for its subscribers.
 func (b *Broker) publish(m *Message, from *session) error {
 	if m.lifetime > 0 {
@@ -80,8 +88,16 @@ func (b *Broker) publish(m *Message, from *session) error {
 			return err
 		}
 	}
-	b.route(m, from)
+	if b.route(m, from); from != nil {
+		b.observe(m)
+	}
 	return nil
+}
+
+func (b *Broker) observe(m *Message) {
+	if b.cfg.Observe != nil {
+		b.cfg.Observe(m)
+	}
 }
 
 func (b *Broker) route(m *Message, from *session) {

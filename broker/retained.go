@@ -1,7 +1,8 @@
 package broker
 
 import (
-	"math"
+	"bytes"
+	"iter"
 	"time"
 
 	"example.com/rollcall/internal/pack"
@@ -10,6 +11,44 @@ import (
 // sweepInterval is the least time between two searches for expired retained
 // messages, each of which reads them all.
 const sweepInterval = time.Minute
+
+// Retained yields the retained messages outside the Feed.
+func (b *Broker) Retained() iter.Seq[*Message] {
+	return func(yield func(*Message) bool) {
+		for e := range entries(b.cfg.Retained) {
+			if m := retainedMessage(e); m != nil && !yield(m) {
+				return
+			}
+		}
+	}
+}
+
+// Amend shows change the payload that is retained on a topic, which is empty if
+// there is none. If it returns another, that is published and retained at QoS 1,
+// with no client's in between. Change must not call the broker.
+func (b *Broker) Amend(topic string, change func(payload []byte) []byte) error {
+	if err := b.checkTopic(topic); err != nil {
+		return err
+	}
+	b.routes.RLock()
+	defer b.routes.RUnlock()
+	b.retaining.Lock()
+	defer b.retaining.Unlock()
+	var current []byte
+	if m := retainedMessage(Entry{Topic: topic, Value: b.cfg.Retained.Get(topic)}); m != nil {
+		current = m.Payload
+	}
+	m := &Message{Topic: topic, Payload: change(current), QoS: 1, Retain: true}
+	if bytes.Equal(m.Payload, current) {
+		return nil
+	}
+	if err := b.retain(m); err != nil {
+		return err
+	}
+	b.route(m, nil)
+	b.observe(m)
+	return nil
+}
 
 // retain makes m its topic's retained message. It needs b.retaining.
 func (b *Broker) retain(m *Message) error {
@@ -24,17 +63,9 @@ func (b *Broker) retain(m *Message) error {
 // sweep deletes the retained messages that nobody will be sent any more.
 func (b *Broker) sweep() {
 	b.swept = time.Now()
-	all := b.cfg.Retained.Snapshot("", false)
-	var entries [64]Entry
-	for {
-		n, err := all.Next(entries[:], math.MaxUint64)
-		if n == 0 || err != nil {
-			return
-		}
-		for _, e := range entries[:n] {
-			if retainedMessage(e) == nil {
-				b.cfg.Retained.Put(e.Topic, "")
-			}
+	for e := range entries(b.cfg.Retained) {
+		if retainedMessage(e) == nil {
+			b.cfg.Retained.Put(e.Topic, "")
 		}
 	}
 }

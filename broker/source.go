@@ -1,5 +1,10 @@
 package broker
 
+import (
+	"iter"
+	"math"
+)
+
 // An Entry is the value of a topic at one time. An empty Value is a deletion.
 type Entry struct {
 	Seq   uint64 // rises with each change of the source
@@ -66,4 +71,23 @@ type Follower interface {
 	Position() uint64
 
 	Close()
+}
+
+// entries yields what a Source holds now, less what is replaced meanwhile.
+func entries(s Source) iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		all := s.Snapshot("", false)
+		var batch [64]Entry
+		for {
+			n, err := all.Next(batch[:], math.MaxUint64)
+			if n == 0 || err != nil {
+				return
+			}
+			for _, e := range batch[:n] {
+				if !yield(e) {
+					return
+				}
+			}
+		}
+	}
 }
