@@ -43,7 +43,8 @@ import (
 type Config struct {
 	Handler  Handler
 	Feed     Feed
-	Retained Store // keeps the retained messages that clients publish
+	Retained Store        // keeps the retained messages that clients publish
+	Sessions DurableStore // keeps the sessions that outlive their connection
 	Limits   Limits
 	Log      *slog.Logger
 

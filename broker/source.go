@@ -41,6 +41,16 @@ type Store interface {
 	Size() (topics, bytes int)
 }
 
+// A DurableStore is a Store whose changes can be waited for. Those that reach
+// the disk do so in the order in which they were made.
+type DurableStore interface {
+	Store
+
+	// Sync returns once the changes so far are on disk. Concurrent calls share
+	// the work, and fail quickly while the disk does.
+	Sync() error
+}
+
 // A Feed is a Source that someone else writes. Its topics have two levels, of
 // which the first is Root. Clients see them as retained messages at QoS 1.
 type Feed interface {
