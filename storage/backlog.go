@@ -16,7 +16,7 @@ type backlog struct {
 // add cuts nothing while cursors would be owed every change.
 func (b *backlog) add(e *Entry, window int) {
 	b.entries = append(b.entries, e)
-	if b.bytes += e.size() + entryOverhead; b.bytes > max(minBacklog, 2*b.settled) && len(b.entries) > window {
+	if b.bytes += e.memory(); b.bytes > max(minBacklog, 2*b.settled) && len(b.entries) > window {
 		b.keepNewest()
 	}
 }
@@ -30,19 +30,49 @@ func (b *backlog) take() []*Entry {
 
 // putBack returns entries whose commit failed.
 func (b *backlog) putBack(entries []*Entry) {
+	for _, e := range entries {
+		b.bytes += e.memory()
+	}
 	b.entries = append(entries, b.entries...)
-	b.keepNewest()
 }
 
 func (b *backlog) keepNewest() {
-	newest := make(map[string]*Entry, len(b.entries))
+	n := newest{entries: b.entries[:0]} // in place: it never writes ahead of the loop
+	n.reserve(len(b.entries))
 	for _, e := range b.entries {
-		newest[e.Key] = e
+		if old := n.add(e); old != nil {
+			e.first = old.first
+			b.bytes -= old.memory()
+		}
 	}
-	b.entries = slices.DeleteFunc(b.entries, func(e *Entry) bool { return newest[e.Key] != e })
-	b.bytes = 0
-	for _, e := range b.entries {
-		b.bytes += e.size() + entryOverhead
+	b.entries, b.settled = n.take(), b.bytes
+}
+
+// trimBacklogLocked follows a failed commit, with the store's mu held. Beside
+// replaced changes it drops the deletions of keys that the file does not have,
+// or keys that come and go would pile up. The file also has unsettled.
+func (t *Table) trimBacklogLocked(unsettled []*Entry) {
+	b := &t.backlog
+	b.keepNewest()
+	var pending map[string]bool
+	inFile := func(e *Entry) bool {
+		if t.cfg.Lag > 0 {
+			return !e.first
+		}
+		if pending == nil {
+			pending = make(map[string]bool, len(unsettled))
+			for _, e := range unsettled {
+				pending[e.Key] = true
+			}
+		}
+		return pending[e.Key] || t.Get(e.Key) != nil
 	}
+	b.entries = slices.DeleteFunc(b.entries, func(e *Entry) bool {
+		void := e.Value == "" && !inFile(e)
+		if void {
+			b.bytes -= e.memory()
+		}
+		return void
+	})
 	b.settled = b.bytes
 }

@@ -54,18 +54,32 @@ func BenchmarkStartAfterACrash(b *testing.B) {
 		start := cpuTime(b)
 		s, err := Open(cfg)
 		must(b, err)
-		opened, table := cpuTime(b), s.Table("t")
+		opening += cpuTime(b) - start
+
+		b.StopTimer()
+		heap = liveHeap() - empty
+		b.StartTimer()
+
+		start, table := cpuTime(b), s.Table("t")
 		for e := range table.From("") {
 			table.Put(e.Key, strings.Repeat("w", 37))
 		}
 		must(b, s.Sync())
-		opening, replacing = opening+opened-start, replacing+cpuTime(b)-opened
+		replacing += cpuTime(b) - start
 
 		b.StopTimer()
-		heap = liveHeap() - empty
 		must(b, s.Close())
 	}
 	b.ReportMetric(opening.Seconds()/float64(b.N), "open-cpu-s")
 	b.ReportMetric(replacing.Seconds()/float64(b.N), "put-cpu-s")
 	b.ReportMetric(heap/keys, "heap-B/key")
+}
+
+// BenchmarkNewKeys commits 100,000 keys in random order.
+func BenchmarkNewKeys(b *testing.B) {
+	start := cpuTime(b)
+	for range b.N {
+		fleetFile(b, 100_000)
+	}
+	b.ReportMetric((cpuTime(b)-start).Seconds()/float64(b.N), "cpu-s")
 }

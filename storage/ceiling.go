@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 
 	"example.com/rollcall/internal/pack"
@@ -17,27 +18,36 @@ const seqBlock = 1 << 20
 // have been used. It keeps Seq rising when the database is damaged or lost.
 // It is overwritten in place, within one sector, which works on a full disk.
 type ceiling struct {
-	file  *os.File
-	id    string
-	limit uint64 // no committed Seq is higher
+	path  string
+	file  *os.File // nil until it exists
+	id    string   // empty if the file is missing or damaged
+	limit uint64   // no committed Seq is higher
+	floor uint64   // a database with a lower Seq is an old copy
 }
 
-// openCeiling leaves id empty if the file is new or unreadable.
-func openCeiling(database string) (*ceiling, error) {
-	f, err := os.OpenFile(database+".seq", os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
+// openCeiling writes nothing.
+func openCeiling(database string) (c *ceiling, err error) {
+	c = &ceiling{path: database + ".seq"}
+	if c.file, err = os.OpenFile(c.path, os.O_RDWR, 0); errors.Is(err, fs.ErrNotExist) {
+		return c, nil
+	} else if err != nil {
 		return nil, err
 	}
-	c := &ceiling{file: f}
-	b, _ := io.ReadAll(io.LimitReader(f, 512)) // what cannot be read fails the seal
-	if body, ok := unseal(b); ok {
-		r := pack.NewReader(body)
-		c.id, c.limit = r.String(), r.Uint()
+	b, _ := io.ReadAll(io.LimitReader(c.file, 512)) // what cannot be read fails the seal
+	if len(b) >= sealHeader && sealLen(b) <= int64(len(b)) {
+		if body, ok := new(unsealer).open(b[:sealLen(b)], ceilingKind); ok {
+			r := pack.NewReader(body)
+			c.id, c.limit, c.floor = r.String(), r.Uint(), r.Uint()
+		}
 	}
 	return c, nil
 }
 
 func newStoreID() string { return rand.Text()[:16] }
+
+// admits reports whether the manifest is that of the store's latest file, as far
+// as the ceiling knows.
+func (c *ceiling) admits(m manifest) bool { return c.id == "" || c.id == m.id && m.seq >= c.floor }
 
 // reserve makes sure that seq may be committed.
 func (c *ceiling) reserve(seq uint64) error {
@@ -47,12 +57,44 @@ func (c *ceiling) reserve(seq uint64) error {
 	return c.set(seq + seqBlock)
 }
 
+// set returns once the limit is on disk.
 func (c *ceiling) set(limit uint64) error {
-	_, err := c.file.WriteAt(seal(pack.AppendUint(pack.AppendString(make([]byte, sealHeader), c.id), limit)), 0)
-	if err = errors.Join(err, c.file.Sync()); err == nil {
-		c.limit = limit
+	if c.file == nil {
+		f, err := os.OpenFile(c.path, os.O_RDWR|os.O_CREATE, 0o600)
+		if err != nil {
+			return err
+		}
+		if err := syncFolder(c.path); err != nil {
+			return errors.Join(err, f.Close())
+		}
+		c.file = f
 	}
+	if err := errors.Join(c.write(limit), c.file.Sync()); err != nil {
+		// Either limit may be on disk now.
+		c.limit = min(c.limit, limit)
+		return err
+	}
+	c.limit = limit
+	return nil
+}
+
+// raiseFloor notes that seq is committed. It is not worth a sync, or an error:
+// a floor that lags only lets a recent copy of the database go unnoticed.
+func (c *ceiling) raiseFloor(seq uint64) {
+	if c.floor = seq; seq <= c.limit && c.file != nil {
+		_ = c.write(c.limit)
+	}
+}
+
+func (c *ceiling) write(limit uint64) error {
+	body := pack.AppendUint(pack.AppendUint(pack.AppendString([]byte{ceilingKind}, c.id), limit), c.floor)
+	_, err := c.file.WriteAt(seal(body), 0)
 	return err
 }
 
-func (c *ceiling) close() error { return c.file.Close() }
+func (c *ceiling) close() error {
+	if c.file == nil {
+		return nil
+	}
+	return c.file.Close()
+}

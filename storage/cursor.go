@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"cmp"
 	"errors"
 	"math"
 	"slices"
@@ -63,7 +62,7 @@ type Cursor struct {
 func (t *Table) Follow(from Position, wake func()) *Cursor {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return &Cursor{table: t, wake: wake, opened: t.head, end: math.MaxUint64, pos: from, scanning: from.After < t.head}
+	return &Cursor{table: t, wake: wake, opened: t.head, end: math.MaxUint64, pos: from, scanning: from.After < t.head || t.withheld}
 }
 
 // Snapshot opens a cursor on the current entries whose keys begin with prefix
@@ -74,6 +73,10 @@ func (t *Table) Snapshot(prefix string, exact bool) *Cursor {
 	defer t.mu.Unlock()
 	c := &Cursor{table: t, opened: t.head, end: t.head, prefix: prefix, all: true}
 	c.pos.DeletedAfter = math.MaxUint64
+	if t.withheld {
+		c.end = 0
+		return c
+	}
 	t.ascendLocked(prefix, func(e *Entry) bool {
 		if !strings.HasPrefix(e.Key, prefix) || exact && e.Key != prefix {
 			return false
@@ -85,7 +88,7 @@ func (t *Table) Snapshot(prefix string, exact bool) *Cursor {
 	if c.scanning {
 		c.picked = nil
 	}
-	slices.SortFunc(c.picked, func(a, b *Entry) int { return cmp.Compare(a.Seq, b.Seq) })
+	slices.SortFunc(c.picked, bySeq)
 	return c
 }
 
@@ -169,6 +172,13 @@ func (c *Cursor) read(buf []*Entry, upTo uint64) (n int, more bool, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 
+	if t.withheld {
+		return 0, false, nil
+	}
+	if c.pos.After == 0 { // it has seen nothing of what was withheld
+		c.pos.DeletedAfter = max(c.pos.DeletedAfter, t.revealed)
+	}
+
 	entries, whole := c.picked, 0 // none is missing from entries[whole:]
 	if c.scanning {
 		if max(c.pos.After, c.pos.DeletedAfter) < t.horizon {
@@ -203,7 +213,7 @@ func (c *Cursor) read(buf []*Entry, upTo uint64) (n int, more bool, err error) {
 
 func (c *Cursor) wantsLocked(e *Entry, inWindow bool) bool {
 	switch {
-	case e.replaced && (e.Seq <= c.opened || !inWindow):
+	case e.replaced && (e.Seq <= max(c.opened, c.table.revealed) || !inWindow):
 		return false
 	case e.Value == "" && e.Seq <= c.pos.DeletedAfter:
 		return false

@@ -2,86 +2,95 @@ package storage
 
 import (
 	"encoding/binary"
-	"hash/crc32"
 
 	"example.com/rollcall/internal/pack"
 )
 
-// Everything that the package stores is sealed, since bbolt checks only its own
-// header. A seal can be recognised in a file whose pages no longer link up.
-//
-//	magic | CRC-32C of the rest | length of body | body      (4 bytes each, big-endian)
-//
+// frameBytes lets four frames fill a 4 KiB page. Larger values would make
+// bbolt rewrite earlier ones with every append.
+const frameBytes = 990
+
 // A frame is a sealed run of one table's entries, in package pack's encoding:
 //
-//	table name | { Seq minus the previous Seq | key | value } ...
-const (
-	sealMagic  = "\xF5rc\x00"
-	sealHeader = 12
+//	frameKind | table name | pass | { Seq minus the previous Seq | key | value } ...
+//
+// It is read without copying, since most readers want few of its entries.
+type frame struct {
+	table []byte
+	pass  uint64 // the checkpoint that wrote it; zero if it was appended
 
-	// frameBytes lets four frames fill a 4 KiB page. Larger values would make
-	// bbolt rewrite earlier ones with every append.
-	frameBytes = 990
-)
+	// The entry that next has moved to.
+	seq        uint64
+	key, value []byte
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-// seal fills in the header, for which b has left room.
-func seal(b []byte) []byte {
-	copy(b, sealMagic)
-	binary.BigEndian.PutUint32(b[8:], uint32(len(b)-sealHeader))
-	binary.BigEndian.PutUint32(b[4:], crc32.Checksum(b[8:], castagnoli))
-	return b
+	rest   []byte
+	broken bool
 }
 
-// unseal returns the body of the seal at the start of b.
-func unseal(b []byte) (body []byte, ok bool) {
-	if len(b) < sealHeader || string(b[:4]) != sealMagic {
-		return nil, false
-	}
-	n := binary.BigEndian.Uint32(b[8:])
-	if uint64(n) > uint64(len(b)-sealHeader) {
-		return nil, false
-	}
-	b = b[:sealHeader+int(n)]
-	return b[sealHeader:], crc32.Checksum(b[8:], castagnoli) == frameChecksum(b)
-}
-
-func frameChecksum(frame []byte) uint32 { return binary.BigEndian.Uint32(frame[4:]) }
+// frameKey is a frame's key in its table's bucket: the Seq of its first entry.
+func frameKey(seq uint64) []byte { return binary.BigEndian.AppendUint64(nil, seq) }
 
 // encodeFrame encodes the first n of entries: as many as fit, and at least one.
-func encodeFrame(table string, entries []*Entry) (frame []byte, n int) {
-	const numbers = 8 // about what an entry's three numbers take
-	frame = pack.AppendString(make([]byte, sealHeader, frameBytes), table)
+func encodeFrame(table string, pass uint64, entries []*Entry) (sealed []byte, n int) {
+	body := pack.AppendUint(pack.AppendString(append(make([]byte, 0, 2*frameBytes), frameKind), table), pass)
+	size := sealHeader + escapedLen(body)
 	var previous uint64
 	for _, e := range entries {
-		if n > 0 && len(frame)+numbers+e.size() > frameBytes {
+		if n > 0 && size+e.size() > frameBytes {
 			break
 		}
-		frame = pack.AppendUint(frame, e.Seq-previous)
-		frame = pack.AppendString(pack.AppendString(frame, e.Key), e.Value)
-		previous = e.Seq
+		longer := pack.AppendString(pack.AppendString(pack.AppendUint(body, e.Seq-previous), e.Key), e.Value)
+		if size += escapedLen(longer[len(body):]); n > 0 && size > frameBytes {
+			break
+		}
+		body, previous = longer, e.Seq
 		n++
 	}
-	return seal(frame), n
+	return seal(body), n
 }
 
-// decodeFrame copies out the frame at the start of b and returns its length,
-// or -1 if there is none.
-func decodeFrame(b []byte) (table string, entries []*Entry, n int) {
-	body, ok := unseal(b)
-	if !ok {
-		return "", nil, -1
+// openFrame returns a frame that stands before its first entry.
+func (u *unsealer) openFrame(sealed []byte) (f frame, ok bool) {
+	if f.rest, ok = u.open(sealed, frameKind); !ok {
+		return frame{}, false
 	}
-	r := pack.NewReader(body)
-	table = r.String()
-	var seq uint64
-	for r.More() {
-		seq += r.Uint()
-		entries = append(entries, &Entry{Seq: seq, Key: r.String(), Value: r.String()})
+	f.table = f.text()
+	f.pass = f.number()
+	for check := f; ; {
+		if !check.next() {
+			return f, !check.broken && len(f.rest) > 0
+		}
 	}
-	if r.Err() != nil || len(entries) == 0 {
-		return "", nil, -1
+}
+
+// next moves to the next entry, if there is one.
+func (f *frame) next() bool {
+	if len(f.rest) == 0 {
+		return false
 	}
-	return table, entries, sealHeader + len(body)
+	f.seq += f.number()
+	f.key = f.text()
+	f.value = f.text()
+	return !f.broken
+}
+
+func (f *frame) entry() *Entry { return &Entry{Seq: f.seq, Key: string(f.key), Value: string(f.value)} }
+
+func (f *frame) number() uint64 {
+	n, size := binary.Uvarint(f.rest)
+	if size <= 0 {
+		f.rest, f.broken = nil, true
+		return 0
+	}
+	f.rest = f.rest[size:]
+	return n
+}
+
+func (f *frame) text() (b []byte) {
+	if n := f.number(); n <= uint64(len(f.rest)) {
+		b, f.rest = f.rest[:n], f.rest[n:]
+	} else {
+		f.rest, f.broken = nil, true
+	}
+	return b
 }

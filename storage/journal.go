@@ -2,7 +2,6 @@ package storage
 
 import (
 	"encoding/binary"
-	"fmt"
 
 	bolt "go.etcd.io/bbolt"
 )
@@ -11,14 +10,13 @@ import (
 // table's changes as frames in Seq order. Commits append to it. Checkpoints
 // rewrite its older part with only the entries that are still current. Both
 // write whole pages in sequence, which a bucket keyed like the table would not.
-//
-// The bucket's sequence number holds the sum of its frames' checksums, so that
-// a missing frame is noticed as well as a damaged one.
 type journal struct {
-	bytes  int    // of all frames
+	ledger
+	bytes  int    // of all frames, not counting escapes
 	recent int    // bytes that the last commit appended
 	next   uint64 // a checkpoint under way continues at this key
 	end    uint64 // and stops at this one; zero if there is none
+	pass   uint64 // names it; higher than any before
 }
 
 const (
@@ -36,21 +34,33 @@ type checkpoint struct {
 	horizon  uint64
 }
 
-func frameKey(seq uint64) []byte { return binary.BigEndian.AppendUint64(nil, seq) }
+func journalBucket(table string) []byte { return []byte(journalPrefix + table) }
+
+// writableJournal makes the bucket at the table's first change, not at Open.
+func writableJournal(tx *bolt.Tx, table string) (*bolt.Bucket, error) {
+	bucket, err := tx.CreateBucketIfNotExists(journalBucket(table))
+	if err == nil {
+		bucket.FillPercent = 1 // nothing is ever inserted between frames
+	}
+	return bucket, err
+}
+
+func (t *Table) needsCheckpoint() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.journal.end != 0 || t.journal.bytes > t.cfg.History+2*(t.size+t.deleted)+checkpointSlack
+}
 
 // planCheckpoint returns the next slice, or nil if the journal is short enough.
 func (t *Table) planCheckpoint() *checkpoint {
-	j := &t.journal
-	t.mu.Lock()
-	current := t.size + t.deleted
-	t.mu.Unlock()
-	if j.end == 0 && j.bytes <= t.cfg.History+2*current+checkpointSlack {
+	if !t.needsCheckpoint() {
 		return nil
 	}
+	j := &t.journal
 	var cp *checkpoint
 	// View fails only on a closed database, which the commit then reports.
-	_ = t.store.db.View(func(tx *bolt.Tx) error {
-		c := tx.Bucket(t.bucket()).Cursor()
+	_ = t.store.view(func(tx *bolt.Tx) error {
+		c := tx.Bucket(journalBucket(t.cfg.Name)).Cursor()
 		if j.end == 0 {
 			j.next = 0
 			k, v := c.Last()
@@ -75,7 +85,10 @@ func (t *Table) planCheckpoint() *checkpoint {
 
 // gather picks what the slice keeps. Checkpoints go from old to new, so by the
 // time that one drops a deletion, the values that it hid are gone.
-func (cp *checkpoint) gather(t *Table) {
+func (cp *checkpoint) gather(t *Table, seq uint64) {
+	if cp.from == 0 {
+		t.journal.pass = seq
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, e := range t.log[t.afterLocked(max(cp.from, 1)-1):t.afterLocked(cp.to-1)] {
@@ -87,89 +100,51 @@ func (cp *checkpoint) gather(t *Table) {
 }
 
 func (b *batch) write(tx *bolt.Tx) error {
-	bucket := tx.Bucket(b.table.bucket())
-	bucket.FillPercent = 1 // nothing is ever inserted between frames
+	j, table := &b.journal, b.table.cfg.Name
 	if b.checkpoint != nil {
-		if err := b.writeCheckpoint(bucket); err != nil {
+		if err := j.rewrite(tx, table, b.checkpoint); err != nil {
 			return err
 		}
 	}
-	before := b.journal.bytes
-	err := b.append(bucket, b.entries)
-	b.journal.recent = b.journal.bytes - before
+	before := j.bytes
+	err := j.append(tx, table, 0, b.entries)
+	j.recent = j.bytes - before
 	return err
 }
 
-func (b *batch) writeCheckpoint(bucket *bolt.Bucket) error {
-	cp := b.checkpoint
+func (j *journal) rewrite(tx *bolt.Tx, table string, cp *checkpoint) error {
+	bucket, err := writableJournal(tx, table)
+	if err != nil {
+		return err
+	}
 	var keys [][]byte
 	c := bucket.Cursor()
-	for k, _ := c.Seek(frameKey(cp.from)); k != nil && binary.BigEndian.Uint64(k) < cp.to; k, _ = c.Next() {
+	for k, sealed := c.Seek(frameKey(cp.from)); k != nil && binary.BigEndian.Uint64(k) < cp.to; k, sealed = c.Next() {
 		keys = append(keys, k)
+		j.bytes -= plainLen(sealed)
+		j.sum -= uint64(sealChecksum(sealed))
 	}
 	for _, k := range keys {
-		if err := b.account(bucket, bucket.Get(k), -1); err != nil {
-			return err
-		}
 		if err := bucket.Delete(k); err != nil {
 			return err
 		}
 	}
-	if b.journal.next = cp.to; cp.to == b.journal.end {
-		b.journal.end = 0
+	if j.next = cp.to; cp.to == j.end {
+		j.end = 0
 	}
-	if err := putNumber(bucket.Tx(), b.table.horizonKey(), cp.horizon); err != nil {
-		return err
-	}
-	return b.append(bucket, cp.keep)
+	j.horizon = cp.horizon
+	j.addPurge(purge{pass: j.pass, upTo: min(cp.horizon, cp.to-1)})
+	return j.append(tx, table, j.pass, cp.keep)
 }
 
-func (b *batch) append(bucket *bolt.Bucket, entries []*Entry) error {
-	for len(entries) > 0 {
-		frame, n := encodeFrame(b.table.cfg.Name, entries)
-		if err := bucket.Put(frameKey(entries[0].Seq), frame); err != nil {
-			return err
-		}
-		if err := b.account(bucket, frame, +1); err != nil {
-			return err
-		}
+func (j *journal) append(tx *bolt.Tx, table string, pass uint64, entries []*Entry) error {
+	bucket, err := writableJournal(tx, table)
+	for err == nil && len(entries) > 0 {
+		sealed, n := encodeFrame(table, pass, entries)
+		err = bucket.Put(frameKey(entries[0].Seq), sealed)
+		j.bytes += plainLen(sealed)
+		j.sum += uint64(sealChecksum(sealed))
 		entries = entries[n:]
-	}
-	return nil
-}
-
-// account adds a frame to the bucket's totals, or with sign -1 takes it off.
-func (b *batch) account(bucket *bolt.Bucket, frame []byte, sign int) error {
-	b.journal.bytes += sign * len(frame)
-	return bucket.SetSequence(bucket.Sequence() + uint64(sign)*uint64(frameChecksum(frame)))
-}
-
-// load replays the table's journal.
-func (t *Table) load(tx *bolt.Tx) (err error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.horizon, err = getNumber(tx, t.horizonKey()); err != nil {
-		return err
-	}
-	bucket := tx.Bucket(t.bucket())
-	var sum uint64
-	err = bucket.ForEach(func(key, frame []byte) error {
-		name, entries, n := decodeFrame(frame)
-		if n != len(frame) || name != t.cfg.Name || string(key) != string(frameKey(entries[0].Seq)) {
-			return fmt.Errorf("%w: table %s has a bad frame after seq %d", errDamaged, t.cfg.Name, t.head)
-		}
-		for _, e := range entries {
-			t.insertLocked(e)
-		}
-		sum += uint64(frameChecksum(frame))
-		t.journal.bytes += len(frame)
-		return nil
-	})
-	if err == nil && sum != bucket.Sequence() {
-		return fmt.Errorf("%w: table %s lacks frames", errDamaged, t.cfg.Name)
 	}
 	return err
 }
-
-func (t *Table) bucket() []byte     { return []byte("journal/" + t.cfg.Name) }
-func (t *Table) horizonKey() string { return "horizon/" + t.cfg.Name }

@@ -8,10 +8,32 @@
 //     committed is never given out again, however the process ended.
 //   - A [Cursor] that is read to its end has returned the current entry of
 //     every key that it watches, and never an older entry after a newer one.
-//   - Put never waits for the disk or for a reader. While commits fail, the
-//     backlog is cut down to each key's newest change.
+//   - Put never waits for the disk or for a reader. While commits fail, they are
+//     retried once a second, and the backlog is cut down to each key's newest
+//     change, or to nothing for a key that came and went.
 //   - The file stays within a constant factor of the current entries plus each
 //     table's History, however many changes are made.
+//   - A sound file opens on a full disk.
+//   - A damaged file is kept aside and salvaged. No entry comes out of it that
+//     was not put in, nor one whose deletion can still be read.
+//   - A power cut during a salvage or [Restore] leaves what the next Open needs.
+//   - A file that is locked, another program's or of a newer format is refused
+//     and left untouched.
+//   - Numbers go on rising after a salvage or restore, and a cursor from before
+//     gets [ErrLost]. If that cannot be proven, [Store.ID] changes.
+//   - A backup holds the state of one commit. Neither [Store.Backup] nor
+//     [Table.History] holds up a commit.
+//
+// Damage is looked for at Open. A file that is changed from outside while it
+// is open can crash the process.
+//
+// # Files
+//
+//	<Path>                 the database
+//	<Path>.seq             the store's id, and the numbers it may have used
+//	<Path>.new             the next database, while it is written
+//	<Path>.corrupt-<n>     the latest three damaged databases
+//	<Path>.before-restore  the database that the last restore replaced
 package storage
 
 import (
@@ -33,17 +55,32 @@ type Config struct {
 	// start of the next. Changes made meanwhile share a commit.
 	CommitInterval time.Duration
 
-	// Tables lists the tables to open. Others in the file are left as they are.
+	// Tables lists the tables to open. Others in the file are left as they are,
+	// but do not outlast a salvage or restore.
 	Tables []TableConfig
 
-	// Log hears when commits start and stop failing.
+	// Log hears when commits start and stop failing, and what was salvaged.
 	Log *slog.Logger
 
-	// fault, if set, can fail a commit just before it is written.
-	fault func() error
+	// fault, if set, can fail the named step of a commit or a rebuild.
+	fault func(step string) error
 }
 
-// ErrLocked is returned by [Open] when another process has the file open.
+func (c Config) withDefaults() Config {
+	if c.Log == nil {
+		c.Log = slog.New(slog.DiscardHandler)
+	}
+	return c
+}
+
+func (c Config) faultAt(step string) error {
+	if c.fault == nil {
+		return nil
+	}
+	return c.fault(step)
+}
+
+// ErrLocked is returned by [Open] and [Restore] when another process has the file open.
 var ErrLocked = errors.New("locked by another process; is a gateway already running on it?")
 
 var errClosed = errors.New("store is closed")
@@ -52,10 +89,17 @@ var errClosed = errors.New("store is closed")
 type Store struct {
 	cfg     Config
 	db      *bolt.DB
-	ceiling *ceiling // the writer's, once it runs
 	tables  []*Table
 	nudge   chan struct{} // tells the writer that due, waiters or closing changed
 	stopped chan struct{}
+
+	// These are the writer's, once it runs.
+	ceiling   *ceiling
+	manifest  manifest // of the last commit
+	unsettled *commit  // in the file, but not known to be on disk
+
+	rewriting sync.Mutex   // held by a commit with a checkpoint, or by a backup to keep those off
+	viewing   sync.RWMutex // shared by read transactions
 
 	// mu also guards each table's backlog, and is taken before a table's mu.
 	mu      sync.Mutex
@@ -77,10 +121,11 @@ type Stats struct {
 	Err        error         // why commits fail; nil while they succeed
 }
 
-// Open opens or creates the store and loads its tables. A file of a newer
-// format is refused and left untouched.
+// Open opens or creates the store and loads its tables. A damaged file is
+// salvaged, and one that is older than the store's last is treated as by
+// [Restore]; both need room for a new file. Otherwise nothing has to be written.
 func Open(cfg Config) (*Store, error) {
-	s := &Store{cfg: cfg, nudge: make(chan struct{}, 1), stopped: make(chan struct{})}
+	s := &Store{cfg: cfg.withDefaults(), nudge: make(chan struct{}, 1), stopped: make(chan struct{})}
 	if err := s.open(); err != nil {
 		return nil, fmt.Errorf("open database %s: %w", cfg.Path, err)
 	}
@@ -103,7 +148,7 @@ func (s *Store) Table(name string) *Table {
 func (s *Store) ID() string { return s.ceiling.id }
 
 // Sync commits the backlog now, whatever CommitInterval and Lag say, and
-// returns that commit's error.
+// returns that commit's error. While commits fail, it waits for the next retry.
 func (s *Store) Sync() error {
 	done := make(chan error, 1)
 	s.mu.Lock()
@@ -142,7 +187,7 @@ func (s *Store) Close() error {
 
 	stats := s.Stats()
 	err := stats.Err
-	if err == nil {
+	if err == nil && stats.Seq < s.ceiling.limit {
 		// Give the rest of the block back, so that an orderly restart leaves no gap.
 		err = s.ceiling.set(stats.Seq)
 	}

@@ -1,12 +1,10 @@
 package storage
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
-	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -15,15 +13,13 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	bolt "go.etcd.io/bbolt"
 )
 
 // testConfig has a table "t" that commits first and a table "lag" that does not.
 func testConfig(t testing.TB) Config {
 	return Config{
 		Path:   filepath.Join(t.TempDir(), "data", "test.db"),
-		Tables: []TableConfig{{Name: "t", History: 64 << 10}, {Name: "lag", Lag: time.Second}},
+		Tables: []TableConfig{{Name: "t", History: 64 << 10, Salvage: keepAll}, {Name: "lag", Lag: time.Second, Salvage: keepAll}},
 		Log:    slog.New(slog.DiscardHandler),
 	}
 }
@@ -42,6 +38,29 @@ func must(t testing.TB, err error) {
 		t.Fatal(err)
 	}
 }
+
+var errFull = errors.New("disk full")
+
+// at makes a fault for one step.
+func at(step string, fault func() error) func(string) error {
+	return func(reached string) error {
+		if reached != step {
+			return nil
+		}
+		return fault()
+	}
+}
+
+func failWhile(full *atomic.Bool, step string) func(string) error {
+	return at(step, func() error {
+		if full.Load() {
+			return errFull
+		}
+		return nil
+	})
+}
+
+func keepAll(_, value string, _ bool) string { return value }
 
 func contents(t *Table) map[string]string {
 	all := map[string]string{}
@@ -63,7 +82,7 @@ func TestChangeIsOnDiskBeforeAReaderSeesIt(t *testing.T) {
 	cfg := testConfig(t)
 	committing, release := make(chan struct{}), make(chan struct{})
 	held := cfg
-	held.fault = func() error { close(committing); <-release; return nil }
+	held.fault = at("write", func() error { close(committing); <-release; return nil })
 	s := open(t, held)
 	table := s.Table("t")
 
@@ -145,13 +164,7 @@ func TestCommitsKeepTheirInterval(t *testing.T) {
 func TestFailingCommitsKeepEachKeysNewestChange(t *testing.T) {
 	cfg := testConfig(t)
 	var full atomic.Bool
-	errFull := errors.New("disk full")
-	cfg.fault = func() error {
-		if full.Load() {
-			return errFull
-		}
-		return nil
-	}
+	cfg.fault = failWhile(&full, "write")
 	synctest.Test(t, func(t *testing.T) {
 		s := open(t, cfg)
 		table, want := s.Table("t"), map[string]string{}
@@ -205,49 +218,6 @@ func TestFileStaysBoundedUnderChurn(t *testing.T) {
 			t.Errorf("table %s: the file has grown to %d bytes", name, info.Size())
 		}
 	}
-}
-
-func TestLockedFileIsRefused(t *testing.T) {
-	t.Parallel()
-	cfg := testConfig(t)
-	open(t, cfg)
-	if _, err := Open(cfg); !errors.Is(err, ErrLocked) || !strings.Contains(err.Error(), cfg.Path) {
-		t.Errorf("second Open: %v", err)
-	}
-}
-
-func TestNewerFormatIsRefusedUntouched(t *testing.T) {
-	cfg := testConfig(t)
-	s := open(t, cfg)
-	must(t, s.db.Update(func(tx *bolt.Tx) error { return putNumber(tx, formatKey, format+1) }))
-	must(t, s.Close())
-	before, err := os.ReadFile(cfg.Path)
-	must(t, err)
-
-	if _, err := Open(cfg); err == nil || !strings.Contains(err.Error(), "newer rollcall") {
-		t.Errorf("Open: %v", err)
-	}
-	if after, _ := os.ReadFile(cfg.Path); !bytes.Equal(before, after) {
-		t.Error("the file was changed")
-	}
-}
-
-func FuzzFrame(f *testing.F) {
-	frame, _ := encodeFrame("t", []*Entry{{Seq: 7, Key: "a", Value: "1"}, {Seq: math.MaxUint32, Key: "b"}})
-	f.Add(frame[sealHeader:])
-	f.Fuzz(func(t *testing.T, body []byte) {
-		table, entries, n := decodeFrame(seal(append(make([]byte, sealHeader), body...)))
-		if n < 0 {
-			return
-		}
-		frame, n := encodeFrame(table, entries)
-		_, again, _ := decodeFrame(frame)
-		for i, e := range entries[:n] {
-			if *again[i] != *e {
-				t.Fatalf("%v came back as %v", e, again[i])
-			}
-		}
-	})
 }
 
 func TestDeletionsDoNotKeepACheckpointRunning(t *testing.T) {

@@ -1,13 +1,12 @@
 package storage
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 	"sort"
 	"sync"
 	"time"
-
-	"github.com/google/btree"
 )
 
 const (
@@ -33,7 +32,8 @@ type TableConfig struct {
 
 	// Salvage is asked about each entry that comes from a damaged file or, with
 	// whole set, from a backup. It returns the value to keep, or "" to drop the
-	// entry. If it is nil, the whole table is dropped.
+	// entry. If it is nil, the whole table is dropped. After damage an entry
+	// need not be the key's last: what was lost may have replaced or deleted it.
 	Salvage func(key, value string, whole bool) string
 }
 
@@ -44,9 +44,17 @@ type Entry struct {
 	Value string // empty for a deletion
 
 	replaced bool // by a later entry of the key; guarded by the table's mu
+
+	// first says that the key had no value before this change and those that
+	// it stands for in the backlog. Only with a Lag; guarded by the store's mu.
+	first bool
 }
 
 func (e *Entry) size() int { return len(e.Key) + len(e.Value) }
+
+func (e *Entry) memory() int { return e.size() + entryOverhead }
+
+func bySeq(a, b *Entry) int { return cmp.Compare(a.Seq, b.Seq) }
 
 // A Table maps keys to their latest entry, and remembers the order of changes.
 type Table struct {
@@ -56,15 +64,17 @@ type Table struct {
 	journal journal // the writer's
 
 	mu      sync.Mutex
-	index   *btree.BTreeG[*Entry] // by key: the entries of log that are not replaced
-	log     []*Entry              // by Seq: all recent changes, and older ones until a sweep
-	head    uint64                // the latest Seq applied
-	horizon uint64                // deletions up to here may have been swept
-	count   int                   // keys that have a value
-	size    int                   // bytes of those keys and values
-	deleted int                   // bytes of the deletions in index
-	credit  int                   // bytes that log may grow by before the next sweep
-	probe   Entry                 // the key of a lookup, kept here to spare an allocation
+	index   index    // by key: the entries of log that are not replaced
+	log     []*Entry // by Seq: all recent changes, and older ones until a sweep
+	head    uint64   // the latest Seq applied
+	horizon uint64   // deletions up to here may have been swept
+	count   int      // keys that have a value
+	size    int      // bytes of those keys and values
+	deleted int      // bytes of the deletions in index
+	credit  int      // bytes that log may grow by before the next sweep
+
+	withheld bool   // cursors see nothing
+	revealed uint64 // head when that ended
 
 	watchAll map[*Cursor]struct{}
 	watchKey map[string]map[*Cursor]struct{}
@@ -74,10 +84,22 @@ func newTable(s *Store, cfg TableConfig) *Table {
 	return &Table{
 		cfg:      cfg,
 		store:    s,
-		index:    btree.NewG(32, func(a, b *Entry) bool { return a.Key < b.Key }),
 		watchAll: map[*Cursor]struct{}{},
 		watchKey: map[string]map[*Cursor]struct{}{},
 	}
+}
+
+// load fills a new table with each key's newest entry, by Seq.
+func (t *Table) load(entries []*Entry) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.horizon, t.head = t.journal.horizon, t.journal.horizon
+	for _, e := range entries {
+		t.tallyLocked(e, +1)
+		t.head = max(t.head, e.Seq)
+	}
+	t.index, t.log = newIndex(entries), slices.Clone(entries)
+	t.sweepLocked()
 }
 
 // Put numbers a change and queues it for the next commit. An empty value
@@ -97,10 +119,10 @@ func (t *Table) PutWithin(key, value string, lag time.Duration) {
 	s.seq++
 	e.Seq = s.seq
 	s.dueByLocked(time.Now().Add(lag))
-	t.backlog.add(e, t.window())
 	if t.cfg.Lag > 0 {
 		t.apply(e)
 	}
+	t.backlog.add(e, t.window())
 }
 
 // Delete removes a key.
@@ -110,8 +132,7 @@ func (t *Table) Delete(key string) { t.Put(key, "") }
 func (t *Table) Get(key string) *Entry {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.probe.Key = key
-	if e, ok := t.index.Get(&t.probe); ok && e.Value != "" {
+	if e := t.index.get(key); e != nil && e.Value != "" {
 		return e
 	}
 	return nil
@@ -128,7 +149,7 @@ func (t *Table) Size() (keys, bytes int) {
 func (t *Table) Head() uint64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.head
+	return t.visibleHeadLocked()
 }
 
 // From yields the current entries in key order, starting at first. The table
@@ -157,8 +178,7 @@ func (t *Table) From(first string) iter.Seq[*Entry] {
 }
 
 func (t *Table) ascendLocked(first string, visit func(*Entry) bool) {
-	t.probe.Key = first
-	t.index.AscendGreaterOrEqual(&t.probe, func(e *Entry) bool { return e.Value == "" || visit(e) })
+	t.index.ascend(first, func(e *Entry) bool { return e.Value == "" || visit(e) })
 }
 
 // apply shows entries to readers.
@@ -180,45 +200,49 @@ func (t *Table) apply(entries ...*Entry) {
 }
 
 func (t *Table) insertLocked(e *Entry) {
-	if old, ok := t.index.ReplaceOrInsert(e); ok {
+	old := t.index.put(e)
+	if old != nil {
 		old.replaced = true
-		if old.Value != "" {
-			t.count--
-			t.size -= old.size()
-		} else {
-			t.deleted -= old.size()
-		}
+		t.tallyLocked(old, -1)
 	}
-	if e.Value != "" {
-		t.count++
-		t.size += e.size()
-	} else {
-		t.deleted += e.size()
+	if t.cfg.Lag > 0 {
+		e.first = old == nil || old.Value == ""
 	}
+	t.tallyLocked(e, +1)
 	t.log = append(t.log, e)
 	t.head = e.Seq
-	if t.credit -= e.size() + entryOverhead; t.credit < 0 {
+	if t.credit -= e.memory(); t.credit < 0 {
 		t.sweepLocked()
 	}
+}
+
+// tallyLocked adds an entry to the totals, or with sign -1 takes it off.
+func (t *Table) tallyLocked(e *Entry, sign int) {
+	if e.Value == "" {
+		t.deleted += sign * e.size()
+		return
+	}
+	t.count += sign
+	t.size += sign * e.size()
 }
 
 // sweepLocked drops from the log what no cursor is owed: outside the window,
 // replaced entries and the oldest deletions.
 func (t *Table) sweepLocked() {
 	old := len(t.log) - t.window()
-	surplus := t.index.Len() - t.count - t.window()
+	surplus := t.index.len - t.count - t.window()
 	kept, bytes := t.log[:0], 0
 	for i, e := range t.log {
 		switch {
 		case i < old && e.replaced:
 		case i < old && e.Value == "" && surplus > 0:
 			surplus--
-			t.index.Delete(e)
+			t.index.delete(e.Key)
 			t.deleted -= e.size()
 			t.horizon = max(t.horizon, e.Seq)
 		default:
 			kept = append(kept, e)
-			bytes += e.size() + entryOverhead
+			bytes += e.memory()
 		}
 	}
 	clear(t.log[len(kept):])

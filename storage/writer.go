@@ -1,6 +1,8 @@
 package storage
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -8,6 +10,13 @@ import (
 
 // retryInterval is the gap between commits while they fail.
 const retryInterval = time.Second
+
+// A commit is one transaction's work.
+type commit struct {
+	batches  []batch
+	manifest manifest
+	fileSize int64
+}
 
 // A batch is one table's share of a commit.
 type batch struct {
@@ -25,16 +34,16 @@ func (s *Store) write() {
 	var notBefore time.Time
 	for {
 		s.mu.Lock()
-		due, closing, urgent := s.due, s.closing, len(s.waiters) > 0
+		due, closing, urgent := s.due, s.closing, len(s.waiters) > 0 && s.stats.Err == nil
 		s.mu.Unlock()
 
 		switch wait := max(time.Until(due), time.Until(notBefore)); {
 		case closing:
-			_ = s.commit() // Close reads the error from the stats
+			_ = s.flush() // Close reads the error from the stats
 			return
 		case urgent, !due.IsZero() && wait <= 0:
 			notBefore = time.Now().Add(s.cfg.CommitInterval)
-			if s.commit() != nil {
+			if s.flush() != nil {
 				notBefore = time.Now().Add(retryInterval)
 			}
 		case due.IsZero():
@@ -56,19 +65,21 @@ func (s *Store) dueByLocked(t time.Time) {
 	}
 }
 
-// commit writes every table's backlog in one transaction, then shows it to
-// readers.
-func (s *Store) commit() error {
-	start := time.Now()
-	batches, waiters, seq := s.takeBatches()
-	var err error
-	if len(batches) > 0 {
-		var size int64
-		if size, err = s.writeBatches(batches, seq); err == nil {
-			s.committed(batches, seq, size, time.Since(start))
-		} else {
-			s.failed(batches, err)
-		}
+// flush commits every table's backlog, and answers the calls of Sync.
+func (s *Store) flush() error {
+	s.mu.Lock()
+	waiters, failing := s.waiters, s.stats.Err != nil
+	s.waiters = nil
+	s.mu.Unlock()
+
+	err := s.settle()
+	if err == nil {
+		err = s.commitBacklog(failing)
+	}
+	if err == nil {
+		s.succeeded()
+	} else {
+		s.failed(err)
 	}
 	for _, done := range waiters {
 		done <- err
@@ -76,78 +87,180 @@ func (s *Store) commit() error {
 	return err
 }
 
-func (s *Store) takeBatches() (batches []batch, waiters []chan error, seq uint64) {
-	checkpoints := make([]*checkpoint, len(s.tables))
-	for i, t := range s.tables {
-		checkpoints[i] = t.planCheckpoint()
+// commitBacklog writes one transaction, then shows it to readers. While commits
+// fail it does so even if the backlog has come to nothing, to learn if they still do.
+func (s *Store) commitBacklog(failing bool) error {
+	start := time.Now()
+	checkpoints := s.planCheckpoints()
+	if checkpoints != nil {
+		defer s.rewriting.Unlock()
 	}
+	c := s.takeBatches(checkpoints)
+	if len(c.batches) == 0 && !failing {
+		return nil
+	}
+	inFile, err := s.writeCommit(c)
+	switch {
+	case err == nil:
+		s.committed(c, time.Since(start))
+	case inFile:
+		s.unsettled = c
+	default:
+		s.mu.Lock()
+		for _, b := range c.batches {
+			b.table.backlog.putBack(b.entries)
+		}
+		s.mu.Unlock()
+	}
+	return err
+}
 
+// planCheckpoints returns nil, or each table's slice with s.rewriting held.
+func (s *Store) planCheckpoints() map[*Table]*checkpoint {
+	if !slices.ContainsFunc(s.tables, (*Table).needsCheckpoint) || !s.rewriting.TryLock() {
+		return nil
+	}
+	checkpoints := map[*Table]*checkpoint{}
+	for _, t := range s.tables {
+		checkpoints[t] = t.planCheckpoint()
+	}
+	return checkpoints
+}
+
+func (s *Store) takeBatches(checkpoints map[*Table]*checkpoint) *commit {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for i, t := range s.tables {
+	c := &commit{manifest: manifest{s.manifest.id, s.seq, maps.Clone(s.manifest.ledgers)}}
+	for _, t := range s.tables {
 		entries := t.backlog.take()
 		if len(entries) == 0 {
 			continue
 		}
 		// Under the same lock: whatever has replaced an entry that the
 		// checkpoint drops is then on disk already, or in this batch.
-		if cp := checkpoints[i]; cp != nil {
-			cp.gather(t)
+		if cp := checkpoints[t]; cp != nil {
+			cp.gather(t, s.seq)
 		}
-		batches = append(batches, batch{t, entries, checkpoints[i], t.journal})
+		c.batches = append(c.batches, batch{t, entries, checkpoints[t], t.journal})
 	}
-	waiters, s.waiters, s.due = s.waiters, nil, time.Time{}
-	return batches, waiters, s.seq
+	s.due = time.Time{}
+	return c
 }
 
-func (s *Store) writeBatches(batches []batch, seq uint64) (fileSize int64, err error) {
-	if err := s.ceiling.reserve(seq); err != nil {
-		return 0, err
+// writeCommit reports whether bbolt has the commit, which it may despite an error.
+func (s *Store) writeCommit(c *commit) (inFile bool, err error) {
+	if err := s.ceiling.reserve(c.manifest.seq); err != nil {
+		return false, err
 	}
-	err = s.db.Update(func(tx *bolt.Tx) error {
-		for i := range batches {
-			if err := batches[i].write(tx); err != nil {
+	id := -1
+	err = s.update(func(tx *bolt.Tx) error {
+		for i := range c.batches {
+			b := &c.batches[i]
+			if err := b.write(tx); err != nil {
 				return err
 			}
+			c.manifest.ledgers[b.table.cfg.Name] = b.journal.ledger
 		}
-		fileSize = tx.Size()
-		if s.cfg.fault != nil {
-			return s.cfg.fault()
-		}
+		id = tx.ID()
+		return c.manifest.write(tx)
+	})
+	// If there is no telling, the database is unusable and the answer moot.
+	_ = s.view(func(tx *bolt.Tx) error {
+		inFile, c.fileSize = tx.ID() == id, tx.Size()
 		return nil
 	})
-	return fileSize, err
+	return inFile, err
 }
 
-func (s *Store) committed(batches []batch, seq uint64, fileSize int64, took time.Duration) {
+func (s *Store) update(write func(*bolt.Tx) error) error {
+	err := s.db.Update(func(tx *bolt.Tx) error {
+		if err := write(tx); err != nil {
+			return err
+		}
+		return s.cfg.faultAt("write")
+	})
+	if err != nil {
+		return err
+	}
+	return s.cfg.faultAt("last sync")
+}
+
+// settle finishes a commit of which only the last sync failed. bbolt goes on
+// from such a commit, so it must not be written again, though the disk may have
+// the one before. An empty transaction writes just the header anew, and so
+// harms neither.
+func (s *Store) settle() error {
+	if s.unsettled == nil {
+		return nil
+	}
+	start := time.Now()
+	// bbolt has also forgotten which pages the readers from before still use.
+	s.viewing.Lock()
+	err := s.update(func(*bolt.Tx) error { return nil })
+	s.viewing.Unlock()
+	if err == nil {
+		s.committed(s.unsettled, time.Since(start))
+		s.unsettled = nil
+	}
+	return err
+}
+
+func (s *Store) committed(c *commit, took time.Duration) {
+	s.manifest = c.manifest
+	s.ceiling.raiseFloor(c.manifest.seq)
 	s.mu.Lock()
-	recovered := s.stats.Err != nil
 	s.stats.Commits++
 	s.stats.CommitTime += took
-	s.stats.Seq, s.stats.FileSize, s.stats.Err = seq, fileSize, nil
+	s.stats.Seq, s.stats.FileSize = c.manifest.seq, c.fileSize
 	s.mu.Unlock()
-	for _, b := range batches {
+	for _, b := range c.batches {
 		b.table.journal = b.journal
 		if b.table.cfg.Lag == 0 {
 			b.table.apply(b.entries...)
 		}
+		if b.checkpoint != nil {
+			s.releasePages()
+		}
+	}
+}
+
+func (s *Store) succeeded() {
+	s.mu.Lock()
+	recovered := s.stats.Err != nil
+	s.stats.Err = nil
+	s.mu.Unlock()
+	for _, t := range s.tables {
+		t.reveal()
 	}
 	if recovered {
 		s.cfg.Log.Info("commits succeed again", "path", s.cfg.Path)
 	}
 }
 
-func (s *Store) failed(batches []batch, err error) {
+func (s *Store) failed(err error) {
+	s.releasePages() // bbolt looks at every one to roll back
 	s.mu.Lock()
 	first := s.stats.Err == nil
 	s.stats.Failures++
 	s.stats.Err = err
-	for _, b := range batches {
-		b.table.backlog.putBack(b.entries)
+	for _, t := range s.tables {
+		t.trimBacklogLocked(s.unsettled.entriesOf(t))
 	}
 	s.dueByLocked(time.Now())
 	s.mu.Unlock()
 	if first {
 		s.cfg.Log.Error("commits are failing; changes are held back and retried every second", "path", s.cfg.Path, "error", err)
 	}
+}
+
+// entriesOf may be asked of no commit.
+func (c *commit) entriesOf(t *Table) []*Entry {
+	if c != nil {
+		for _, b := range c.batches {
+			if b.table == t {
+				return b.entries
+			}
+		}
+	}
+	return nil
 }

@@ -1,0 +1,109 @@
+package storage
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"math"
+)
+
+// salvage fills the image from the seals in a file, wherever they lie. Free
+// pages add old frames to the live ones, which does no harm, since a key's
+// newest entry wins.
+func (img *image) salvage(file *io.SectionReader) error {
+	var u unsealer
+	// Manifests first: they say which frames are void.
+	err := scanSeals(file, func(sealed []byte) error {
+		m, err := u.openManifest(sealed)
+		if errors.Is(err, errNewer) {
+			return err
+		}
+		if err == nil {
+			img.addManifest(m)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return scanSeals(file, func(sealed []byte) error {
+		if f, ok := u.openFrame(sealed); ok {
+			img.addFrame(&f)
+		}
+		return nil
+	})
+}
+
+func (img *image) addManifest(m manifest) {
+	img.ours, img.seq = true, max(img.seq, m.seq)
+	for name, found := range m.ledgers {
+		l := img.ledgers[name]
+		for _, p := range found.purges {
+			l.addPurge(p)
+		}
+		img.ledgers[name] = l
+	}
+}
+
+func (img *image) addFrame(f *frame) {
+	t, l := img.tables[string(f.table)], img.ledgers[string(f.table)]
+	for f.next() {
+		img.ours, img.seq = true, max(img.seq, f.seq)
+		if t != nil && !l.purged(f) {
+			t.add(f.entry())
+		}
+	}
+}
+
+// scanSeals visits whatever has a seal's shape. It does not verify them.
+func scanSeals(file *io.SectionReader, visit func(sealed []byte) error) error {
+	scanner := bufio.NewScanner(io.NewSectionReader(forgiving{file}, 0, file.Size()))
+	scanner.Buffer(make([]byte, 64<<10), math.MaxInt)
+	scanner.Split(splitSeals)
+	for scanner.Scan() {
+		if err := visit(scanner.Bytes()); err != nil {
+			return err
+		}
+	}
+	return scanner.Err()
+}
+
+// splitSeals never skips by a length, which may itself be damaged. No body
+// holds sealStart, so a wrong length is found out by the next seal at the latest.
+func splitSeals(data []byte, atEOF bool) (advance int, sealed []byte, err error) {
+	for at := 0; ; at++ {
+		i := bytes.Index(data[at:], []byte(sealMagic))
+		if i < 0 {
+			return max(at, len(data)-len(sealMagic)), nil, nil
+		}
+		at += i
+		rest := data[at:]
+		if len(rest) < sealHeader {
+			return at, nil, nil
+		}
+		n := min(sealLen(rest), int64(len(rest)))
+		switch {
+		case bytes.IndexByte(rest[sealHeader:n], sealStart) >= 0:
+		case n == sealLen(rest):
+			return at + 1, rest[:n], nil
+		case !atEOF:
+			return at, nil, nil
+		}
+	}
+}
+
+// forgiving reads bad sectors as zeros, so that what follows them is still found.
+type forgiving struct{ io.ReaderAt }
+
+func (f forgiving) ReadAt(b []byte, offset int64) (int, error) {
+	for done := 0; done < len(b); {
+		n, err := f.ReaderAt.ReadAt(b[done:], offset+int64(done))
+		if done += n; err != nil {
+			bad := min(len(b)-done, pageSize-int((offset+int64(done))%pageSize))
+			clear(b[done:][:bad])
+			done += bad
+		}
+	}
+	return len(b), nil
+}
