@@ -21,6 +21,7 @@ const (
 type commands struct {
 	Serve    serveCmd    `cmd:"" help:"Run the gateway."`
 	Check    checkCmd    `cmd:"" help:"Validate a config file."`
+	Passwd   passwdCmd   `cmd:"" help:"Add, change or remove a user in the password file."`
 	Watch    watchCmd    `cmd:"" help:"Print the current records, then each change."`
 	Simulate simulateCmd `cmd:"" help:"Connect a fleet of made-up devices to a running gateway."`
 	Version  versionCmd  `cmd:"" help:"Print the version."`

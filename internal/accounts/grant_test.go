@@ -130,7 +130,8 @@ func TestBadACLLinesAreRefused(t *testing.T) {
 	for line, want := range map[string]string{
 		"user": "name is missing", "topic": "topic is missing", "topic deny": "topic is missing",
 		"topic hall 1": "access must be", "topic Read a": "access must be", "pattern read a/#/b": "whole last level",
-		"Topic a": "starts with", "user bob # night shift": "line of its own", "topic deny a\t# why": "line of its own",
+		"topic deny hall\u00a01": "no-break space",
+		"Topic a":                "starts with", "user bob # night shift": "line of its own", "topic deny a\t# why": "line of its own",
 	} {
 		path := write(t, "\n"+line)
 		if _, err := Load("", path, nil); err == nil || !strings.HasPrefix(err.Error(), path+": line 2: ") || !strings.Contains(err.Error(), want) {
