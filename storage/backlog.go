@@ -11,10 +11,15 @@ type backlog struct {
 	entries []*Entry // by Seq
 	bytes   int      // their memory
 	settled int      // bytes after the last cut
+
+	// sorted says that the keys rise, and so all differ. They do when a start
+	// replaces every entry, where a cut would cost much and gain nothing.
+	sorted bool
 }
 
 // add cuts nothing while cursors would be owed every change.
 func (b *backlog) add(e *Entry, window int) {
+	b.sorted = len(b.entries) == 0 || b.sorted && b.entries[len(b.entries)-1].Key < e.Key
 	b.entries = append(b.entries, e)
 	if b.bytes += e.memory(); b.bytes > max(minBacklog, 2*b.settled) && len(b.entries) > window {
 		b.keepNewest()
@@ -33,10 +38,14 @@ func (b *backlog) putBack(entries []*Entry) {
 	for _, e := range entries {
 		b.bytes += e.memory()
 	}
-	b.entries = append(entries, b.entries...)
+	b.entries, b.sorted = append(entries, b.entries...), false
 }
 
 func (b *backlog) keepNewest() {
+	if b.sorted {
+		b.settled = b.bytes
+		return
+	}
 	n := newest{entries: b.entries[:0]} // in place: it never writes ahead of the loop
 	n.reserve(len(b.entries))
 	for _, e := range b.entries {

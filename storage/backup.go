@@ -40,7 +40,7 @@ func (s *Store) backupIn(dir string, send func(io.Reader) error) error {
 	if err != nil {
 		return err
 	}
-	db, err := openBolt(f)
+	db, err := openBolt(f, 0)
 	if err != nil {
 		return err
 	}

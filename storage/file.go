@@ -48,7 +48,7 @@ func hasName(f *os.File, path string) bool {
 func isMissing(err error) bool { return errors.Is(err, fs.ErrNotExist) }
 
 // openBolt takes over a file that is sound or empty.
-func openBolt(f *os.File) (*bolt.DB, error) {
+func openBolt(f *os.File, used int64) (*bolt.DB, error) {
 	db, err := bolt.Open(f.Name(), 0o600, &bolt.Options{
 		OpenFile:       func(string, int, os.FileMode) (*os.File, error) { return f, nil },
 		Timeout:        lockWait, // bbolt would wait for ever
@@ -56,6 +56,9 @@ func openBolt(f *os.File) (*bolt.DB, error) {
 		FreelistType:   bolt.FreelistMapType,
 		NoStatistics:   true,
 		PageSize:       pageSize,
+
+		// Room to replace every entry. Mapping anew copies all of a commit.
+		InitialMmapSize: int(min(2*used, 256<<20)),
 	})
 	if err == nil {
 		db.AllocSize = 1 << 20

@@ -124,7 +124,7 @@ func (s *Store) open() error {
 	if p.draft != nil {
 		p.draft.Close()
 	}
-	if s.db, err = openBolt(p.file); err != nil {
+	if s.db, err = openBolt(p.file, p.image.used); err != nil {
 		p.close()
 		return err
 	}

@@ -51,7 +51,7 @@ func (p *site) rebuild(from *image, keepAs string) (report []any, err error) {
 		return nil, err
 	}
 	// It stays open until it has its name, since closing would unlock it.
-	db, err := openBolt(p.draft)
+	db, err := openBolt(p.draft, 0)
 	if err == nil {
 		defer db.Close()
 		err = p.step("ceiling", func() error { return c.set(m.seq) })

@@ -208,7 +208,7 @@ func TestFileStaysBoundedUnderChurn(t *testing.T) {
 			must(t, s.Sync())
 			maps.DeleteFunc(want, func(_, value string) bool { return value == "" })
 			// At times in the middle of a checkpoint.
-			if round%17 == 0 && !maps.Equal(contents(open(t, crash(t, cfg)).Table(name)), want) {
+			if round%17 == 0 && !maps.Equal(contents(reopened(t, cfg).Table(name)), want) {
 				t.Fatalf("table %s is wrong after a crash in round %d", name, round)
 			}
 		}

@@ -1,0 +1,55 @@
+package storage
+
+import (
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+)
+
+func TestIndexAgreesWithAMap(t *testing.T) {
+	t.Parallel()
+	seed := rand.Uint64()
+	t.Log("seed", seed)
+	random := rand.New(rand.NewPCG(seed, 0))
+	key := func() (key string) {
+		for range random.IntN(6) {
+			key += []string{"\x00", "a", "\xFF", "presence/"}[random.IntN(4)]
+		}
+		return key
+	}
+	var x index
+	model := map[string]*Entry{}
+	for round := range 12 {
+		for range 3000 {
+			e := &Entry{Key: key()}
+			if x.get(e.Key) != model[e.Key] {
+				t.Fatalf("get %q", e.Key)
+			}
+			if round%3 == 2 {
+				x.delete(e.Key)
+				delete(model, e.Key)
+			} else if x.put(e) != model[e.Key] {
+				t.Fatalf("put %q", e.Key)
+			} else {
+				model[e.Key] = e
+			}
+		}
+		if round%4 == 1 {
+			x = newIndex(slices.Collect(maps.Values(model)))
+		}
+		var got []string
+		first := key()
+		x.ascend(first, func(e *Entry) bool { got = append(got, e.Key); return true })
+		want := slices.DeleteFunc(slices.Sorted(maps.Keys(model)), func(key string) bool { return key < first })
+		if !slices.Equal(got, want) || x.len != len(model) {
+			t.Fatalf("round %d: %d keys from %q, want %d", round, len(got), first, len(want))
+		}
+	}
+	for key := range model {
+		x.delete(key)
+	}
+	if x.ascend("", nil); len(x.runs) > 0 {
+		t.Errorf("%d runs hold nothing", len(x.runs))
+	}
+}
