@@ -25,7 +25,11 @@ func (f *fleet) bindLocked(p *peer, id string, b wire.Bind) error {
 		d.dropHolder()
 		f.leaseLocked(d, p, ttl)
 	case own:
-		if d.direct = p; !d.explicit() {
+		// Under another client id, an older connection of the device may linger.
+		if d.direct == nil || d.direct.number < p.number {
+			d.direct = p
+		}
+		if !d.explicit() {
 			d.via = ""
 		}
 	default:
@@ -78,9 +82,11 @@ func (f *fleet) unbindLocked(p *peer, id string) {
 		f.endExplicitLocked(d)
 	}
 	if grace {
-		d.deadlines.graceEnds = 0
+		d.deadlines.graceEnds, d.loss = 0, wire.Unbound
+	} else {
+		f.loseLocked(d, wire.Unbound)
 	}
-	if d.lose(wire.Unbound); d.status() != before {
+	if d.status() != before {
 		f.submitLocked(d, unbindEvent)
 	}
 }
@@ -92,7 +98,7 @@ func (f *fleet) releaseLocked(p *peer, reason wire.Reason) {
 		before := d.status()
 		d.direct = nil
 		if f.loseConnectionLocked(d, p, reason); d.status() != before {
-			f.submitLocked(d, unbindEvent)
+			f.submitLocked(d, d.lossEvent())
 		}
 	}
 	for d := range p.held {
@@ -114,24 +120,33 @@ func (f *fleet) loseHubLocked(d *device) {
 	before, hub := d.status(), d.holder
 	d.dropHolder()
 	if f.loseConnectionLocked(d, hub, wire.HubLost); d.status() != before {
-		f.oweLocked(d, unbindEvent)
+		f.oweLocked(d, d.lossEvent())
 	}
 }
 
 // loseConnectionLocked follows the loss of the binding that p held.
 func (f *fleet) loseConnectionLocked(d *device, p *peer, reason wire.Reason) {
-	if d.lose(reason); !d.bound() && d.rule.OfflineGrace > 0 {
+	if f.loseLocked(d, reason); !d.bound() && d.rule.OfflineGrace > 0 {
 		t := d.timed()
-		t.owner, t.graceEnds = p.id, f.timers.Now()+d.rule.OfflineGrace
+		t.owner, t.ownerNumber, t.graceEnds = p.id, p.number, f.timers.Now()+d.rule.OfflineGrace
 		f.scheduleLocked(d)
 	}
 }
 
-// lose follows the end of one of d's bindings.
-func (d *device) lose(reason wire.Reason) {
+// lossEvent is how the http strategy hears of a lost connection.
+func (d *device) lossEvent() eventKind {
+	if d.inGrace() {
+		return recheckEvent
+	}
+	return unbindEvent
+}
+
+// loseLocked follows the end of one of d's bindings.
+func (f *fleet) loseLocked(d *device, reason wire.Reason) {
 	switch {
 	case !d.bound():
 		d.loss = reason
+		f.countLossLocked(d)
 	case !d.explicit():
 		d.via = ""
 	}

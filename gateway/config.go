@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"example.com/rollcall/broker"
+	"example.com/rollcall/internal/sources"
 	"example.com/rollcall/internal/tomlfile"
 	"example.com/rollcall/ordering"
 )
@@ -13,14 +14,16 @@ import (
 // Config is the content of gateway.toml. Start from [DefaultConfig] or
 // [LoadConfig]; the zero value is not valid.
 type Config struct {
-	Listeners []Listener     `toml:"listeners"`
-	Storage   StorageConfig  `toml:"storage"`
-	Pool      PoolConfig     `toml:"pool"`
-	Presence  PresenceConfig `toml:"presence"`
-	Devices   []Rule         `toml:"devices"` // the first that matches applies
-	Auth      AuthConfig     `toml:"auth"`
-	Limits    LimitsConfig   `toml:"limits"`
-	Log       LogConfig      `toml:"log"`
+	Listeners     []Listener          `toml:"listeners"`
+	Storage       StorageConfig       `toml:"storage"`
+	Pool          PoolConfig          `toml:"pool"`
+	Presence      PresenceConfig      `toml:"presence"`
+	Devices       []Rule              `toml:"devices"` // the first that matches applies
+	Sources       []Source            `toml:"sources"`
+	HomeAssistant HomeAssistantConfig `toml:"home_assistant"`
+	Auth          AuthConfig          `toml:"auth"`
+	Limits        LimitsConfig        `toml:"limits"`
+	Log           LogConfig           `toml:"log"`
 }
 
 // A Listener is an address on which MQTT clients connect.
@@ -125,6 +128,45 @@ type PresenceConfig struct {
 	// MaxAttributeBytes caps the attributes of all devices together. Past it, a
 	// bind that adds to them is refused.
 	MaxAttributeBytes int `toml:"max_attribute_bytes"`
+
+	// A device that loses its binding more than FlapCount times in FlapWindow is
+	// marked as flapping, until a window passes without a loss. A count of 0 is off.
+	FlapCount  int           `toml:"flap_count"`
+	FlapWindow time.Duration `toml:"flap_window"`
+
+	// Sources names the kinds of firmware whose status topics bind and unbind.
+	Sources []string `toml:"sources"`
+}
+
+// A Source describes a kind of firmware that has no preset. docs/sources.md
+// explains its fields.
+type Source struct {
+	Topic         string   `toml:"topic"`
+	Online        []string `toml:"online"`
+	Offline       []string `toml:"offline"`
+	Asleep        []string `toml:"asleep"`
+	Field         string   `toml:"field"`
+	OnlineTopic   string   `toml:"online_topic"`
+	OfflineTopic  string   `toml:"offline_topic"`
+	Heard         []string `toml:"heard"`
+	Ignore        []string `toml:"ignore"`
+	ID            string   `toml:"id"`
+	IDField       string   `toml:"id_field"`
+	TakesChildren bool     `toml:"takes_children"`
+}
+
+func (c Config) customSources() (custom []sources.Source) {
+	for _, s := range c.Sources {
+		custom = append(custom, sources.Source(s))
+	}
+	return custom
+}
+
+// HomeAssistantConfig shows devices in Home Assistant, as connectivity sensors.
+type HomeAssistantConfig struct {
+	Discovery bool     `toml:"discovery"`
+	Prefix    string   `toml:"prefix"`  // of its discovery topics
+	Devices   []string `toml:"devices"` // globs; none is all
 }
 
 // A Rule says how the devices whose id fits the glob Match are evaluated.
@@ -175,9 +217,12 @@ func DefaultConfig() Config {
 			DefaultTTL:        5 * time.Minute,
 			MaxDevices:        250_000,
 			MaxAttributeBytes: 64 << 20,
+			FlapCount:         5,
+			FlapWindow:        time.Minute,
 		},
-		Limits: LimitsConfig(broker.DefaultLimits()),
-		Log:    LogConfig{Level: "info"},
+		HomeAssistant: HomeAssistantConfig{Prefix: "homeassistant"},
+		Limits:        LimitsConfig(broker.DefaultLimits()),
+		Log:           LogConfig{Level: "info"},
 	}
 }
 

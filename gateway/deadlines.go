@@ -25,6 +25,7 @@ func (d *device) nextDeadline() time.Duration {
 	if t := d.deadlines; t != nil {
 		consider(t.graceEnds)
 		consider(t.retryAt)
+		consider(t.calmAt)
 	}
 	if d.leased() {
 		consider(d.leaseEnds())
@@ -49,10 +50,13 @@ func (f *fleet) dueLocked(d *device) {
 	passed := func(at time.Duration) bool { return at > 0 && at <= now }
 	if d.leased() && passed(d.leaseEnds()) {
 		f.endLeaseLocked(d)
-		d.lose(wire.LeaseExpired)
+		f.loseLocked(d, wire.LeaseExpired)
 	}
 	if passed(t.graceEnds) {
 		t.graceEnds = 0
+	}
+	if passed(t.calmAt) {
+		t.calmAt = 0
 	}
 	if passed(d.silentAt()) {
 		d.silent = true

@@ -18,7 +18,8 @@ type device struct {
 	via        string // the hub that holds or last held it
 	attributes wire.Attributes
 	heard      time.Duration
-	deadlines  *deadlines // nil until it needs one
+	lastLoss   time.Duration // of its last binding; zero if there was none
+	deadlines  *deadlines    // nil until it needs one
 
 	stored  string // the record last given to the store; empty before the first
 	event   uint64 // the number of its latest event
@@ -45,7 +46,9 @@ type deadlines struct {
 	storedEnds time.Duration // its end as a restart would find it
 	graceEnds  time.Duration
 	retryAt    time.Duration
-	failures   uint8 // of the http strategy, in a row
+	calmAt     time.Duration   // when it stops counting as flapping
+	losses     []time.Duration // before lastLoss, and within a flap window of it
+	failures   uint8           // of the http strategy, in a row
 }
 
 // A status is the part of a record that is published when it changes.
@@ -73,9 +76,11 @@ func (d *device) inGrace() bool  { return d.deadlines != nil && d.deadlines.grac
 func (d *device) explicit() bool { return d.holder != nil || d.leased() }
 func (d *device) bound() bool    { return d.direct != nil || d.explicit() }
 
-// ownedBy reports whether p has the client id that last held d's lease, or the
-// binding that its grace stands in for.
-func (d *device) ownedBy(p *peer) bool { return d.deadlines != nil && d.deadlines.owner == p.id }
+// ownedBy reports whether p is the client that last held d's lease, or the
+// binding that its grace stands in for, and not an older connection of it.
+func (d *device) ownedBy(p *peer) bool {
+	return d.deadlines != nil && d.deadlines.owner == p.id && d.deadlines.ownerNumber <= p.number
+}
 
 func (d *device) leaseEnds() time.Duration { return d.heard + d.deadlines.ttl }
 
@@ -88,7 +93,7 @@ func (d *device) record() record {
 // status is what the bindings and the heartbeat say. During a grace, that is
 // what they said before it.
 func (d *device) status() status {
-	s := status{bound: d.bound() || d.inGrace(), via: d.via, attributes: d.attributes}
+	s := status{bound: d.bound() || d.inGrace(), flapping: d.flapping(), via: d.via, attributes: d.attributes}
 	switch {
 	case !s.bound:
 		s.reason = d.loss

@@ -10,6 +10,7 @@ import (
 
 	"example.com/rollcall/broker"
 	"example.com/rollcall/internal/glob"
+	"example.com/rollcall/internal/sources"
 	"example.com/rollcall/internal/timers"
 	"example.com/rollcall/internal/wire"
 	"example.com/rollcall/ordering"
@@ -28,6 +29,7 @@ type fleet struct {
 	state   *storage.Table
 	pool    *ordering.Pool[string, event] // keyed by presence topic
 	asker   *asker
+	sources *sources.Set
 	cancel  context.CancelFunc // ends the asker's requests
 
 	refusedBinds atomic.Uint64
@@ -35,8 +37,9 @@ type fleet struct {
 	mu           sync.Mutex
 	cfg          Config
 	stopped      bool
-	devices      map[string]*device // by id
-	peers        map[string]*peer   // by client id: the connection that owns it
+	devices      map[string]*device      // by id
+	peers        map[string]*peer        // by client id: the connection that owns it
+	statusTopics map[string]*statusTopic // by id
 	lastPeer     uint64
 	backlog      []*device // owed an evaluation, or were; each at most once
 	rejecting    bool      // the pool has rejected, and has not had room since
@@ -45,16 +48,21 @@ type fleet struct {
 	timers       *timers.Queue[*device]
 	clock        runClock
 	staleUnbinds uint64
+	duplicateIDs uint64
 }
 
 // openFleet loads the devices. It returns once no record that can be read
 // claims a connection of an earlier run.
 func openFleet(cfg Config, store *storage.Store, log *slog.Logger) (*fleet, error) {
+	set, err := sources.New(cfg.Presence.Sources, cfg.customSources())
+	if err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	f := &fleet{
 		cfg: cfg, log: log, cancel: cancel, asker: newAsker(ctx, cfg.Pool.MaxWorkers, log),
 		records: store.Table(recordsTable), holds: store.Table(holdsTable), state: store.Table(stateTable),
-		peers: map[string]*peer{},
+		sources: set, peers: map[string]*peer{}, statusTopics: map[string]*statusTopic{},
 	}
 	last, waiting, err := f.restore()
 	if err == nil && store.Sync() != nil {
@@ -126,6 +134,12 @@ func (f *fleet) setAttributesLocked(d *device, attributes wire.Attributes) {
 	}
 }
 
+func (f *fleet) knows(id string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.devices[id] != nil
+}
+
 func (f *fleet) forget(id string) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -143,6 +157,7 @@ func (f *fleet) forget(id string) error {
 			f.timers.Stop(&d.deadlines.timer)
 		}
 		delete(f.devices, id)
+		delete(f.statusTopics, id)
 		f.records.Delete(d.topic)
 		return nil
 	}

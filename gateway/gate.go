@@ -79,7 +79,7 @@ func (g *gate) Admit(c broker.Client) (broker.Peer, error) {
 		return nil, fmt.Errorf("%w: %w", broker.ErrBadID, err)
 	}
 	policy := g.policy.Load()
-	p := &peer{fleet: g.fleet, id: c.ID}
+	p := &peer{fleet: g.fleet, client: c.ID, id: c.ID, address: c.Conn.RemoteAddr().String()}
 	p.gate, p.door, p.conn, p.assigned = g, slices.Index(g.listeners, c.Listener), c.Conn, c.Assigned
 	if err := p.logIn(policy, c); err != nil {
 		return nil, err
@@ -87,12 +87,17 @@ func (g *gate) Admit(c broker.Client) (broker.Peer, error) {
 	if _, err := p.review(policy); err != nil {
 		return nil, err
 	}
-	if c.Will != nil {
-		if err := p.mayPublish(c.Will); err != nil {
-			return nil, fmt.Errorf("will: %w", err)
-		}
-	}
 	p.tool = c.Assigned || p.staff() || p.user == "" && glob.MatchAny(policy.ignoreClients, c.ID)
+	if c.Will == nil {
+		return p, nil
+	}
+	in := g.fleet.interpret(c.Will)
+	if err := p.mayPublish(c.Will, in); err != nil {
+		return nil, fmt.Errorf("will: %w", err)
+	}
+	if in.leaves() && !in.native && !g.fleet.sources.Shared(c.Will.Topic) && !p.staff() {
+		p.id, p.tool = in.ID, false
+	}
 	return p, nil
 }
 

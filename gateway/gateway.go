@@ -38,6 +38,7 @@ type Gateway struct {
 	gate   *gate
 	store  *storage.Store
 	fleet  *fleet
+	mirror *mirror
 	broker *broker.Broker
 	close  func() error
 
@@ -88,16 +89,20 @@ func (g *Gateway) start(cfg Config) (err error) {
 		return err
 	}
 	g.gate.fleet = g.fleet
+	g.mirror = newMirror(g.fleet, cfg.HomeAssistant, g.log)
 	g.broker, err = broker.New(broker.Config{
 		Handler:  g.gate,
 		Feed:     presenceFeed{source{g.store.Table(recordsTable)}},
 		Retained: source{g.store.Table(retainedTable)},
+		Sessions: syncedSource{source{g.store.Table(sessionsTable)}, g.store},
+		Observe:  g.mirror.observe,
 		Limits:   broker.Limits(cfg.Limits),
 		Log:      g.log,
 	})
 	if err != nil {
 		return err
 	}
+	g.mirror.start(g.broker, len(cfg.Presence.Sources)+len(cfg.Sources) > 0)
 	g.log.Info("storing", "path", cfg.Storage.Path, "devices", g.Stats().Devices)
 	for i, l := range g.gate.listeners {
 		g.broker.Serve(l)
@@ -148,6 +153,7 @@ func (g *Gateway) stop() error {
 	if g.fleet != nil {
 		g.fleet.stop()
 		_ = g.store.Sync() // if it fails, so does Close below
+		g.mirror.close()
 	}
 	if g.broker != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), drainTime)

@@ -106,7 +106,7 @@ func (m *model) check(r *rig, id string) {
 	if d.direct != nil && !d.explicit() {
 		d.via = ""
 	}
-	want := got
+	want := got // flapping has tests of its own
 	want.IsBound, want.IsReporting, want.Reason, want.Via, want.Attributes = d.bound(), d.bound(), d.loss, d.via, d.attributes
 	if d.bound() {
 		want.Reason = wire.Bound

@@ -10,15 +10,18 @@ import (
 // A peer is one connection. Bindings point at it, not at its client id, which
 // is what keeps an old connection's end from touching a new one's bindings.
 type peer struct {
-	fleet *fleet
-	id    string // its client id
-	tool  bool   // not a device itself
+	fleet   *fleet
+	client  string // its client id
+	id      string // the same, unless its will names it as another device
+	address string
+	tool    bool // not a device itself
 	pass
 
 	// Guarded by fleet.mu.
-	number uint64 // rises with each connection
-	held   map[*device]struct{}
-	ended  bool // it closed or was taken over, and changes nothing any more
+	number  uint64 // rises with each connection
+	held    map[*device]struct{}
+	contest *contest // nil unless it took its client id over
+	ended   bool     // it closed or was taken over, and changes nothing any more
 }
 
 func (p *peer) Attach() error {
@@ -28,7 +31,7 @@ func (p *peer) Attach() error {
 	if f.stopped {
 		return errStopping
 	}
-	previous := f.peers[p.id]
+	previous := f.peers[p.client]
 	if err := p.mayTakeLocked(previous); err != nil {
 		return err
 	}
@@ -39,65 +42,53 @@ func (p *peer) Attach() error {
 		if err := f.bindLocked(p, p.id, wire.Bind{}); err != nil {
 			return err
 		}
+		if st := f.statusTopics[p.id]; st != nil {
+			st.online = "" // it will say so itself, when it is ready
+		}
 	}
 	if previous != nil {
 		f.releaseLocked(previous, wire.Kicked)
+		f.countTakeoverLocked(p, previous)
 	}
-	f.peers[p.id] = p
+	f.peers[p.client] = p
 	return nil
 }
 
 func (p *peer) Publish(m *broker.Message) error {
-	if err := p.mayPublish(m); err != nil {
+	in := p.fleet.interpret(m)
+	if err := p.mayPublish(m, in); err != nil {
 		return err
 	}
-	id, verb, _ := wire.SplitDeviceTopic(m.Topic)
-	var bind wire.Bind
-	if verb == wire.VerbBind {
-		var err error
-		if bind, err = parseBind(id, m.Payload); err != nil {
-			p.fleet.refusedBinds.Add(1)
-			return err
-		}
+	bind, err := in.parseBind(m.Payload)
+	if err != nil {
+		p.fleet.refusedBinds.Add(1)
+		return err
 	}
-	changesBinding := verb == wire.VerbBind || verb == wire.VerbUnbind
-	m.Retain = m.Retain && !changesBinding
 
 	f := p.fleet
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch {
-	case changesBinding && (f.stopped || p.ended):
+	case in.changesBinding() && (f.stopped || p.ended):
 		return fmt.Errorf("%w: the connection is closing", broker.ErrUnavailable)
 	case f.stopped || p.ended:
 		return nil
-	case verb == wire.VerbUnbind:
-		f.unbindLocked(p, id)
-		return nil
-	case verb == wire.VerbBind:
-		if err := f.bindLocked(p, id, bind); err != nil {
+	case in.leaves():
+		return f.leaveLocked(p, in)
+	case in.binds():
+		if err := f.bindLocked(p, in.ID, bind); err != nil {
 			return err
 		}
-	default:
-		if d := f.devices[id]; d != nil && (d.holder == p || d.ownedBy(p) && (d.leased() || !d.bound())) {
+	case in.isSignOfLife():
+		if d := f.devices[in.ID]; d != nil && (d.holder == p || d.ownedBy(p) && (d.leased() || !d.bound())) {
 			f.hearLocked(p, d)
 		}
 	}
+	f.noteStatusLocked(in, m.Topic, m.Payload)
 	if d := f.devices[p.id]; d != nil && !p.tool {
 		f.hearLocked(p, d)
 	}
 	return nil
-}
-
-func parseBind(id string, payload []byte) (wire.Bind, error) {
-	if err := wire.CheckID(id); err != nil {
-		return wire.Bind{}, fmt.Errorf("%w: %w", broker.ErrBadTopic, err)
-	}
-	bind, err := wire.ParseBind(payload)
-	if err != nil {
-		return wire.Bind{}, fmt.Errorf("%w: %w", broker.ErrBadPayload, err)
-	}
-	return bind, nil
 }
 
 func (p *peer) Detach(cause broker.Cause) {
@@ -108,7 +99,7 @@ func (p *peer) Detach(cause broker.Cause) {
 	if p.ended || f.stopped {
 		return
 	}
-	delete(f.peers, p.id)
+	delete(f.peers, p.client)
 	switch cause {
 	case broker.Disconnected:
 		f.releaseLocked(p, wire.Disconnected)
@@ -123,18 +114,23 @@ func (p *peer) Detach(cause broker.Cause) {
 
 // Will changes no binding: Detach has done that, with the real reason.
 func (p *peer) Will(m *broker.Message) bool {
-	if p.mayPublish(m) != nil { // any more
+	f := p.fleet
+	in := f.interpret(m)
+	if p.mayPublish(m, in) != nil { // any more
 		return false
 	}
-	id, verb, _ := wire.SplitDeviceTopic(m.Topic)
-	m.Retain = m.Retain && verb != wire.VerbBind && verb != wire.VerbUnbind
-	if verb != wire.VerbUnbind {
+	if !in.leaves() {
 		return true
 	}
-	f := p.fleet
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	d := f.devices[id]
-	heldByAnother := d != nil && (d.direct != nil || d.holder != nil || d.leased() && d.deadlines.ownerNumber > p.number)
-	return !heldByAnother
+	switch d := f.devices[in.ID]; {
+	case d == nil:
+		return true
+	case in.Status:
+		// Under a grace or a lease, the mirror writes it when the time is up.
+		return !d.status().bound
+	default:
+		return d.direct == nil && d.holder == nil && (!d.leased() || d.deadlines.ownerNumber <= p.number)
+	}
 }

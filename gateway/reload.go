@@ -9,8 +9,8 @@ import (
 // connections that are no longer allowed, and no others. On an error nothing
 // changes.
 //
-// It applies Auth, Devices, Log, Pool and Presence, and each listener's
-// certificates, origins and AllowAnonymous. Any other change takes a restart,
+// It applies Auth, Devices, Log, Pool, Presence but for its Sources, and each
+// listener's certificates, origins and AllowAnonymous. Any other change takes a restart,
 // and is logged as such.
 func (g *Gateway) Reload(cfg Config) error {
 	if err := cfg.Validate(); err != nil {
@@ -50,6 +50,7 @@ func reloadable(running, wanted Config) Config {
 	next := running
 	next.Auth, next.Devices, next.Log = wanted.Auth, wanted.Devices, wanted.Log
 	next.Pool, next.Presence = wanted.Pool, wanted.Presence
+	next.Presence.Sources = running.Presence.Sources
 	next.Listeners = slices.Clone(running.Listeners)
 	unmatched := slices.Clone(wanted.Listeners)
 	for i, l := range next.Listeners {

@@ -39,6 +39,10 @@ func (f *fleet) restore() (last run, waiting []waiter, err error) {
 		d := f.addLocked(e.Key)
 		d.stored, d.via, d.loss, d.silent = e.Value, r.via, r.loss, r.reason == wire.Silent && d.rule.Strategy == Heartbeat
 		f.setAttributesLocked(d, r.attributes)
+		if r.flapping {
+			d.timed().calmAt = last.clock + f.cfg.Presence.FlapWindow
+			waiting = append(waiting, waiter{device: d})
+		}
 		h, held := holds[e.Key]
 		delete(holds, e.Key)
 

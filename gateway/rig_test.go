@@ -78,11 +78,15 @@ func (r *rig) connect(id string) broker.Peer {
 	policy, err := loadPolicy(r.cfg)
 	r.must(err)
 	gate.policy.Store(policy)
-	p, err := gate.Admit(broker.Client{ID: id})
+	p, err := gate.Admit(broker.Client{ID: id, Conn: noConn{}})
 	r.must(err)
 	r.must(p.Attach())
 	return p
 }
+
+type noConn struct{ net.Conn }
+
+func (noConn) RemoteAddr() net.Addr { return &net.TCPAddr{} }
 
 func (r *rig) publish(p broker.Peer, id, rest, payload string) {
 	r.t.Helper()

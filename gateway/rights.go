@@ -77,9 +77,12 @@ func (p *peer) review(policy *policy) (changed bool, err error) {
 	case p.login.User == "" && certified != p.user:
 		return false, fmt.Errorf("%w: certificates no longer log in here", broker.ErrBadLogin)
 	}
-	grant, err := policy.accounts.Grant(p.user, p.id, p.assigned)
+	grant, err := policy.accounts.Grant(p.user, p.client, p.assigned)
 	if err != nil {
 		return false, fmt.Errorf("%w: %w", broker.ErrNotAuthorized, err)
+	}
+	if p.id != p.client && !grant.MayBind(p.id) {
+		return false, fmt.Errorf("%w: it may no longer be device %q", broker.ErrNotAuthorized, p.id)
 	}
 	p.grant.Store(grant)
 	p.policy = policy
@@ -124,8 +127,14 @@ func (p *pass) staff() bool {
 	return role == accounts.Observer || role == accounts.Admin
 }
 
-func (p *peer) mayPublish(m *broker.Message) error {
-	if !p.grant.Load().MayPublish(m.Topic) {
+// mayPublish treats a source's topics for a device as it does those under devices/.
+func (p *pass) mayPublish(m *broker.Message, in intent) error {
+	grant, sourced := p.grant.Load(), !in.native && in.ID != ""
+	switch {
+	case sourced && grant.MayBind(in.ID) && !grant.Denies(m.Topic):
+	case sourced && in.changesBinding():
+		return fmt.Errorf("%w: %q speaks for device %q, which it may not bind", broker.ErrNotAuthorized, m.Topic, in.ID)
+	case !grant.MayPublish(m.Topic):
 		return fmt.Errorf("%w: neither its role nor acl_file lets it publish to %q", broker.ErrNotAuthorized, m.Topic)
 	}
 	return nil
@@ -137,7 +146,7 @@ func (p *peer) mayTakeLocked(previous *peer) error {
 	switch {
 	case previous != nil && previous.user != "" && previous.user != p.user:
 		return fmt.Errorf("%w: another user is connected with this client id", broker.ErrNotAuthorized)
-	case p.staff() && p.fleet.devices[p.id] != nil && (previous == nil || previous.user != p.user):
+	case p.staff() && p.fleet.devices[p.client] != nil && (previous == nil || previous.user != p.user):
 		return fmt.Errorf("%w: this client id is a device's; use another, or forget the device", broker.ErrNotAuthorized)
 	}
 	return nil

@@ -46,3 +46,11 @@ func (c cursor) Next(buf []broker.Entry, upTo uint64) (int, error) {
 	}
 	return n, err
 }
+
+// A syncedSource is a table whose writer can wait for the disk.
+type syncedSource struct {
+	source
+	store *storage.Store
+}
+
+func (s syncedSource) Sync() error { return s.store.Sync() }

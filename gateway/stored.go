@@ -16,6 +16,7 @@ const (
 	holdsTable    = "holds"    // presence topic: hold
 	stateTable    = "state"    // runKey: run
 	retainedTable = "retained" // topic: the broker's encoding
+	sessionsTable = "sessions" // all the broker's own
 
 	runKey = "run"
 )
@@ -30,6 +31,7 @@ func tables() []storage.TableConfig {
 		{Name: holdsTable, Lag: withRecord, Salvage: keepIfWhole},
 		{Name: stateTable, Lag: withRecord, Salvage: keep},
 		{Name: retainedTable, Lag: time.Second, Salvage: keep},
+		{Name: sessionsTable, Lag: time.Second, Salvage: keepIfWhole},
 	}
 }
 

@@ -8,9 +8,11 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"example.com/rollcall/internal/accounts"
+	"example.com/rollcall/internal/sources"
 	"example.com/rollcall/internal/tomlfile"
 	"example.com/rollcall/internal/wire"
 )
@@ -33,6 +35,10 @@ func (c Config) validate(prefix string) error {
 	for i, r := range c.Devices {
 		r.validate(v.entry("devices", i))
 	}
+	for i, s := range c.customSources() {
+		s.Check(func(key, problem string) { v.entry("sources", i).require(false, key, "%s", problem) })
+	}
+	v.table("home_assistant").topicPrefix("prefix", c.HomeAssistant.Prefix)
 	for i, u := range c.Auth.Users {
 		u.validate(v.table("auth").entry("users", i))
 	}
@@ -107,6 +113,12 @@ func (p PresenceConfig) validate(v validator) {
 	v.lease("default_ttl", p.DefaultTTL)
 	atLeast(v, "max_devices", p.MaxDevices, 1)
 	atLeast(v, "max_attribute_bytes", p.MaxAttributeBytes, 0)
+	v.require(0 <= p.FlapCount && p.FlapCount <= 100, "flap_count", "must be from 1 to 100, or 0 for off, not %d", p.FlapCount)
+	v.require(p.FlapWindow > 0, "flap_window", "must be more than 0s, not %v", p.FlapWindow)
+	for _, name := range p.Sources {
+		presets := sources.Presets()
+		v.require(slices.Contains(presets, name), "sources", "has no preset %q; there are %s", name, strings.Join(presets, ", "))
+	}
 }
 
 func (r Rule) validate(v validator) {
@@ -162,6 +174,12 @@ func (v validator) address(address, example string) (port uint64, ok bool) {
 	port, err := strconv.ParseUint(service, 10, 16)
 	v.require(err == nil, "address", "must be a host and a port, such as %q, not %q", example, address)
 	return port, err == nil
+}
+
+func (v validator) topicPrefix(key, prefix string) {
+	root, _, _ := strings.Cut(prefix, "/")
+	ok := root != "" && root != wire.PresenceRoot && !strings.ContainsAny(prefix, "+#$\x00")
+	v.require(ok, key, "must be a topic without + # or $, outside %s/, not %q", wire.PresenceRoot, prefix)
 }
 
 func (v validator) lease(key string, ttl time.Duration) {
