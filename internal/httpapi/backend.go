@@ -1,0 +1,87 @@
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"time"
+
+	"example.com/rollcall/internal/report"
+	"example.com/rollcall/internal/wire"
+)
+
+// The errors of a [Backend] that have a status of their own.
+var (
+	ErrUnknownDevice = errors.New("no such device")
+	ErrBound         = errors.New("device is bound")
+	ErrBadLogin      = errors.New("wrong user name or password")
+	ErrForbidden     = errors.New("only observers and admins may use the API")
+	ErrUnavailable   = errors.New("unavailable")
+	ErrLost          = errors.New("too far behind")
+)
+
+// A Backend is the gateway, as the API needs it. No method holds up presence.
+type Backend interface {
+	// NeedsLogin reports whether there is a password file. A reload can change it.
+	NeedsLogin() bool
+
+	// LogIn checks a password that came from a host and port.
+	LogIn(ctx context.Context, user, password, from string) (Viewer, error)
+
+	// Health is cheap, and returns why commits fail, or nil.
+	Health() error
+
+	Status() report.Status
+
+	// Trend returns a sample for each 10 s of the last 24 hours of this run.
+	Trend() []report.Sample
+
+	// Records yields the records in a fixed order, from the one after a device on.
+	Records(after string) iter.Seq[wire.Record]
+
+	Device(ctx context.Context, id string) (report.Device, error)
+
+	// History returns a device's latest records, newest first.
+	History(ctx context.Context, id string, limit int) ([]wire.Record, error)
+
+	// Forget returns once the deletion is accepted in order, and Sync once all
+	// that was accepted is on disk.
+	Forget(id string) error
+	Sync() error
+
+	// Follow opens a stream of the changes after a seq. After 0 it begins with
+	// every current record.
+	Follow(after uint64) Stream
+
+	// Uptime covers the days of from to to, in UTC, for the devices that match.
+	// Calls take turns.
+	Uptime(ctx context.Context, from, to time.Time, match func(id string) bool) (report.Uptime, error)
+
+	// Backup writes a zip archive.
+	Backup(w io.Writer) error
+}
+
+// A Viewer is a user who has logged in.
+type Viewer interface {
+	Admin() bool
+
+	// Sees reports whether the ACL lets the user read a device's presence.
+	Sees(id string) bool
+
+	// Welcome turns false when a reload takes the user's rights away.
+	Welcome() bool
+}
+
+// A Stream reads changes in the order of their seq. When it falls behind, it
+// skips to each device's newest.
+type Stream interface {
+	// Next returns some changes, which are valid until the next call, or none if
+	// it has caught up. After ErrLost the reader has to start afresh.
+	Next() ([]report.Change, error)
+
+	// Ready receives when Next may have more.
+	Ready() <-chan struct{}
+
+	Close()
+}

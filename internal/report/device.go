@@ -1,0 +1,57 @@
+package report
+
+import (
+	"time"
+
+	"example.com/rollcall/internal/wire"
+)
+
+// A Device is a record, and all that explains it.
+type Device struct {
+	Record      wire.Record `json:"record"`
+	Explanation string      `json:"explanation"` // a sentence or two for a person
+	Rule        Rule        `json:"rule"`
+	Bindings    []Binding   `json:"bindings"`
+
+	// These four are known only from the gateway's start on.
+	Address       string     `json:"address,omitempty"` // of the connection that last bound it
+	LastHeard     time.Time  `json:"lastHeard,omitzero"`
+	LastEvaluated time.Time  `json:"lastEvaluated,omitzero"`
+	Duplicate     *Duplicate `json:"duplicate,omitempty"`
+
+	Deadlines   []Deadline    `json:"deadlines"` // that are running, soonest first
+	StatusTopic string        `json:"statusTopic,omitempty"`
+	History     []wire.Record `json:"history"` // the latest 20, newest first
+}
+
+// A Rule is the [[devices]] entry that applies. Its times are in seconds.
+type Rule struct {
+	Number       int     `json:"number"` // from 1; 0 is the default
+	Match        string  `json:"match"`
+	Strategy     string  `json:"strategy"`
+	URL          string  `json:"url,omitempty"` // without credentials or query
+	Timeout      float64 `json:"timeout,omitempty"`
+	OfflineGrace float64 `json:"offlineGrace,omitempty"`
+	TTL          float64 `json:"ttl,omitempty"`
+}
+
+// A Binding is one reason that a device is bound.
+type Binding struct {
+	Kind    string  `json:"kind"` // "direct", "explicit" or "lease"
+	Client  string  `json:"client"`
+	User    string  `json:"user,omitempty"`
+	Address string  `json:"address,omitempty"`
+	TTL     float64 `json:"ttl,omitempty"` // of a lease, in seconds
+}
+
+// A Deadline is when a device will be evaluated, unless something happens first.
+type Deadline struct {
+	Kind string    `json:"kind"` // "heartbeat", "lease", "grace", "retry" or "flapping"
+	At   time.Time `json:"at"`
+}
+
+// A Change is a new record, or a deletion, of which only Device and Seq are set.
+type Change struct {
+	wire.Record
+	Forgotten bool
+}

@@ -1,0 +1,154 @@
+// Package report is what the gateway tells operators: the JSON of the HTTP API,
+// which the dashboard and the command line also read. Other programs depend on
+// every name in it.
+package report
+
+import (
+	"time"
+
+	"example.com/rollcall/internal/wire"
+)
+
+// Status is the gateway at one moment. Its counters begin at Started.
+type Status struct {
+	Version   string     `json:"version"`
+	StoreID   string     `json:"storeId"`
+	Started   time.Time  `json:"started"`
+	Now       time.Time  `json:"now"`
+	Problem   string     `json:"problem,omitempty"` // why commits fail
+	Listeners []Listener `json:"listeners"`
+
+	Devices    Census      `json:"devices"`
+	Outages    []Outage    `json:"outages"`    // the 100 largest
+	Duplicates []Duplicate `json:"duplicates"` // at most 100
+	Tools      []Tool      `json:"tools"`      // the latest 100, newest first
+
+	Pool    Pool    `json:"pool"`
+	Broker  Broker  `json:"broker"`
+	Storage Storage `json:"storage"`
+	Uplink  *Uplink `json:"uplink,omitempty"`
+}
+
+// A Listener is where MQTT clients connect.
+type Listener struct {
+	Type      string `json:"type"`
+	Address   string `json:"address"`
+	Anonymous bool   `json:"anonymous"` // it admits clients that do not log in
+}
+
+// A Census counts the records.
+type Census struct {
+	Total        int                 `json:"total"`
+	Max          int                 `json:"max"`
+	Reporting    int                 `json:"reporting"`
+	NotReporting int                 `json:"notReporting"`
+	Flapping     int                 `json:"flapping"`
+	Reasons      map[wire.Reason]int `json:"reasons"` // of those not reporting; none is zero
+}
+
+// An Outage is the devices that read hub_lost for one hub.
+type Outage struct {
+	Hub     string    `json:"hub"` // empty for a tool
+	Devices int       `json:"devices"`
+	Since   time.Time `json:"since"` // when the latest of them was lost
+}
+
+// A Duplicate is a client id that two connections keep taking from each other.
+type Duplicate struct {
+	Client    string    `json:"client"`
+	Addresses [2]string `json:"addresses"`
+}
+
+// A Tool is a client that got no record. Those with an assigned id are listed
+// once for each host and user.
+type Tool struct {
+	Client    string    `json:"client"`
+	User      string    `json:"user,omitempty"`
+	Address   string    `json:"address"`
+	Why       string    `json:"why"` // "assigned_id", "ignore_clients" or "role"
+	Connected bool      `json:"connected"`
+	Time      time.Time `json:"time"` // when it last connected
+}
+
+// Pool is the evaluation pool beside its limits.
+type Pool struct {
+	Workers             int  `json:"workers"`
+	MinWorkers          int  `json:"minWorkers"`
+	MaxWorkers          int  `json:"maxWorkers"`
+	Running             int  `json:"running"`
+	Ready               int  `json:"ready"`
+	MaxQueued           int  `json:"maxQueued"`
+	Blocked             int  `json:"blocked"`
+	MaxBlocked          int  `json:"maxBlocked"`
+	MaxBlockedPerDevice int  `json:"maxBlockedPerDevice"`
+	Rejecting           bool `json:"rejecting"` // it has, and has not had room since
+
+	Completed uint64     `json:"completed"`
+	Rejected  Rejections `json:"rejected"`
+}
+
+// Rejections counts rejected evaluations by the limit that they met.
+type Rejections struct {
+	MaxQueued           uint64 `json:"maxQueued"`
+	MaxBlocked          uint64 `json:"maxBlocked"`
+	MaxBlockedPerDevice uint64 `json:"maxBlockedPerDevice"`
+	MaxAttributeBytes   uint64 `json:"maxAttributeBytes"`
+}
+
+// Broker is the MQTT side.
+type Broker struct {
+	Connections    int `json:"connections"`
+	MaxConnections int `json:"maxConnections"`
+	Sessions       int `json:"sessions"`
+
+	Received     uint64 `json:"received"`
+	Sent         uint64 `json:"sent"`
+	Dropped      uint64 `json:"dropped"`
+	StaleUnbinds uint64 `json:"staleUnbinds"`
+	DuplicateIDs uint64 `json:"duplicateIds"`
+
+	// SubscriberLag is how far, in seq, the slowest connected subscriber trails.
+	SubscriberLag uint64    `json:"subscriberLag"`
+	Refusals      []Refusal `json:"refusals"` // by kind
+}
+
+// A Refusal counts one kind: a setting whose limit was reached, or another cause.
+type Refusal struct {
+	Kind  string `json:"kind"`
+	Count uint64 `json:"count"`
+}
+
+// Storage is the database.
+type Storage struct {
+	Seq      uint64 `json:"seq"`
+	Bytes    int64  `json:"bytes"`
+	Commits  uint64 `json:"commits"`
+	Failures uint64 `json:"failures"`
+	Backlog  int    `json:"backlog"` // changes that wait for a commit
+}
+
+// Uplink is the link to a central broker.
+type Uplink struct {
+	Site      string    `json:"site"`
+	URL       string    `json:"url"` // in use or last tried, without credentials
+	Connected bool      `json:"connected"`
+	Since     time.Time `json:"since"`           // when Connected last changed
+	Error     string    `json:"error,omitempty"` // why it is not connected
+	CaughtUp  bool      `json:"caughtUp"`
+	Lag       uint64    `json:"lag"` // how far, in seq, the centre trails
+
+	SpoolMessages int    `json:"spoolMessages"`
+	SpoolBytes    int64  `json:"spoolBytes"`
+	MaxSpoolBytes int64  `json:"maxSpoolBytes"`
+	Forwarded     uint64 `json:"forwarded"` // messages that the centre has taken
+	Received      uint64 `json:"received"`
+	Dropped       uint64 `json:"dropped"` // for want of room in the spool
+	Refused       uint64 `json:"refused"` // by the centre
+}
+
+// A Sample is a point of the chart of devices over time.
+type Sample struct {
+	Time      time.Time `json:"time"`
+	Reporting int       `json:"reporting"`
+	Total     int       `json:"total"`
+}
