@@ -50,7 +50,7 @@ func survive(t *testing.T, cfg Config, fill, free func()) {
 				s.Table("new").Put(key, value)
 				want[key] = value
 			}
-			if s.Sync() == nil || s.Sync() == nil || s.Table("t").Get("old") == nil {
+			if first, retry := s.Sync(), s.Sync(); first == nil || retry == nil || s.Table("t").Get("old") == nil {
 				t.Fatalf("round %d: %+v", round, s.Stats())
 			}
 			t.Log(s.Stats().Err)

@@ -66,8 +66,8 @@ func (h *historySearch) readSlice(journal *bolt.Bucket) error {
 		return nil
 	}
 	c := journal.Cursor()
-	k, v := c.Seek(frameKey(h.before))
-	if k == nil {
+	var k, v []byte
+	if later, _ := c.Seek(frameKey(h.before)); later == nil {
 		k, v = c.Last()
 	} else {
 		k, v = c.Prev()
