@@ -19,6 +19,10 @@
 //     see [Limits].
 //   - No client can publish under the Feed's root, by will or otherwise.
 //   - A subscriber that stalls delays nobody else.
+//   - A session that outlives its connection survives [Broker.Close] whole. A
+//     crash loses its messages, but no subscription that was acknowledged, and
+//     it is then sent the Feed's current messages.
+//   - A client that connects and subscribes as it did before causes no write.
 package broker
 
 import (
@@ -58,6 +62,9 @@ type Broker struct {
 	cfg    Config
 	server *mqtt.Server
 	wg     sync.WaitGroup // accept loops and connections
+	epoch  time.Time      // of New; see [Message.appendStored]
+
+	closing sync.Once
 
 	// Locks are taken in this order: mu, routes, retaining, a session's mu.
 	mu        sync.Mutex
@@ -67,7 +74,7 @@ type Broker struct {
 	pending   list.List        // the conns that have yet to send CONNECT, oldest first
 	owners    map[string]*conn // by client id: the newest that was admitted
 	sessions  map[string]*session
-	kept      int    // sessions that outlive their connection
+	kept      int    // sessions that outlive their connection, and places promised to such
 	lastID    uint64 // of a session
 	timers    *timers.Queue[*session]
 
@@ -75,7 +82,7 @@ type Broker struct {
 	subs   topic.Tree[*subscription]
 
 	retaining sync.Mutex // makes the order of storing and of routing the same
-	swept     time.Time  // when expired retained messages were last deleted
+	sweeper   sweeper
 
 	queuedBytes atomic.Int64 // in all outboxes
 	received    atomic.Uint64
@@ -94,19 +101,26 @@ type Stats struct {
 	Refusals    map[Refusal]uint64
 }
 
-// New returns a broker that has no listener yet.
+// New returns a broker that has its stored sessions, and no listener yet. A
+// session that cannot be read, or is past the Limits, is dropped and logged.
 func New(cfg Config) (*Broker, error) {
+	server, err := newMochi(cfg.Limits)
+	if err != nil {
+		return nil, err
+	}
 	b := &Broker{
 		cfg:      cfg,
+		server:   server,
+		epoch:    time.Now(),
 		conns:    map[*conn]struct{}{},
 		owners:   map[string]*conn{},
 		sessions: map[string]*session{},
 	}
 	b.refusals.counts = newRefusals()
 	b.timers = timers.New(0, &b.mu, b.sessionDueLocked)
-	var err error
-	b.server, err = newMochi(cfg.Limits)
-	return b, err
+	b.startSweeper()
+	b.load()
+	return b, nil
 }
 
 // Stats returns the broker's counters.
@@ -138,16 +152,35 @@ func (b *Broker) Recheck() {
 }
 
 // Close stops listening, lets each client read what it is owed until ctx ends,
-// and closes the connections. It publishes no wills: the clients did not fail.
+// closes the connections, and puts the sessions' messages in their store, which
+// the caller has to commit. Later calls only wait for the first.
+//
+// The wills of connected clients are not published: they did not fail. Those
+// that wait for their delay are published first, since their clients did.
 func (b *Broker) Close(ctx context.Context) {
+	b.closing.Do(func() {
+		stopped := b.timers.Now()
+		b.stop()
+		b.drain(ctx)
+		b.saveAll(stopped)
+	})
+}
+
+func (b *Broker) stop() {
+	b.stopSweeper()
 	b.mu.Lock()
+	defer b.mu.Unlock()
 	b.closed = true
 	b.timers.Close()
 	for _, l := range b.listeners {
 		_ = l.Close()
 	}
-	b.mu.Unlock()
+	for _, s := range b.sessions {
+		b.publishWillLocked(s)
+	}
+}
 
+func (b *Broker) drain(ctx context.Context) {
 	// All stay until all are served, since a client may yet publish to another.
 	for poll := time.NewTicker(5 * time.Millisecond); b.owing() && ctx.Err() == nil; {
 		<-poll.C

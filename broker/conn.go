@@ -53,6 +53,8 @@ type conn struct {
 	will      *Message
 	willDelay time.Duration
 	expiry    time.Duration // of the session
+	promised  bool          // a place among the kept sessions, until it claims one
+	realTopic string        // of the PUBLISH that mochi is handling under another
 }
 
 // An ending is why a connection ends, and what an MQTT 5 client is told.

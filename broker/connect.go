@@ -13,9 +13,6 @@ import (
 )
 
 const (
-	// bridgeBit is set in the protocol version by Mosquitto's bridges.
-	bridgeBit = 0x80
-
 	// maxWindow caps the messages that await one client's acknowledgement.
 	maxWindow = 1024
 
@@ -79,7 +76,7 @@ func (c *conn) connect(header *packets.FixedHeader) error {
 			Password: withoutPlaceholder(pk.Connect.Password),
 			Conn:     c.socket.nc,
 			Listener: c.listener,
-			Will:     c.will,
+			Will:     c.declaredWill(),
 		})
 	}
 	if err != nil {
@@ -184,13 +181,18 @@ func (b *Broker) takeID(c *conn, peer Peer) (previous *conn, err error) {
 	if b.owners[c.id] == nil && len(b.owners) >= limits.MaxConnections {
 		return nil, &LimitError{"max_connections", limits.MaxConnections}
 	}
-	if s := b.sessions[c.id]; c.expiry > 0 && (s == nil || !s.kept) && b.kept >= limits.MaxSessions {
+	s := b.sessions[c.id]
+	adds := c.expiry > 0 && (s == nil || !s.kept)
+	if adds && b.kept >= limits.MaxSessions {
 		return nil, &LimitError{"max_sessions", limits.MaxSessions}
 	}
 	if err := peer.Attach(); err != nil {
 		return nil, err
 	}
-	c.peer = peer
+	// The session comes later, and by then others may have asked for the same place.
+	if c.peer, c.promised = peer, adds; adds {
+		b.kept++
+	}
 	previous, b.owners[c.id] = b.owners[c.id], c
 	return previous, nil
 }

@@ -31,7 +31,7 @@ func (c *conn) appendPublish(b []byte, m *Message, d delivery, id uint16, dup bo
 			own = binary.AppendUvarint(append(own, packets.PropSubscriptionIdentifier), uint64(id))
 		}
 		if !m.expires.IsZero() {
-			left := max(1, (time.Until(m.expires)+time.Second-1)/time.Second)
+			left := min(max(1, math.Ceil(time.Until(m.expires).Seconds())), math.MaxUint32)
 			own = binary.BigEndian.AppendUint32(append(own, packets.PropMessageExpiryInterval), uint32(left))
 		}
 		n := len(own) + len(m.properties)

@@ -20,7 +20,7 @@ type Client struct {
 	Password []byte
 	Conn     net.Conn     // for its addresses and certificates; not to be read or written
 	Listener net.Listener // that accepted it
-	Will     *Message     // nil if there is none
+	Will     *Message     // nil if there is none, or it is a bridge's state, which only Peer.Will is asked about
 }
 
 // A Peer is the Handler's side of one connection. Its methods must be quick and

@@ -50,21 +50,29 @@ func (m *Message) size() int { return 160 + len(m.Topic) + len(m.Payload) + len(
 
 func (m *Message) expired() bool { return !m.expires.IsZero() && time.Until(m.expires) <= 0 }
 
-// appendStored appends all of the message but its topic and Retain.
-func (m *Message) appendStored(b []byte) []byte {
+// appendStored appends all of the message but its topic and Retain. Its expiry
+// becomes a date, counted from that of epoch on the monotonic clock. Read back
+// with the same epoch it is unchanged, even if the date has been set meanwhile.
+func (m *Message) appendStored(b []byte, epoch time.Time) []byte {
 	var expires int64
 	if !m.expires.IsZero() {
-		expires = m.expires.UnixMilli()
+		expires = epoch.UnixMilli() + m.expires.Sub(epoch).Milliseconds()
 	}
 	b = pack.AppendInt(pack.AppendUint(b, uint64(m.QoS)), expires)
 	return pack.AppendString(pack.AppendString(b, m.properties), m.Payload)
 }
 
-func readStored(r *pack.Reader[string], topic string) *Message {
-	m := &Message{Topic: topic, QoS: byte(min(r.Uint(), 2))}
+func readStored(r *pack.Reader[string], topic string, epoch time.Time) *Message {
+	m := readStoredHead(r, epoch)
+	m.Topic, m.properties, m.Payload = topic, r.String(), []byte(r.String())
+	return &m
+}
+
+// readStoredHead reads no further than the expiry.
+func readStoredHead(r *pack.Reader[string], epoch time.Time) Message {
+	m := Message{QoS: byte(min(r.Uint(), 2))}
 	if expires := r.Int(); expires != 0 {
-		m.expires = time.UnixMilli(expires)
+		m.expires = epoch.Add(time.UnixMilli(expires).Sub(time.UnixMilli(epoch.UnixMilli())))
 	}
-	m.properties, m.Payload = r.String(), []byte(r.String())
 	return m
 }

@@ -1,9 +1,11 @@
 package broker
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"net"
+	"strings"
 	"time"
 
 	mqtt "github.com/mochi-mqtt/server/v2"
@@ -32,6 +34,27 @@ func newMochi(limits Limits) (*mqtt.Server, error) {
 		Logger:                  slog.New(slog.DiscardHandler), // it logs whole packets, passwords too
 	})
 	return server, server.AddHook(new(hooks), nil)
+}
+
+// unreleased returns the packet ids of a client's QoS 2 messages that await PUBREL.
+func unreleased(inbound *mqtt.Inflight) (ids []uint16) {
+	if inbound != nil {
+		for _, pk := range inbound.GetAll(false) {
+			ids = append(ids, pk.PacketID)
+		}
+	}
+	return ids
+}
+
+// newInbound is the reverse of unreleased.
+func newInbound(ids []uint16) *mqtt.Inflight {
+	inbound := mqtt.NewInflights()
+	inbound.ResetReceiveQuota(receiveMaximum + 1)
+	for _, id := range ids {
+		inbound.Set(packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Pubrec}, PacketID: id})
+		inbound.DecreaseReceiveQuota()
+	}
+	return inbound
 }
 
 // readHeader waits for the next packet, and refuses a large one before any
@@ -73,11 +96,8 @@ func (c *conn) handle(header *packets.FixedHeader) error {
 		return c.disconnect(&pk)
 	case packets.Publish:
 		// Mochi would drop a message to $SYS without an answer.
-		if pk.TopicName != "" && pk.TopicName[0] == '$' {
-			if err := c.b.checkTopic(pk.TopicName); err != nil {
-				c.refuse(&pk, err)
-				return nil
-			}
+		if c.realTopic = ""; strings.HasPrefix(pk.TopicName, "$") {
+			c.realTopic, pk.TopicName = pk.TopicName, "-"
 		}
 	}
 	return c.b.server.InjectPacket(c.client, pk)
@@ -135,6 +155,7 @@ func (*hooks) OnPacketEncode(cl *mqtt.Client, pk packets.Packet) packets.Packet 
 // OnPublish has mochi acknowledge the message and do no more with it.
 func (*hooks) OnPublish(cl *mqtt.Client, pk packets.Packet) (packets.Packet, error) {
 	c := connOf(cl)
+	pk.TopicName = cmp.Or(c.realTopic, pk.TopicName)
 	if err := c.publish(&pk); err != nil {
 		c.refuse(&pk, err)
 		return pk, packets.ErrRejectPacket // any other error is acknowledged as a success

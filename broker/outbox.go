@@ -36,8 +36,10 @@ type item struct {
 type replay struct {
 	sub    *subscription
 	cursor Cursor
-	upTo   uint64
 	ofFeed bool
+
+	// What is left of it. A cursor that was opened after a restart has more.
+	after, upTo uint64
 }
 
 // A flight is a message at QoS 1 or 2 that the client has yet to confirm.
@@ -69,9 +71,7 @@ func (s *session) enqueue(m *Message, how delivery) {
 	}
 	fits := s.fitsLocked(m)
 	if fits {
-		s.queue = append(s.queue, item{msg: m, how: how})
-		s.waiting++
-		s.chargeLocked(m.size())
+		s.pushLocked(m, how)
 		if s.conn != nil {
 			s.conn.wake()
 		}
@@ -86,6 +86,12 @@ func (s *session) enqueue(m *Message, how delivery) {
 	if first {
 		s.b.cfg.Log.Warn("dropping messages: a subscriber's queue is full", "client", s.id)
 	}
+}
+
+func (s *session) pushLocked(m *Message, how delivery) {
+	s.queue = append(s.queue, item{msg: m, how: how})
+	s.waiting++
+	s.chargeLocked(m.size())
 }
 
 func (s *session) fitsLocked(m *Message) bool {
@@ -104,16 +110,18 @@ func (s *session) chargeLocked(bytes int) {
 
 // replayLocked queues sub's first pass. Messages published later wait behind it.
 func (s *session) replayLocked(sub *subscription) {
-	add := func(r *replay) {
-		s.queue = append(s.queue, item{replay: r})
-		sub.replays++
-	}
 	if name, matches := s.b.feedTopic(sub); matches {
 		feed := s.b.cfg.Feed
 		head := feed.Head()
-		add(&replay{sub, feed.Snapshot(name, name != ""), head, true})
+		s.pushReplayLocked(&replay{sub: sub, cursor: feed.Snapshot(name, name != ""), ofFeed: true, upTo: head})
 	}
-	add(&replay{sub, s.b.cfg.Retained.Snapshot(topic.Prefix(sub.filter)), math.MaxUint64, false})
+	retained := s.b.cfg.Retained
+	s.pushReplayLocked(&replay{sub: sub, cursor: retained.Snapshot(topic.Prefix(sub.filter)), upTo: retained.Head()})
+}
+
+func (s *session) pushReplayLocked(r *replay) {
+	s.queue = append(s.queue, item{replay: r})
+	r.sub.replays++
 }
 
 func (s *session) dropReplaysLocked(drop func(*replay) bool) {

@@ -24,6 +24,7 @@ func (b *Broker) checkTopic(name string) error {
 	switch root, _, _ := strings.Cut(name, "/"); {
 	case name == "", topic.HasWildcard(name):
 		return fmt.Errorf("%w: %q is empty or holds a wildcard", ErrBadTopic, name)
+	case isBridgeState(name):
 	case root == b.cfg.Feed.Root(), !mqtt.IsValidFilter(name, true): // root/# matches the bare root too
 		return fmt.Errorf("%w: only the gateway publishes under %s/", ErrNotAuthorized, root)
 	}
@@ -32,7 +33,9 @@ func (b *Broker) checkTopic(name string) error {
 
 // publish passes a client's message on, or says why not.
 func (c *conn) publish(pk *packets.Packet) error {
-	c.b.received.Add(1)
+	if c.b.received.Add(1); c.echoes(pk.TopicName, pk.FixedHeader.Retain) {
+		return nil
+	}
 	if err := c.b.checkTopic(pk.TopicName); err != nil {
 		return err
 	}

@@ -197,11 +197,14 @@ func (f *filler) replay(r *replay) error {
 	how := merge([]*subscription{r.sub}, 2, false)
 	how.retain = true
 	for _, e := range entries {
-		if r.ofFeed {
+		if e.Seq <= r.after {
+			continue
+		}
+		if r.after = e.Seq; r.ofFeed {
 			how.qos = min(r.sub.qos, 1)
 			f.sendEntry(e, flight{how: how, replayed: true})
 		} else if topic.Match(r.sub.filter, e.Topic) {
-			if m := retainedMessage(e); m != nil {
+			if m := f.b.retainedMessage(e); m != nil {
 				how.qos = min(r.sub.qos, m.QoS)
 				f.send(m, flight{msg: m, how: how})
 			}

@@ -3,20 +3,15 @@ package broker
 import (
 	"bytes"
 	"iter"
-	"time"
 
 	"example.com/rollcall/internal/pack"
 )
-
-// sweepInterval is the least time between two searches for expired retained
-// messages, each of which reads them all.
-const sweepInterval = time.Minute
 
 // Retained yields the retained messages outside the Feed.
 func (b *Broker) Retained() iter.Seq[*Message] {
 	return func(yield func(*Message) bool) {
 		for e := range entries(b.cfg.Retained) {
-			if m := retainedMessage(e); m != nil && !yield(m) {
+			if m := b.retainedMessage(e); m != nil && !yield(m) {
 				return
 			}
 		}
@@ -35,7 +30,7 @@ func (b *Broker) Amend(topic string, change func(payload []byte) []byte) error {
 	b.retaining.Lock()
 	defer b.retaining.Unlock()
 	var current []byte
-	if m := retainedMessage(Entry{Topic: topic, Value: b.cfg.Retained.Get(topic)}); m != nil {
+	if m := b.retainedMessage(Entry{Topic: topic, Value: b.cfg.Retained.Get(topic)}); m != nil {
 		current = m.Payload
 	}
 	m := &Message{Topic: topic, Payload: change(current), QoS: 1, Retain: true}
@@ -53,28 +48,20 @@ func (b *Broker) Amend(topic string, change func(payload []byte) []byte) error {
 // retain makes m its topic's retained message. It needs b.retaining.
 func (b *Broker) retain(m *Message) error {
 	err := b.store(m)
-	if err != nil && time.Since(b.swept) >= sweepInterval {
-		b.sweep()
-		return b.store(m)
+	if err != nil && b.sweepForRoom() {
+		err = b.store(m)
+	}
+	if err == nil {
+		b.sweeper.expect(m.expires)
 	}
 	return err
-}
-
-// sweep deletes the retained messages that nobody will be sent any more.
-func (b *Broker) sweep() {
-	b.swept = time.Now()
-	for e := range entries(b.cfg.Retained) {
-		if retainedMessage(e) == nil {
-			b.cfg.Retained.Put(e.Topic, "")
-		}
-	}
 }
 
 func (b *Broker) store(m *Message) error {
 	store, limits := b.cfg.Retained, b.cfg.Limits
 	old, value := store.Get(m.Topic), ""
 	if len(m.Payload) > 0 {
-		value = string(m.appendStored(nil))
+		value = string(m.appendStored(nil, b.epoch))
 	}
 	if value == old {
 		return nil // devices repeat themselves, and flash wears
@@ -95,9 +82,9 @@ func (b *Broker) store(m *Message) error {
 }
 
 // retainedMessage returns nil if e has expired or cannot be read.
-func retainedMessage(e Entry) *Message {
+func (b *Broker) retainedMessage(e Entry) *Message {
 	r := pack.NewReader(e.Value)
-	m := readStored(&r, e.Topic)
+	m := readStored(&r, e.Topic, b.epoch)
 	if m.Retain = true; r.Err() != nil || m.expired() {
 		return nil
 	}

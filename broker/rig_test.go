@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -29,37 +30,82 @@ type (
 // A rig is a broker on loopback, and the Handler that records what it is told.
 type rig struct {
 	*broker.Broker
-	t       *testing.T
-	address string
-	feed    feed
+	t        *testing.T
+	address  string
+	feed     feed
+	retained source
+	sessions durable
 
 	mu     sync.Mutex
 	peers  []*peer  // in the order of Attach
 	events []string // "attach 0", "detach 0", by index in peers
+	log    []string
 }
 
 // start also makes the test parallel.
 func start(t *testing.T, adjust ...func(*broker.Limits)) *rig {
 	t.Parallel()
-	log := slog.New(slog.DiscardHandler)
+	r := newRig(t)
+	r.serve(adjust...)
+	return r
+}
+
+// newRig returns a rig that has its tables, and no broker yet.
+func newRig(t testing.TB) *rig {
 	store, err := storage.Open(storage.Config{
-		Path: filepath.Join(t.TempDir(), "db"), Log: log,
-		Tables: []storage.TableConfig{{Name: "feed", Lag: time.Hour}, {Name: "retained", Lag: time.Hour}},
+		Path:   filepath.Join(t.TempDir(), "db"),
+		Tables: []storage.TableConfig{{Name: "feed", Lag: time.Hour}, {Name: "retained", Lag: time.Hour}, {Name: "sessions", Lag: time.Hour}},
 	})
 	must(t, err)
 	t.Cleanup(func() { must(t, store.Close()) })
+	r := &rig{feed: feed{source{store.Table("feed")}}, retained: source{store.Table("retained")}}
+	r.sessions.source = source{store.Table("sessions")}
+	r.t, _ = t.(*testing.T)
+	return r
+}
+
+// load makes a broker from the rig's tables.
+func (r *rig) load(adjust ...func(*broker.Limits)) {
 	limits := broker.DefaultLimits()
 	for _, f := range adjust {
 		f(&limits)
 	}
-	r := &rig{t: t, feed: feed{source{store.Table("feed")}}}
-	r.Broker, err = broker.New(broker.Config{Handler: r, Feed: r.feed, Retained: source{store.Table("retained")}, Limits: limits, Log: log})
-	must(t, err)
-	l := listen(t)
+	var err error
+	r.Broker, err = broker.New(broker.Config{
+		Handler: r, Feed: r.feed, Retained: r.retained, Sessions: &r.sessions, Limits: limits, Log: slog.New(slog.NewTextHandler(r, nil)),
+	})
+	must(r.t, err)
+}
+
+func (r *rig) serve(adjust ...func(*broker.Limits)) {
+	r.load(adjust...)
+	l := listen(r.t)
 	r.address = l.Addr().String()
 	r.Serve(l)
-	t.Cleanup(r.closeNow)
-	return r
+	r.t.Cleanup(r.closeNow)
+}
+
+func (r *rig) restart(adjust ...func(*broker.Limits)) {
+	r.closeNow()
+	r.serve(adjust...)
+}
+
+// Write takes the broker's log.
+func (r *rig) Write(p []byte) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.log = append(r.log, string(p))
+	return len(p), nil
+}
+
+// logged counts the lines that hold text.
+func (r *rig) logged(text string) (n int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, line := range r.log {
+		n += min(1, strings.Count(line, text))
+	}
+	return n
 }
 
 func listen(t *testing.T) net.Listener {
@@ -231,6 +277,37 @@ func (s source) Get(topic string) string {
 	return ""
 }
 
+// A durable only counts its Syncs, each of which needs the disk.
+type durable struct {
+	source
+	disk  sync.Mutex
+	syncs atomic.Int64
+}
+
+func (d *durable) Sync() error {
+	d.syncs.Add(1)
+	d.disk.Lock()
+	defer d.disk.Unlock()
+	return nil
+}
+
+func (s source) dump() map[string]string {
+	all := map[string]string{}
+	for e := range s.From("") {
+		all[e.Key] = e.Value
+	}
+	return all
+}
+
+func (s source) replace(all map[string]string) {
+	for e := range s.From("") {
+		s.Delete(e.Key)
+	}
+	for key, value := range all {
+		s.Put(key, value)
+	}
+}
+
 type feed struct{ source }
 
 func (feed) Root() string                                  { return "feed" }
@@ -251,7 +328,7 @@ func (c cursor) Next(buf []broker.Entry, upTo uint64) (int, error) {
 	return n, err
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

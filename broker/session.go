@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,6 +13,16 @@ import (
 	"example.com/rollcall/internal/timers"
 )
 
+const (
+	// absenceStep is how often the time that clients have been away is stored, so
+	// that sessions also expire on a machine that is only ever switched off.
+	absenceStep = time.Hour
+
+	// resubscribeTime is how long a clean start leaves the former session's
+	// subscriptions on disk. Most clients make the same ones again at once.
+	resubscribeTime = 10 * time.Second
+)
+
 // A session is what MQTT keeps for a client id, perhaps across connections.
 type session struct {
 	b       *Broker
@@ -18,13 +30,18 @@ type session struct {
 	number  uint64               // orders sessions
 	inbound *mqtt.Inflight       // QoS 2 messages from the client that await PUBREL
 	user    string               // whose it is
-	peer    atomic.Pointer[Peer] // of its latest connection
+	peer    atomic.Pointer[Peer] // of its latest connection; nil if that was in an earlier run
 
-	// Guarded by b.mu. The last three are used only between connections.
-	holder  *conn // has claimed it, and has not let go
-	kept    bool  // it counts against MaxSessions
+	syncing  sync.Mutex  // taken under no other lock
+	unsynced atomic.Bool // a stored value has changed, and may not be on disk
+
+	// Guarded by b.mu. The last two are used only between connections.
+	holder  *conn    // has claimed it, and has not let go
+	kept    bool     // it is stored, and counts against MaxSessions
+	former  []string // the filters of the session that it replaced, which are still stored
 	timer   timers.Timer[*session]
-	expires time.Duration // on the clock of b.timers
+	expiry  time.Duration
+	vacated time.Duration // when its connection ended, on the clock of b.timers
 	will    *Message      // waits for its delay
 
 	mu   sync.Mutex
@@ -39,8 +56,17 @@ func (b *Broker) claimSession(c *conn, clean bool) (s *session, resumed bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	peer := c.peer
+	if c.promised {
+		b.kept--
+	}
+	var former []string
+	var unsynced bool
 	s = b.sessions[c.id]
 	if s != nil && (clean || s.user != peer.User()) {
+		if s.user == peer.User() && c.expiry > 0 {
+			former, unsynced = slices.Collect(maps.Keys(s.subs)), s.unsynced.Load()
+			b.keepLocked(s, false) // its stored values pass to the new one
+		}
 		b.discardLocked(s)
 		s = nil
 	}
@@ -49,9 +75,18 @@ func (b *Broker) claimSession(c *conn, clean bool) (s *session, resumed bool) {
 		s.will = nil
 	} else {
 		s = b.newSessionLocked(c.id, peer.User())
+		s.unsynced.Store(unsynced)
 	}
-	s.holder = c
+	s.holder, s.expiry = c, c.expiry
 	s.peer.Store(&peer)
+	if s.former = former; former != nil {
+		b.timers.Set(&s.timer, b.timers.Now()+resubscribeTime)
+	}
+	if c.expiry > 0 {
+		b.saveLocked(s, 0)
+	} else if s.kept {
+		b.eraseLocked(s)
+	}
 	b.keepLocked(s, c.expiry > 0)
 	return s, resumed
 }
@@ -135,28 +170,44 @@ func (b *Broker) release(c *conn) {
 		b.discardLocked(s)
 		return
 	}
-	now := b.timers.Now()
-	s.expires = now + c.expiry
-	if c.willDelay > 0 {
-		b.timers.Set(&s.timer, min(now+c.willDelay, s.expires))
+	s.expiry, s.vacated = c.expiry, b.timers.Now()
+	b.saveLocked(s, 0) // DISCONNECT may have changed the expiry
+	b.pruneLocked(s)
+	if s.will != nil && c.willDelay > 0 {
+		b.timers.Set(&s.timer, s.vacated+min(c.willDelay, s.expiry))
 	} else {
-		b.sessionDueLocked(s)
+		b.publishWillLocked(s)
+		b.awaitExpiryLocked(s)
 	}
 }
 
-// sessionDueLocked publishes a session's will, and ends it if it has expired.
+// sessionDueLocked does what a session's timer was set for.
 func (b *Broker) sessionDueLocked(s *session) {
-	if b.timers.Now() >= s.expires {
+	switch away := b.timers.Now() - s.vacated; {
+	case s.holder != nil:
+		b.pruneLocked(s)
+	case away >= s.expiry:
 		b.discardLocked(s)
-		return
+	default:
+		if b.publishWillLocked(s); away >= absenceStep {
+			b.saveLocked(s, away)
+		}
+		b.awaitExpiryLocked(s)
 	}
-	b.publishWillLocked(s)
-	b.timers.Set(&s.timer, s.expires)
+}
+
+// awaitExpiryLocked has all sessions take their steps together, in one commit.
+func (b *Broker) awaitExpiryLocked(s *session) {
+	now := b.timers.Now()
+	step := now.Truncate(absenceStep) + absenceStep
+	b.timers.Set(&s.timer, now+min(step-now, s.expiry-(now-s.vacated)))
 }
 
 // discardLocked ends a session that has no connection.
 func (b *Broker) discardLocked(s *session) {
-	delete(b.sessions, s.id)
+	if delete(b.sessions, s.id); s.kept {
+		b.eraseLocked(s)
+	}
 	b.keepLocked(s, false)
 	b.timers.Stop(&s.timer)
 

@@ -36,6 +36,7 @@ type socket struct {
 	mu          sync.Mutex
 	written     sync.Cond // signals that writing went false
 	out         *[]byte   // queued; nil if nothing is
+	barrier     func()    // has to return before out is written
 	writing     bool      // a flush is under way, and will also write what is queued meanwhile
 	err         error     // of the first write that failed; later bytes are discarded
 	interrupted bool      // the deadlines are final
@@ -55,6 +56,14 @@ func (s *socket) queue(p []byte) {
 	*s.out = append(*s.out, p...)
 }
 
+// holdFor keeps what is queued from now on from being written until a call of
+// wait has returned. Of several that one flush finds, only the last is called.
+func (s *socket) holdFor(wait func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.barrier = wait
+}
+
 // flush writes what is queued. If another flush is under way it leaves a small
 // amount to that one, unless told to wait.
 func (s *socket) flush(wait bool) error {
@@ -68,8 +77,12 @@ func (s *socket) flush(wait bool) error {
 	}
 	s.writing = true
 	for s.out != nil {
-		out := s.out
-		s.out = nil
+		out, barrier := s.out, s.barrier
+		if s.out, s.barrier = nil, nil; barrier != nil {
+			s.mu.Unlock()
+			barrier()
+			s.mu.Lock()
+		}
 		for chunk := range slices.Chunk(*out, writeChunk) {
 			s.writeLocked(chunk)
 		}

@@ -7,7 +7,7 @@ import (
 
 // An Entry is the value of a topic at one time. An empty Value is a deletion.
 type Entry struct {
-	Seq   uint64 // rises with each change of the source
+	Seq   uint64 // rises with each change of the source, also over a restart
 	Topic string
 	Value string
 }
@@ -18,6 +18,9 @@ type Source interface {
 	// Snapshot returns a cursor on the topics that begin with prefix or, if
 	// exact, equal it. It leaves out values that are replaced before they are read.
 	Snapshot(prefix string, exact bool) Cursor
+
+	// Head returns the Seq of the latest change.
+	Head() uint64
 }
 
 // A Cursor reads entries in the order of their Seq.
@@ -58,11 +61,11 @@ type Feed interface {
 
 	Root() string
 
-	// Head returns the Seq of the latest change.
-	Head() uint64
-
 	// Follow returns a cursor on the changes after a Seq, without the deletions
 	// up to another. Wake is called when there may be more, and does not block.
+	//
+	// The cursor fails if it may be owed a deletion that is no longer known. So
+	// does any that starts from before the Feed was put back to an older state.
 	Follow(after, deletedAfter uint64, wake func()) Follower
 
 	// AppendPayload appends the message that stands for e.

@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/mochi-mqtt/server/v2/packets"
@@ -66,6 +67,9 @@ func (c *conn) subscribe(pk *packets.Packet) error {
 	if code := pk.SubscribeValidate(); code != packets.CodeSuccess {
 		return code
 	}
+	if slices.ContainsFunc(pk.Filters, func(req packets.Subscription) bool { return req.RetainHandling > replayNever }) {
+		return fmt.Errorf("%w: there is no Retain Handling 3", packets.ErrProtocolViolation)
+	}
 	ack := packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Suback}, PacketID: pk.PacketID}
 	var refused error
 	c.changeSubscriptions(&ack, func(s *session) {
@@ -115,6 +119,9 @@ func (c *conn) subscribeLocked(s *session, req packets.Subscription) (packets.Co
 	if replay {
 		s.replayLocked(sub)
 	}
+	if c.expiry > 0 {
+		s.put(keyOfSubscription(s.id, req.Filter), sub.encode())
+	}
 	return packets.QosCodes[sub.qos], nil
 }
 
@@ -132,6 +139,7 @@ func (c *conn) unsubscribe(pk *packets.Packet) error {
 				s.forgetLocked(sub)
 				code = packets.CodeSuccess
 			}
+			s.put(keyOfSubscription(s.id, req.Filter), "") // it may be a former one
 			ack.ReasonCodes = append(ack.ReasonCodes, code.Code)
 		}
 	})
@@ -139,7 +147,9 @@ func (c *conn) unsubscribe(pk *packets.Packet) error {
 	return nil
 }
 
-// changeSubscriptions queues ack ahead of any message that change brings.
+// changeSubscriptions queues ack ahead of any message that change brings. It
+// leaves once the change is on disk, which whoever writes it waits for: with no
+// lock held, and once for a run of requests.
 func (c *conn) changeSubscriptions(ack *packets.Packet, change func(*session)) {
 	s := c.session.Load()
 	c.b.routes.Lock()
@@ -147,6 +157,7 @@ func (c *conn) changeSubscriptions(ack *packets.Packet, change func(*session)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change(s)
+	c.socket.holdFor(s.sync)
 	c.send(*ack)
 }
 
