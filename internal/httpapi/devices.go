@@ -1,0 +1,125 @@
+package httpapi
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"net/http"
+
+	"example.com/rollcall/internal/report"
+	"example.com/rollcall/internal/wire"
+)
+
+const (
+	usualLimit = 100
+	maxPage    = 10_000
+	maxHistory = 1000
+)
+
+func (s *Server) list(w http.ResponseWriter, r *request) error {
+	wanted, err := recordFilter(r)
+	limit, limitErr := r.query.limit(usualLimit, maxPage)
+	if err := errors.Join(err, limitErr); err != nil {
+		return err
+	}
+	var page report.Page
+	for rec := range s.cfg.Backend.Records(r.query.Get("after")) {
+		if err := r.Context().Err(); err != nil {
+			return err
+		}
+		if !wanted(rec) {
+			continue
+		}
+		if len(page.Devices) == limit {
+			page.Next = page.Devices[limit-1].Device
+			break
+		}
+		page.Devices = append(page.Devices, rec)
+	}
+	return writePage(w, page)
+}
+
+func recordFilter(r *request) (func(wire.Record) bool, error) {
+	state, err := r.query.oneOf("state", "reporting", "not_reporting", "flapping")
+	if err != nil {
+		return nil, err
+	}
+	reason, err := r.query.oneOf("reason", reasonNames()...)
+	if err != nil {
+		return nil, err
+	}
+	hub, matches := r.query.Get("hub"), r.matcher()
+	return func(rec wire.Record) bool {
+		return inState(rec, state) && (reason == "" || rec.Reason.String() == reason) &&
+			(hub == "" || rec.Via == hub) && matches(rec.Device)
+	}, nil
+}
+
+func inState(rec wire.Record, state string) bool {
+	switch state {
+	case "reporting":
+		return rec.IsReporting
+	case "not_reporting":
+		return !rec.IsReporting
+	case "flapping":
+		return rec.Flapping
+	}
+	return true
+}
+
+func reasonNames() (names []string) {
+	for r := range wire.Reason(wire.Reasons) {
+		names = append(names, r.String())
+	}
+	return names
+}
+
+// writePage encodes a record at a time. Package json would hold the whole text,
+// which attributes can bring to 45 MB, for as long as the client takes.
+func writePage(w http.ResponseWriter, page report.Page) error {
+	w.Header().Set("Content-Type", jsonType)
+	out := bufio.NewWriterSize(w, chunkBytes) // keeps its first error for Flush
+	out.WriteString(`{"devices":[`)
+	for i, rec := range page.Devices {
+		if i > 0 {
+			out.WriteByte(',')
+		}
+		out.Write(rec.AppendJSON(out.AvailableBuffer()))
+	}
+	out.WriteByte(']')
+	if page.Next != "" {
+		next, _ := json.Marshal(page.Next) // a string always encodes
+		out.WriteString(`,"next":` + string(next))
+	}
+	out.WriteString("}\n")
+	return out.Flush()
+}
+
+func (s *Server) device(w http.ResponseWriter, r *request) error {
+	id, err := r.deviceID()
+	if err != nil {
+		return err
+	}
+	d, err := s.cfg.Backend.Device(r.Context(), id)
+	if err != nil {
+		return err
+	}
+	d.Bindings, d.Deadlines, d.History = orEmpty(d.Bindings), orEmpty(d.Deadlines), orEmpty(d.History)
+	return reply(w, d)
+}
+
+func (s *Server) history(w http.ResponseWriter, r *request) error {
+	limit, err := r.query.limit(usualLimit, maxHistory)
+	if err != nil {
+		return err
+	}
+	id, err := r.deviceID()
+	if err != nil {
+		return err
+	}
+	records, err := s.cfg.Backend.History(r.Context(), id, limit)
+	if err != nil {
+		return err
+	}
+	return reply(w, report.History{History: orEmpty(records)})
+}

@@ -1,0 +1,156 @@
+package httpapi
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"example.com/rollcall/internal/report"
+)
+
+const pingInterval = 15 * time.Second
+
+func (s *Server) events(w http.ResponseWriter, r *request) error {
+	st := s.cfg.Backend.Status()
+	// A browser that reconnects sends the header beside its first URL, so the header wins.
+	last := r.Header.Get("Last-Event-ID")
+	fromQuery := last == ""
+	if fromQuery {
+		last = r.query.Get("after")
+	}
+	store, seq, err := parseEventID(last)
+	if err != nil && fromQuery {
+		return badParam("after", "must be an event's id, or a seq")
+	}
+
+	w.Header().Set("Content-Type", "text/event-stream")
+	w.Header().Set("X-Accel-Buffering", "no") // or nginx holds events back
+	f := &feed{w: w, r: r, matches: r.matcher(), store: st.StoreID, seq: seq}
+	if err != nil || store != "" && store != st.StoreID || seq > st.Storage.Seq {
+		f.reset()
+	}
+	for {
+		if err := f.follow(s.cfg.Backend); !errors.Is(err, ErrLost) {
+			return err
+		}
+		f.reset()
+	}
+}
+
+// parseEventID reads "<store>:<seq>", a bare seq, or nothing.
+func parseEventID(id string) (store string, seq uint64, err error) {
+	if id == "" {
+		return "", 0, nil
+	}
+	colon := strings.LastIndexByte(id, ':')
+	seq, err = strconv.ParseUint(id[colon+1:], 10, 64)
+	return id[:max(colon, 0)], seq, err
+}
+
+// A feed writes one client's server-sent events.
+type feed struct {
+	w       http.ResponseWriter
+	r       *request
+	matches func(id string) bool
+	store   string
+	seq     uint64 // of the last change read, whether or not it matched
+	unsent  []byte
+}
+
+// follow sends the changes after f.seq. It returns nil when the viewer is no
+// longer welcome.
+func (f *feed) follow(backend Backend) error {
+	stream := backend.Follow(f.seq)
+	defer stream.Close()
+	ping := time.NewTicker(pingInterval)
+	defer ping.Stop()
+
+	for ready := false; ; {
+		changes, err := stream.Next()
+		if err != nil || !f.r.viewer.Welcome() {
+			return err
+		}
+		for _, c := range changes {
+			f.add(c)
+		}
+		caughtUp := len(changes) == 0
+		if caughtUp && !ready {
+			f.signal("ready")
+			ready = true
+		}
+		if caughtUp || len(f.unsent) >= chunkBytes {
+			if err := f.flush(); err != nil {
+				return err
+			}
+		}
+		if err := f.await(stream, ping.C, caughtUp); err != nil {
+			return err
+		}
+	}
+}
+
+// await returns when there may be more to send: at once, unless the stream has caught up.
+func (f *feed) await(stream Stream, ping <-chan time.Time, caughtUp bool) error {
+	if !caughtUp {
+		select {
+		case <-ping:
+			f.signal("ping")
+			return f.flush()
+		default:
+			return f.r.Context().Err()
+		}
+	}
+	select {
+	case <-ping:
+		f.signal("ping")
+	case <-stream.Ready():
+	case <-f.r.Context().Done():
+	}
+	return f.r.Context().Err()
+}
+
+func (f *feed) add(c report.Change) {
+	f.seq = c.Seq
+	switch {
+	case !f.matches(c.Device):
+		return
+	case c.Forgotten:
+		data, _ := json.Marshal(struct { // a string and a number always encode
+			Device string `json:"device"`
+			Seq    uint64 `json:"seq"`
+		}{c.Device, c.Seq})
+		f.unsent = append(f.begin("forgotten"), data...)
+	default:
+		f.unsent = c.AppendJSON(f.begin("presence"))
+	}
+	f.unsent = append(f.unsent, "\n\n"...)
+}
+
+func (f *feed) reset() {
+	f.seq = 0
+	f.signal("reset")
+}
+
+// signal adds an event that has nothing to say but its name. Browsers drop one without data.
+func (f *feed) signal(name string) { f.unsent = append(f.begin(name), "{}\n\n"...) }
+
+// begin returns f.unsent with an event added, up to its data.
+func (f *feed) begin(name string) []byte {
+	b := append(append(f.unsent, "event: "...), name...)
+	b = append(append(append(b, "\nid: "...), f.store...), ':')
+	return append(strconv.AppendUint(b, f.seq, 10), "\ndata: "...)
+}
+
+func (f *feed) flush() error {
+	if len(f.unsent) == 0 {
+		return nil
+	}
+	if _, err := f.w.Write(f.unsent); err != nil {
+		return err
+	}
+	f.unsent = f.unsent[:0]
+	return http.NewResponseController(f.w).Flush()
+}

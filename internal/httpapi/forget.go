@@ -1,0 +1,56 @@
+package httpapi
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	"example.com/rollcall/internal/report"
+)
+
+func (s *Server) forget(w http.ResponseWriter, r *request) error {
+	id, err := r.deviceID()
+	if err != nil {
+		return err
+	}
+	if err := s.cfg.Backend.Forget(id); err != nil {
+		return err
+	}
+	if err := s.cfg.Backend.Sync(); err != nil {
+		return fmt.Errorf("the deletion is not on disk yet: %w", err)
+	}
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+func (s *Server) forgetMatching(w http.ResponseWriter, r *request) error {
+	if r.query.Get("match") == "" {
+		return badParam("match", "is required; * forgets every device that is not bound")
+	}
+	var ids []string
+	matches := r.matcher()
+	for rec := range s.cfg.Backend.Records("") {
+		if matches(rec.Device) {
+			ids = append(ids, rec.Device)
+		}
+	}
+	var outcome report.Forgotten
+	for _, id := range ids {
+		err := r.Context().Err()
+		if err == nil {
+			err = s.cfg.Backend.Forget(id)
+		}
+		switch {
+		case err == nil:
+			outcome.Forgotten++
+		case errors.Is(err, ErrBound):
+			outcome.Bound++
+		case !errors.Is(err, ErrUnknownDevice): // or somebody else was quicker
+			return fmt.Errorf("stopped after forgetting %d devices: %w", outcome.Forgotten, err)
+		}
+	}
+	if err := s.cfg.Backend.Sync(); err != nil {
+		return fmt.Errorf("%d deletions are not on disk yet: %w", outcome.Forgotten, err)
+	}
+	return reply(w, outcome)
+}

@@ -1,0 +1,94 @@
+// Package httpapi serves the gateway's HTTP API, which openapi.yaml describes,
+// and guards the metrics and the dashboard with it.
+//
+// # Guarantees
+//
+//   - With a password file, only /healthz answers without a login. Without one,
+//     only loopback is served. Other web sites get nothing in either case.
+//   - No answer names a device that the viewer may not see.
+//   - Connections and the work done for them are bounded, and those that stay
+//     silent or do not read cannot keep /healthz from answering.
+//   - An event stream ends with the current record of every device, or says
+//     that it starts afresh.
+//   - A backup that fails does not arrive as a complete download.
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+)
+
+// Config is what a [Server] serves.
+type Config struct {
+	Backend Backend
+
+	// Metrics answers /metrics, and Dashboard every path that is not the API's.
+	// Either may be nil.
+	Metrics, Dashboard http.Handler
+
+	// Hosts returns globs of the names, besides those of loopback, that a
+	// request may be addressed to while there is no password file. It may be nil.
+	Hosts func() []string
+
+	Log *slog.Logger
+}
+
+// A Server answers on one listener.
+type Server struct {
+	cfg     Config
+	routes  []route
+	http    *http.Server
+	conns   connections
+	cancel  context.CancelFunc // ends every request's context
+	serving sync.WaitGroup
+
+	requests, streams, uptimes, backups slots
+}
+
+// Serve answers on l, in the background, until Close.
+func Serve(l net.Listener, cfg Config) *Server {
+	if cfg.Log == nil {
+		cfg.Log = slog.New(slog.DiscardHandler)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	s := &Server{
+		cfg:      cfg,
+		cancel:   cancel,
+		requests: newSlots(maxRequests, "requests"),
+		streams:  newSlots(maxStreams, "event streams"),
+		uptimes:  newSlots(maxUptimes, "uptime reports"),
+		backups:  newSlots(maxBackups, "backups"),
+	}
+	s.routes = s.routeTable()
+	s.http = &http.Server{
+		Handler:        http.HandlerFunc(s.answer),
+		ReadTimeout:    readTimeout,
+		WriteTimeout:   writeTimeout,
+		IdleTimeout:    idleTimeout,
+		MaxHeaderBytes: maxHeaderBytes,
+		ErrorLog:       slog.NewLogLogger(cfg.Log.Handler(), slog.LevelWarn),
+		BaseContext:    func(net.Listener) context.Context { return ctx },
+		ConnContext:    withConn,
+		ConnState:      s.conns.track,
+	}
+	s.serving.Go(func() {
+		if err := s.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+			cfg.Log.Error("HTTP listener failed", "error", err)
+		}
+	})
+	return s
+}
+
+// Close closes the listener, cuts off streams and answers under way, and waits
+// for their handlers. After it the backend is not called.
+func (s *Server) Close() {
+	// In this order, so that an answer cut short does not get a proper end.
+	_ = s.http.Close() // a listener that fails to close is of no more use either
+	s.cancel()
+	s.serving.Wait()
+	s.conns.open.Wait()
+}

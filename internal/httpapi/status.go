@@ -1,0 +1,48 @@
+package httpapi
+
+import (
+	_ "embed"
+	"io"
+	"net/http"
+
+	"example.com/rollcall/internal/report"
+)
+
+//go:embed openapi.yaml
+var openAPIFile string
+
+func openAPI(w http.ResponseWriter, _ *request) error {
+	w.Header().Set("Content-Type", "application/yaml")
+	_, err := io.WriteString(w, openAPIFile)
+	return err
+}
+
+func (s *Server) health(w http.ResponseWriter, _ *request) error {
+	if err := s.cfg.Backend.Health(); err != nil {
+		return refuse(http.StatusServiceUnavailable, "%v", err)
+	}
+	return reply(w, struct {
+		Status string `json:"status"`
+	}{"ok"})
+}
+
+// status leaves out the clients that the viewer may not see. The counts name
+// nobody, and stay those of the whole gateway.
+func (s *Server) status(w http.ResponseWriter, r *request) error {
+	st, sees := s.cfg.Backend.Status(), r.viewer.Sees
+	st.Outages = keep(st.Outages, func(o report.Outage) bool { return o.Hub == "" || sees(o.Hub) })
+	st.Duplicates = keep(st.Duplicates, func(d report.Duplicate) bool { return sees(d.Client) })
+	st.Tools = keep(st.Tools, func(t report.Tool) bool { return sees(t.Client) })
+	return reply(w, st)
+}
+
+// keep returns a new list, never nil, of the items that are wanted.
+func keep[T any](list []T, wanted func(T) bool) []T {
+	kept := []T{}
+	for _, item := range list {
+		if wanted(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}

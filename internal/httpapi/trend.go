@@ -1,0 +1,44 @@
+package httpapi
+
+import (
+	"cmp"
+	"net/http"
+	"time"
+
+	"example.com/rollcall/internal/report"
+)
+
+const (
+	maxSamples = 360
+	minWindow  = 10 * time.Second
+	maxWindow  = 24 * time.Hour
+)
+
+func (s *Server) trend(w http.ResponseWriter, r *request) error {
+	window, err := time.ParseDuration(cmp.Or(r.query.Get("window"), "1h"))
+	if err != nil || window < minWindow || window > maxWindow {
+		return badParam("window", "must be a duration from 10s to 24h")
+	}
+	start := time.Now().Add(-window)
+	samples := keep(s.cfg.Backend.Trend(), func(p report.Sample) bool { return p.Time.After(start) })
+	return reply(w, report.Trend{Samples: thin(samples, window)})
+}
+
+// thin keeps the lowest sample of each stretch of time, so that dips show. The
+// stretches are fixed to the clock, or the chart would change shape as it moves.
+func thin(samples []report.Sample, window time.Duration) []report.Sample {
+	if len(samples) <= maxSamples {
+		return samples
+	}
+	width := window/(maxSamples-1) + 1 // the window may begin and end inside one
+	var lows []report.Sample
+	for _, p := range samples {
+		switch last := len(lows) - 1; {
+		case last < 0 || !p.Time.Truncate(width).Equal(lows[last].Time.Truncate(width)):
+			lows = append(lows, p)
+		case p.Reporting <= lows[last].Reporting:
+			lows[last] = p
+		}
+	}
+	return lows[max(0, len(lows)-maxSamples):] // there are more if the clock was set back
+}
