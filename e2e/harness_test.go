@@ -135,6 +135,7 @@ func start(t *testing.T, configure ...func(*gateway.Config)) *site {
 	s := &site{endpoint: endpoint{t: t}, cfg: gateway.DefaultConfig(), log: newLog(t)}
 	s.cfg.Listeners = []gateway.Listener{{Address: "127.0.0.1:0", Type: "tcp"}}
 	s.cfg.Storage.Path = filepath.Join(t.TempDir(), "presence.db")
+	s.cfg.HTTP.Address = "127.0.0.1:0"
 	s.cfg.Presence.FlapCount = 0 // most tests change a device faster than any real one
 	for _, f := range configure {
 		f(&s.cfg)

@@ -74,7 +74,7 @@ var buildBinary = sync.OnceValues(func() (string, error) {
 func writeConfig(t *testing.T, dir, address string) string {
 	t.Helper()
 	path := filepath.Join(dir, "gateway.toml")
-	text := fmt.Sprintf("[[listeners]]\naddress = %q\n\n[storage]\npath = \"presence.db\"\n", address)
+	text := fmt.Sprintf("[[listeners]]\naddress = %q\n\n[http]\naddress = \"127.0.0.1:0\"\n\n[storage]\npath = \"presence.db\"\n", address)
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}

@@ -18,6 +18,7 @@ func (f *fleet) bindLocked(p *peer, id string, b wire.Bind) error {
 		f.setAttributesLocked(d, b.Attributes)
 	}
 	f.renewLocked(d)
+	d.address = p.address
 
 	own := id == p.id && !p.tool
 	switch ttl := cmp.Or(b.TTL, d.rule.TTL); {

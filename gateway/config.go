@@ -15,6 +15,8 @@ import (
 // [LoadConfig]; the zero value is not valid.
 type Config struct {
 	Listeners     []Listener          `toml:"listeners"`
+	HTTP          HTTPConfig          `toml:"http"`
+	Uptime        UptimeConfig        `toml:"uptime"`
 	Storage       StorageConfig       `toml:"storage"`
 	Pool          PoolConfig          `toml:"pool"`
 	Presence      PresenceConfig      `toml:"presence"`
@@ -44,6 +46,23 @@ type Listener struct {
 	// AllowAnonymous lets in clients that do not log in. If nil, it is true on
 	// loopback while there is no password file.
 	AllowAnonymous *bool `toml:"allow_anonymous"`
+}
+
+// HTTPConfig says where the API, the metrics and the dashboard are served.
+type HTTPConfig struct {
+	Address  string `toml:"address"`   // host:port; empty is off
+	CertFile string `toml:"cert_file"` // with KeyFile, turns on TLS
+	KeyFile  string `toml:"key_file"`
+
+	// Hosts are globs for further host names to answer to while there is no
+	// password file, such as that of a proxy on the same machine.
+	Hosts []string `toml:"hosts"`
+}
+
+// UptimeConfig bounds the daily totals. Past either limit the oldest day goes.
+type UptimeConfig struct {
+	KeepDays int   `toml:"keep_days"`
+	MaxBytes int64 `toml:"max_bytes"`
 }
 
 // AuthConfig says who may log in, and what each may do.
@@ -134,6 +153,9 @@ type PresenceConfig struct {
 	FlapCount  int           `toml:"flap_count"`
 	FlapWindow time.Duration `toml:"flap_window"`
 
+	// ForgetAfter, unless 0, forgets the devices that have been gone this long.
+	ForgetAfter time.Duration `toml:"forget_after"`
+
 	// Sources names the kinds of firmware whose status topics bind and unbind.
 	Sources []string `toml:"sources"`
 }
@@ -220,6 +242,8 @@ func DefaultConfig() Config {
 			FlapCount:         5,
 			FlapWindow:        time.Minute,
 		},
+		HTTP:          HTTPConfig{Address: "127.0.0.1:8383"},
+		Uptime:        UptimeConfig{KeepDays: 400, MaxBytes: 256 << 20},
 		HomeAssistant: HomeAssistantConfig{Prefix: "homeassistant"},
 		Limits:        LimitsConfig(broker.DefaultLimits()),
 		Log:           LogConfig{Level: "info"},
@@ -246,7 +270,7 @@ func LoadConfig(path string) (Config, error) {
 }
 
 func (c *Config) paths() []*string {
-	paths := []*string{&c.Storage.Path, &c.Auth.PasswordFile, &c.Auth.ACLFile}
+	paths := []*string{&c.Storage.Path, &c.Auth.PasswordFile, &c.Auth.ACLFile, &c.HTTP.CertFile, &c.HTTP.KeyFile}
 	for i := range c.Listeners {
 		l := &c.Listeners[i]
 		paths = append(paths, &l.CertFile, &l.KeyFile, &l.ClientCAFile)

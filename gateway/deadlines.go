@@ -14,21 +14,28 @@ func (d *device) silentAt() time.Duration {
 	return d.heard + d.rule.Timeout
 }
 
-// nextDeadline returns zero if there is none.
-func (d *device) nextDeadline() time.Duration {
-	next := d.silentAt()
-	consider := func(at time.Duration) {
-		if at > 0 && (next == 0 || at < next) {
-			next = at
-		}
-	}
+type deadline struct {
+	kind string        // as the API names it
+	at   time.Duration // zero if it is not running
+}
+
+func (d *device) allDeadlines() [5]deadline {
+	all := [5]deadline{{"heartbeat", d.silentAt()}}
 	if t := d.deadlines; t != nil {
-		consider(t.graceEnds)
-		consider(t.retryAt)
-		consider(t.calmAt)
+		all[1], all[2], all[3] = deadline{"grace", t.graceEnds}, deadline{"retry", t.retryAt}, deadline{"flapping", t.calmAt}
 	}
 	if d.leased() {
-		consider(d.leaseEnds())
+		all[4] = deadline{"lease", d.leaseEnds()}
+	}
+	return all
+}
+
+// nextDeadline returns zero if there is none.
+func (d *device) nextDeadline() (next time.Duration) {
+	for _, deadline := range d.allDeadlines() {
+		if deadline.at > 0 && (next == 0 || deadline.at < next) {
+			next = deadline.at
+		}
 	}
 	return next
 }

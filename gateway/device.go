@@ -17,7 +17,9 @@ type device struct {
 	holder     *peer  // holds its explicit binding, unless that is a lease
 	via        string // the hub that holds or last held it
 	attributes wire.Attributes
+	address    string // of the connection that last bound it
 	heard      time.Duration
+	evaluated  time.Duration
 	lastLoss   time.Duration // of its last binding; zero if there was none
 	deadlines  *deadlines    // nil until it needs one
 

@@ -31,6 +31,7 @@ type event struct {
 	device *device // not to be looked into without the fleet's mu
 	rule   *Rule
 	number uint64
+	at     time.Duration // when it entered the pool
 	kind   eventKind
 	status status
 	bytes  int // of attributes that no earlier event had
@@ -53,13 +54,15 @@ func (f *fleet) submitLocked(d *device, kind eventKind) {
 }
 
 func (f *fleet) offerLocked(d *device, kind eventKind) {
-	e := event{device: d, rule: d.rule, number: d.event, kind: kind, status: d.status()}
+	e := event{device: d, rule: d.rule, number: d.event, at: f.timers.Now(), kind: kind, status: d.status()}
 	if d.changed {
 		e.bytes = len(d.attributes)
 	}
 	err := errAttributesFull
 	if f.queued+e.bytes <= f.cfg.Presence.MaxAttributeBytes {
 		err = f.pool.Submit(d.topic, e)
+	} else {
+		f.rejectedBytes++
 	}
 	if err == nil {
 		f.queued, d.changed = f.queued+e.bytes, false
@@ -110,6 +113,7 @@ func (f *fleet) evaluate(topic string, e event) {
 	if e.rule.Strategy == HTTP {
 		result = f.asker.ask(topic, e)
 	}
+	f.metrics.ObserveEvaluation(f.timers.Now() - e.at)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.queued -= e.bytes; f.stopped {
@@ -130,7 +134,7 @@ func (f *fleet) applyLocked(e event, result status) {
 	if e.number <= d.applied {
 		return
 	}
-	d.applied = e.number
+	d.applied, d.evaluated = e.number, f.timers.Now()
 	f.putLocked(d, result)
 
 	var retry time.Duration

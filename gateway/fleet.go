@@ -10,11 +10,19 @@ import (
 
 	"example.com/rollcall/broker"
 	"example.com/rollcall/internal/glob"
+	"example.com/rollcall/internal/metrics"
 	"example.com/rollcall/internal/sources"
 	"example.com/rollcall/internal/timers"
+	"example.com/rollcall/internal/uptime"
 	"example.com/rollcall/internal/wire"
 	"example.com/rollcall/ordering"
 	"example.com/rollcall/storage"
+)
+
+// The limits that the gateway adds to the broker's.
+const (
+	maxDevices        broker.Refusal = "max_devices"
+	maxAttributeBytes broker.Refusal = "max_attribute_bytes"
 )
 
 var errStopping = fmt.Errorf("%w: the gateway is stopping", broker.ErrUnavailable)
@@ -30,30 +38,35 @@ type fleet struct {
 	pool    *ordering.Pool[string, event] // keyed by presence topic
 	asker   *asker
 	sources *sources.Set
+	metrics *metrics.Metrics
 	cancel  context.CancelFunc // ends the asker's requests
 
 	refusedBinds atomic.Uint64
 
-	mu           sync.Mutex
-	cfg          Config
-	stopped      bool
-	devices      map[string]*device      // by id
-	peers        map[string]*peer        // by client id: the connection that owns it
-	statusTopics map[string]*statusTopic // by id
-	lastPeer     uint64
-	backlog      []*device // owed an evaluation, or were; each at most once
-	rejecting    bool      // the pool has rejected, and has not had room since
-	attributes   int       // bytes, over all devices
-	queued       int       // bytes of attributes that events in the pool have brought
-	timers       *timers.Queue[*device]
-	clock        runClock
-	staleUnbinds uint64
-	duplicateIDs uint64
+	mu            sync.Mutex
+	cfg           Config
+	stopped       bool
+	devices       map[string]*device      // by id
+	peers         map[string]*peer        // by client id: the connection that owns it
+	statusTopics  map[string]*statusTopic // by id
+	lastPeer      uint64
+	backlog       []*device // owed an evaluation, or were; each at most once
+	rejecting     bool      // the pool has rejected, and has not had room since
+	attributes    int       // bytes, over all devices
+	queued        int       // bytes of attributes that events in the pool have brought
+	timers        *timers.Queue[*device]
+	clock         runClock
+	staleUnbinds  uint64
+	duplicateIDs  uint64
+	rejectedBytes uint64 // events rejected for their attributes
+	period        uptime.Period
+	census        census
+	tools         []visit // newest first
 }
 
 // openFleet loads the devices. It returns once no record that can be read
 // claims a connection of an earlier run.
-func openFleet(cfg Config, store *storage.Store, log *slog.Logger) (*fleet, error) {
+func openFleet(cfg Config, store *storage.Store, m *metrics.Metrics, log *slog.Logger) (*fleet, error) {
 	set, err := sources.New(cfg.Presence.Sources, cfg.customSources())
 	if err != nil {
 		return nil, err
@@ -62,9 +75,10 @@ func openFleet(cfg Config, store *storage.Store, log *slog.Logger) (*fleet, erro
 	f := &fleet{
 		cfg: cfg, log: log, cancel: cancel, asker: newAsker(ctx, cfg.Pool.MaxWorkers, log),
 		records: store.Table(recordsTable), holds: store.Table(holdsTable), state: store.Table(stateTable),
+		metrics: m, census: census{outages: map[string]outage{}},
 		sources: set, peers: map[string]*peer{}, statusTopics: map[string]*statusTopic{},
 	}
-	last, waiting, err := f.restore()
+	waiting, err := f.restore()
 	if err == nil && store.Sync() != nil {
 		// Ordinary traffic need not wait for the disk, but these records are wrong.
 		f.records.Withhold()
@@ -75,7 +89,7 @@ func openFleet(cfg Config, store *storage.Store, log *slog.Logger) (*fleet, erro
 	if err != nil {
 		return nil, fmt.Errorf("restore devices from %s: %w", cfg.Storage.Path, err)
 	}
-	f.resume(last.clock, waiting)
+	f.resume(waiting)
 	return f, nil
 }
 
@@ -118,9 +132,9 @@ func (f *fleet) deviceForLocked(id string, b wire.Bind) (*device, error) {
 	}
 	switch limits := &f.cfg.Presence; {
 	case d == nil && len(f.devices) >= limits.MaxDevices:
-		return nil, &broker.LimitError{Setting: "max_devices", Limit: limits.MaxDevices}
+		return nil, &broker.LimitError{Setting: maxDevices, Limit: limits.MaxDevices}
 	case growth > 0 && f.attributes+growth > limits.MaxAttributeBytes:
-		return nil, &broker.LimitError{Setting: "max_attribute_bytes", Limit: limits.MaxAttributeBytes}
+		return nil, &broker.LimitError{Setting: maxAttributeBytes, Limit: limits.MaxAttributeBytes}
 	case d == nil:
 		d = f.addLocked(wire.PresenceTopic(id))
 	}
@@ -143,6 +157,10 @@ func (f *fleet) knows(id string) bool {
 func (f *fleet) forget(id string) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	return f.forgetLocked(id)
+}
+
+func (f *fleet) forgetLocked(id string) error {
 	switch d := f.devices[id]; {
 	case f.stopped:
 		return errStopping
@@ -155,6 +173,9 @@ func (f *fleet) forget(id string) error {
 		f.setAttributesLocked(d, "")
 		if d.deadlines != nil {
 			f.timers.Stop(&d.deadlines.timer)
+		}
+		if d.stored != "" {
+			f.census.add(d.record(), -1)
 		}
 		delete(f.devices, id)
 		delete(f.statusTopics, id)
@@ -173,6 +194,14 @@ func (f *fleet) putLocked(d *device, s status) {
 	if d.stored == "" || s.reporting != old.reporting {
 		r.since = r.time
 	}
+	if now := f.nowLocked().Truncate(time.Millisecond); d.stored == "" {
+		r.tally = tally{at: max(now, f.period.Start), firstSeen: r.time / 1000}
+	} else {
+		r.tally = old.tallyAt(now, f.period.Start)
+		r.firstSeen = min(r.firstSeen, r.time/1000) // if the clock was ahead then
+		f.census.add(old, -1)
+	}
+	f.census.add(r, +1)
 	d.stored = r.encode()
 	if s.attributes != "" && s.attributes == d.attributes {
 		d.attributes = d.record().attributes // one copy in memory, not two

@@ -26,6 +26,7 @@ type gate struct {
 	ctx       context.Context // ends the logins that wait
 	cancel    context.CancelFunc
 	listeners []net.Listener // in the order of the config
+	http      net.Listener   // nil if HTTP is off
 	checker   *accounts.Checker
 	policy    atomic.Pointer[policy]
 	fleet     *fleet
@@ -54,6 +55,16 @@ func openGate(cfg Config) (*gate, error) {
 		}
 		g.listeners = append(g.listeners, l)
 	}
+	if cfg.HTTP.Address == "" {
+		return g, nil
+	}
+	if g.http, err = listen(cfg.HTTP.Address); err != nil {
+		g.close()
+		return nil, fmt.Errorf(`%w; that is "http.address", which "" turns off`, err)
+	}
+	if p.httpCerts != nil {
+		g.http = transport.TLS(g.http, func() *transport.Certs { return g.policy.Load().httpCerts })
+	}
 	return g, nil
 }
 
@@ -70,6 +81,9 @@ func (g *gate) close() {
 	g.cancel()
 	for _, l := range g.listeners {
 		_ = l.Close()
+	}
+	if g.http != nil {
+		_ = g.http.Close()
 	}
 }
 

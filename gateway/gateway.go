@@ -18,10 +18,14 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"net/url"
 	"sync"
 	"time"
 
 	"example.com/rollcall/broker"
+	"example.com/rollcall/internal/dashboard"
+	"example.com/rollcall/internal/httpapi"
+	"example.com/rollcall/internal/metrics"
 	"example.com/rollcall/internal/quietlog"
 	"example.com/rollcall/ordering"
 	"example.com/rollcall/storage"
@@ -32,15 +36,20 @@ const drainTime = 5 * time.Second
 
 // A Gateway is a running gateway. Its methods are safe for concurrent use.
 type Gateway struct {
-	log    *slog.Logger
-	level  slog.LevelVar
-	quiet  *quietlog.Handler
-	gate   *gate
-	store  *storage.Store
-	fleet  *fleet
-	mirror *mirror
-	broker *broker.Broker
-	close  func() error
+	initial Config // for what no reload changes
+	started time.Time
+	log     *slog.Logger
+	level   slog.LevelVar
+	quiet   *quietlog.Handler
+	gate    *gate
+	store   *storage.Store
+	fleet   *fleet
+	mirror  *mirror
+	broker  *broker.Broker
+	ledger  *ledger
+	chores  *chores
+	http    *httpapi.Server // nil if it is off
+	close   func() error
 
 	reloading sync.Mutex
 	cfg       Config // in force; guarded by reloading
@@ -63,7 +72,7 @@ func Start(cfg Config, log *slog.Logger) (*Gateway, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
-	g := &Gateway{cfg: cfg}
+	g := &Gateway{initial: cfg, cfg: cfg, started: time.Now()}
 	g.setLevel(cfg.Log)
 	g.quiet = quietlog.New(log.Handler(), &g.level)
 	g.log = slog.New(g.quiet)
@@ -79,13 +88,12 @@ func (g *Gateway) start(cfg Config) (err error) {
 	if g.gate, err = openGate(cfg); err != nil {
 		return err
 	}
-	g.store, err = storage.Open(storage.Config{
-		Path: cfg.Storage.Path, CommitInterval: cfg.Storage.CommitInterval, Tables: tables(), Log: g.log,
-	})
-	if err != nil {
+	m, store := metrics.New(), cfg.store(g.log)
+	store.OnCommit = m.ObserveCommit
+	if g.store, err = storage.Open(store); err != nil {
 		return err
 	}
-	if g.fleet, err = openFleet(cfg, g.store, g.log); err != nil {
+	if g.fleet, err = openFleet(cfg, g.store, m, g.log); err != nil {
 		return err
 	}
 	g.gate.fleet = g.fleet
@@ -103,12 +111,37 @@ func (g *Gateway) start(cfg Config) (err error) {
 		return err
 	}
 	g.mirror.start(g.broker, len(cfg.Presence.Sources)+len(cfg.Sources) > 0)
+	g.ledger = newLedger(g.fleet, cfg, g.log)
+	g.chores = startChores(g.fleet, g.ledger)
 	g.log.Info("storing", "path", cfg.Storage.Path, "devices", g.Stats().Devices)
 	for i, l := range g.gate.listeners {
 		g.broker.Serve(l)
 		g.log.Info("listening", "type", cfg.Listeners[i].kind(), "address", l.Addr().String())
 	}
+	if g.gate.http != nil {
+		g.serveHTTP(m)
+	}
 	return nil
+}
+
+func (g *Gateway) serveHTTP(m *metrics.Metrics) {
+	g.http = httpapi.Serve(g.gate.http, httpapi.Config{
+		Backend: api{g}, Metrics: m.Handler(api{g}.Status), Dashboard: dashboard.Handler(), Log: g.log,
+		Hosts: func() []string { return g.gate.policy.Load().httpHosts },
+	})
+	u := url.URL{Scheme: "http", Host: g.HTTPAddr().String()}
+	if g.initial.HTTP.CertFile != "" {
+		u.Scheme = "https"
+	}
+	g.log.Info("serving the dashboard and the API", "url", u.String())
+}
+
+// HTTPAddr returns the address of the dashboard and the API, or nil if they are off.
+func (g *Gateway) HTTPAddr() net.Addr {
+	if g.gate.http == nil {
+		return nil
+	}
+	return g.gate.http.Addr()
 }
 
 // Addrs returns the listeners' addresses, in the order of the config.
@@ -147,8 +180,14 @@ func (g *Gateway) Close() error { return g.close() }
 // stop also undoes a start that got only part of the way.
 func (g *Gateway) stop() error {
 	defer g.quiet.Close()
+	if g.http != nil {
+		g.http.Close()
+	}
 	if g.gate != nil {
 		g.gate.close()
+	}
+	if g.chores != nil {
+		g.chores.close()
 	}
 	if g.fleet != nil {
 		g.fleet.stop()

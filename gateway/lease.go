@@ -51,6 +51,7 @@ func (d *device) tolerance() time.Duration {
 	return d.deadlines.ttl / 4
 }
 
+// maxClockGap is the most uptime that a crash can turn into unknown.
 const maxClockGap = 5 * time.Minute
 
 // A runClock stores the run clock often enough that a crash, which sets it
@@ -77,18 +78,19 @@ func (f *fleet) setTTLLocked(d *device, ttl time.Duration) {
 }
 
 func (f *fleet) scheduleClockLocked() {
+	gap := maxClockGap
 	for class, n := range f.clock.leases {
 		if n > 0 {
 			shortest := time.Duration(1) << (class - 1)
-			gap := min(shortest/4, max(f.clock.stored-f.clock.started, time.Second), maxClockGap)
-			f.timers.Set(&f.clock.timer, f.clock.stored+gap)
-			return
+			gap = min(shortest/4, max(f.clock.stored-f.clock.started, time.Second), gap)
+			break
 		}
 	}
+	f.timers.Set(&f.clock.timer, f.clock.stored+gap)
 }
 
 func (f *fleet) storeClockLocked() {
 	f.clock.stored = f.timers.Now()
-	f.state.Put(runKey, run{clock: f.clock.stored, stopped: f.stopped}.encode())
+	f.state.Put(runKey, run{clock: f.clock.stored, stopped: f.stopped, period: f.period}.encode())
 	f.scheduleClockLocked()
 }

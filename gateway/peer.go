@@ -50,7 +50,9 @@ func (p *peer) Attach() error {
 		f.releaseLocked(previous, wire.Kicked)
 		f.countTakeoverLocked(p, previous)
 	}
-	f.peers[p.client] = p
+	if f.peers[p.client] = p; p.tool {
+		f.noteToolLocked(p)
+	}
 	return nil
 }
 

@@ -13,6 +13,8 @@ type policy struct {
 	accounts      *accounts.Policy
 	doors         []door // by listener
 	ignoreClients []string
+	httpCerts     *transport.Certs // nil without TLS
+	httpHosts     []string
 }
 
 // A door is a policy's terms for one listener.
@@ -34,7 +36,7 @@ func loadPolicy(cfg Config) (*policy, error) {
 	for _, u := range cfg.Auth.Users {
 		rules = append(rules, accounts.Rule{Match: u.Match, Role: accounts.Role(u.Role), Devices: u.Devices, Clients: u.Clients})
 	}
-	p := &policy{ignoreClients: cfg.Presence.IgnoreClients}
+	p := &policy{ignoreClients: cfg.Presence.IgnoreClients, httpHosts: cfg.HTTP.Hosts}
 	var err error
 	p.accounts, err = accounts.Load(cfg.Auth.PasswordFile, cfg.Auth.ACLFile, rules)
 	errs := []error{err}
@@ -45,6 +47,10 @@ func loadPolicy(cfg Config) (*policy, error) {
 			errs = append(errs, err)
 		}
 		p.doors = append(p.doors, d)
+	}
+	if cfg.HTTP.CertFile != "" {
+		p.httpCerts, err = transport.LoadCerts(cfg.HTTP.CertFile, cfg.HTTP.KeyFile, "")
+		errs = append(errs, err)
 	}
 	return p, errors.Join(errs...)
 }

@@ -10,7 +10,8 @@ import (
 // changes.
 //
 // It applies Auth, Devices, Log, Pool, Presence but for its Sources, and each
-// listener's certificates, origins and AllowAnonymous. Any other change takes a restart,
+// listener's certificates, origins and AllowAnonymous, and HTTP's certificate and
+// hosts. Any other change takes a restart,
 // and is logged as such.
 func (g *Gateway) Reload(cfg Config) error {
 	if err := cfg.Validate(); err != nil {
@@ -51,6 +52,9 @@ func reloadable(running, wanted Config) Config {
 	next.Auth, next.Devices, next.Log = wanted.Auth, wanted.Devices, wanted.Log
 	next.Pool, next.Presence = wanted.Pool, wanted.Presence
 	next.Presence.Sources = running.Presence.Sources
+	if wanted.HTTP.Address == running.HTTP.Address && (wanted.HTTP.CertFile == "") == (running.HTTP.CertFile == "") {
+		next.HTTP = wanted.HTTP
+	}
 	next.Listeners = slices.Clone(running.Listeners)
 	unmatched := slices.Clone(wanted.Listeners)
 	for i, l := range next.Listeners {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"example.com/rollcall/internal/timers"
+	"example.com/rollcall/internal/uptime"
 	"example.com/rollcall/internal/wire"
 )
 
@@ -17,30 +18,38 @@ type waiter struct {
 
 // restore loads the devices, and unbinds those that only a connection held.
 // Nothing else runs yet.
-func (f *fleet) restore() (last run, waiting []waiter, err error) {
+func (f *fleet) restore() (waiting []waiter, err error) {
+	last := run{period: uptime.Period{Date: uptime.DateOf(time.Now())}}
 	if e := f.state.Get(runKey); e != nil {
 		if last, err = decodeRun(e.Value); err != nil {
-			return last, nil, err
+			return nil, err
 		}
 	}
-	f.state.Put(runKey, run{clock: last.clock}.encode())
+	// A record may be later than the clock that was last stored.
+	f.period, f.clock.stored = last.period, max(last.clock, last.period.Start)
+	for e := range f.records.From("") {
+		r, err := decodeRecord(e.Value)
+		if err != nil {
+			return nil, fmt.Errorf("load %q: %w", e.Key, err)
+		}
+		f.clock.stored = max(f.clock.stored, r.at)
+		f.census.add(r, +1)
+	}
+	f.state.Put(runKey, run{clock: f.clock.stored, period: f.period}.encode())
 
 	n, _ := f.records.Size()
 	f.devices = make(map[string]*device, n)
 	holds, err := f.loadHolds()
 	if err != nil {
-		return last, nil, err
+		return nil, err
 	}
 	for e := range f.records.From("") {
-		r, err := decodeRecord(e.Value)
-		if err != nil {
-			return last, nil, fmt.Errorf("load %q: %w", e.Key, err)
-		}
+		r, _ := decodeRecord(e.Value)
 		d := f.addLocked(e.Key)
 		d.stored, d.via, d.loss, d.silent = e.Value, r.via, r.loss, r.reason == wire.Silent && d.rule.Strategy == Heartbeat
 		f.setAttributesLocked(d, r.attributes)
 		if r.flapping {
-			d.timed().calmAt = last.clock + f.cfg.Presence.FlapWindow
+			d.timed().calmAt = f.clock.stored + f.cfg.Presence.FlapWindow
 			waiting = append(waiting, waiter{device: d})
 		}
 		h, held := holds[e.Key]
@@ -70,7 +79,7 @@ func (f *fleet) restore() (last run, waiting []waiter, err error) {
 			waiting = append(waiting, waiter{device: f.addLocked(topic), lease: h})
 		}
 	}
-	return last, waiting, nil
+	return waiting, nil
 }
 
 func (f *fleet) loadHolds() (map[string]hold, error) {
@@ -88,11 +97,12 @@ func (f *fleet) loadHolds() (map[string]hold, error) {
 }
 
 // resume starts the run clock where it stood, and with it leases and graces.
-func (f *fleet) resume(clock time.Duration, waiting []waiter) {
+func (f *fleet) resume(waiting []waiter) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.timers = timers.New(clock, &f.mu, f.dueLocked)
-	f.clock.started, f.clock.stored = clock, clock
+	clock := f.clock.stored
+	f.timers, f.clock.started = timers.New(clock, &f.mu, f.dueLocked), clock
+	f.scheduleClockLocked()
 	for _, w := range waiting {
 		d, t := w.device, w.timed()
 		switch {

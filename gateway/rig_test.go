@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/rollcall/broker"
+	"example.com/rollcall/internal/metrics"
 	"example.com/rollcall/internal/wire"
 	"example.com/rollcall/storage"
 )
@@ -48,7 +49,7 @@ func (r *rig) start() {
 	var err error
 	r.store, err = storage.Open(storage.Config{Path: r.cfg.Storage.Path, Tables: tables(), Log: log})
 	r.must(err)
-	r.fleet, err = openFleet(r.cfg, r.store, log)
+	r.fleet, err = openFleet(r.cfg, r.store, metrics.New(), log)
 	r.must(err)
 }
 

@@ -122,8 +122,9 @@ func (p *pass) MayRead(topic string) bool       { return p.grant.Load().MayRead(
 func (p *pass) MaySubscribe(filter string) bool { return p.grant.Load().MaySubscribe(filter) }
 
 // staff reports whether the client is an observer or an admin.
-func (p *pass) staff() bool {
-	role := p.grant.Load().Role()
+func (p *pass) staff() bool { return isStaff(p.grant.Load().Role()) }
+
+func isStaff(role accounts.Role) bool {
 	return role == accounts.Observer || role == accounts.Admin
 }
 

@@ -2,9 +2,11 @@ package gateway
 
 import (
 	"errors"
+	"log/slog"
 	"time"
 
 	"example.com/rollcall/internal/pack"
+	"example.com/rollcall/internal/uptime"
 	"example.com/rollcall/internal/wire"
 	"example.com/rollcall/storage"
 )
@@ -24,6 +26,10 @@ const (
 // withRecord is the lag of what nobody subscribes to. It lets a lease share the
 // commit of the record that goes with it, instead of delaying that.
 const withRecord = 50 * time.Millisecond
+
+func (c Config) store(log *slog.Logger) storage.Config {
+	return storage.Config{Path: c.Storage.Path, CommitInterval: c.Storage.CommitInterval, Tables: tables(), Log: log}
+}
 
 func tables() []storage.TableConfig {
 	return []storage.TableConfig{
@@ -47,6 +53,7 @@ func salvageRecord(_, value string, whole bool) string {
 			r.since = r.time
 		}
 		r.status, r.loss = status{reason: wire.Restart, via: r.via, attributes: r.attributes}, wire.Restart
+		r.up, r.down = 0, 0 // they may be another day's
 	}
 	return r.encode()
 }
@@ -67,12 +74,14 @@ type record struct {
 	status
 	loss        wire.Reason // why it is not bound, which reason may hide
 	since, time int64       // Unix milliseconds
+	tally
 }
 
 func (r record) encode() string {
 	b := pack.AppendUint(make([]byte, 0, 64), pack.Flags(r.reporting, r.bound, r.flapping))
 	b = pack.AppendUint(pack.AppendUint(b, uint64(r.reason)), uint64(r.loss))
 	b = pack.AppendInt(pack.AppendInt(b, r.time), r.time-r.since)
+	b = pack.AppendInt(appendDurations(b, r.at, r.up, r.down), r.time/1000-r.firstSeen)
 	return string(pack.AppendString(pack.AppendString(b, r.via), string(r.attributes)))
 }
 
@@ -87,6 +96,8 @@ func decodeRecord(value string) (r record, err error) {
 	r.reason, r.loss = wire.Reason(reason), wire.Reason(loss)
 	r.time = p.Int()
 	r.since = r.time - p.Int()
+	r.at, r.up, r.down = readDuration(&p), readDuration(&p), readDuration(&p)
+	r.firstSeen = r.time/1000 - p.Int()
 	r.via, r.attributes = p.String(), wire.Attributes(p.String())
 	return r, p.Err()
 }
@@ -111,13 +122,13 @@ type hold struct {
 }
 
 func (h hold) encode() string {
-	b := pack.AppendInt(pack.AppendInt(make([]byte, 0, 64), h.ttl.Milliseconds()), h.ends.Milliseconds())
+	b := appendDurations(make([]byte, 0, 64), h.ttl, h.ends)
 	return string(pack.AppendUint(pack.AppendString(pack.AppendString(b, h.owner), h.via), uint64(h.loss)))
 }
 
 func decodeHold(value string) (h hold, err error) {
 	p := pack.NewReader(value)
-	h.ttl, h.ends = time.Duration(p.Int())*time.Millisecond, time.Duration(p.Int())*time.Millisecond
+	h.ttl, h.ends = readDuration(&p), readDuration(&p)
 	h.owner, h.via = p.String(), p.String()
 	loss := p.Uint()
 	if loss >= wire.Reasons {
@@ -131,16 +142,31 @@ func decodeHold(value string) (h hold, err error) {
 // has been running, over all starts, so a lease's end needs no date.
 type run struct {
 	clock   time.Duration
-	stopped bool // in order
+	stopped bool          // in order
+	period  uptime.Period // that the records' tallies are of
 }
 
 func (r run) encode() string {
-	return string(pack.AppendUint(pack.AppendInt(nil, r.clock.Milliseconds()), pack.Flags(r.stopped)))
+	b := pack.AppendUint(appendDurations(nil, r.clock, r.period.Start), pack.Flags(r.stopped))
+	return string(pack.AppendInt(b, r.period.Date.Unix()))
 }
 
 func decodeRun(value string) (r run, err error) {
 	p := pack.NewReader(value)
-	r.clock = time.Duration(p.Int()) * time.Millisecond
+	r.clock, r.period.Start = readDuration(&p), readDuration(&p)
 	p.Flags(&r.stopped)
+	r.period.Date = time.Unix(p.Int(), 0).UTC()
 	return r, p.Err()
+}
+
+// Durations are stored in whole milliseconds.
+func appendDurations(b []byte, durations ...time.Duration) []byte {
+	for _, d := range durations {
+		b = pack.AppendInt(b, d.Milliseconds())
+	}
+	return b
+}
+
+func readDuration(p *pack.Reader[string]) time.Duration {
+	return time.Duration(p.Int()) * time.Millisecond
 }

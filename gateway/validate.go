@@ -29,6 +29,9 @@ func (c Config) validate(prefix string) error {
 	for i, l := range c.Listeners {
 		l.validate(v.entry("listeners", i), c.Listeners[:i], c.Auth)
 	}
+	c.HTTP.validate(v.table("http"), c.Auth)
+	atLeast(v.table("uptime"), "keep_days", c.Uptime.KeepDays, 1)
+	atLeast(v.table("uptime"), "max_bytes", c.Uptime.MaxBytes, 1<<20)
 	c.Storage.validate(v.table("storage"))
 	c.Pool.validate(v.table("pool"))
 	c.Presence.validate(v.table("presence"))
@@ -65,6 +68,14 @@ func (l Listener) validate(v validator, earlier []Listener, auth AuthConfig) {
 	} else {
 		v.require(!ok || anonymous || auth.PasswordFile != "", "address", "%q would let nobody in: set auth.password_file or "+
 			"the listener's client_ca_file, or allow_anonymous = true to admit anyone who can reach it", l.Address)
+	}
+}
+
+func (h HTTPConfig) validate(v validator, auth AuthConfig) {
+	v.require((h.CertFile == "") == (h.KeyFile == ""), "cert_file", `and "http.key_file" go together`)
+	if h.Address != "" {
+		_, ok := v.address(h.Address, "127.0.0.1:8383")
+		v.require(!ok || loopback(h.Address) || auth.PasswordFile != "", "address", "%q is beyond loopback, which needs auth.password_file", h.Address)
 	}
 }
 
@@ -115,6 +126,7 @@ func (p PresenceConfig) validate(v validator) {
 	atLeast(v, "max_attribute_bytes", p.MaxAttributeBytes, 0)
 	v.require(0 <= p.FlapCount && p.FlapCount <= 100, "flap_count", "must be from 1 to 100, or 0 for off, not %d", p.FlapCount)
 	v.require(p.FlapWindow > 0, "flap_window", "must be more than 0s, not %v", p.FlapWindow)
+	v.require(p.ForgetAfter == 0 || p.ForgetAfter >= time.Second, "forget_after", "must be at least 1s, or 0s for off, not %v", p.ForgetAfter)
 	for _, name := range p.Sources {
 		presets := sources.Presets()
 		v.require(slices.Contains(presets, name), "sources", "has no preset %q; there are %s", name, strings.Join(presets, ", "))
@@ -186,6 +198,6 @@ func (v validator) lease(key string, ttl time.Duration) {
 	v.require(wire.MinTTL <= ttl && ttl <= wire.MaxTTL, key, "must be from %v to %.0fh, not %v", wire.MinTTL, wire.MaxTTL.Hours(), ttl)
 }
 
-func atLeast[T int | time.Duration](v validator, key string, got, least T) {
+func atLeast[T int | int64 | time.Duration](v validator, key string, got, least T) {
 	v.require(got >= least, key, "must be at least %v, not %v", least, got)
 }

@@ -62,6 +62,9 @@ type Config struct {
 	// Log hears when commits start and stop failing, and what was salvaged.
 	Log *slog.Logger
 
+	// OnCommit, if set, is told how long each successful commit took.
+	OnCommit func(time.Duration)
+
 	// fault, if set, can fail the named step of a commit or a rebuild.
 	fault func(step string) error
 }

@@ -206,6 +206,9 @@ func (s *Store) settle() error {
 }
 
 func (s *Store) committed(c *commit, took time.Duration) {
+	if s.cfg.OnCommit != nil {
+		s.cfg.OnCommit(took)
+	}
 	s.manifest = c.manifest
 	s.ceiling.raiseFloor(c.manifest.seq)
 	s.mu.Lock()

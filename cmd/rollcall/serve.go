@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"example.com/rollcall/gateway"
+	"example.com/rollcall/internal/version"
 )
 
 type serveCmd struct{ configFlag }
@@ -25,7 +26,7 @@ func (c *serveCmd) Run(ctx context.Context, con console) error {
 	defer signal.Stop(hangups)
 
 	log := slog.New(slog.NewTextHandler(con.err, nil))
-	log.Info("starting", "version", version(), "config", cmp.Or(file, "built-in defaults"))
+	log.Info("starting", "version", version.String(), "config", cmp.Or(file, "built-in defaults"))
 	g, err := gateway.Start(cfg, log)
 	if err != nil {
 		return err

@@ -35,7 +35,7 @@ func (b *bench) newServer() *server {
 func (b *bench) startGateway(config string) *server {
 	s := b.newServer()
 	file := filepath.Join(s.dir, "gateway.toml")
-	check(os.WriteFile(file, fmt.Appendf(nil, "%s\n[[listeners]]\naddress = %q\n", config, s.address), 0o600))
+	check(os.WriteFile(file, fmt.Appendf(nil, "%s\nhttp.address = '127.0.0.1:0'\n[[listeners]]\naddress = %q\n", config, s.address), 0o600))
 	s.command = []string{b.binary, "serve", "--config", file}
 	s.start()
 	return s

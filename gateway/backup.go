@@ -1,0 +1,97 @@
+package gateway
+
+import (
+	"archive/zip"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"example.com/rollcall/internal/uptime"
+	"example.com/rollcall/storage"
+)
+
+// The members of a backup, which is a zip archive.
+const (
+	backupDatabase = "presence.db"
+	backupUptime   = "uptime/"
+)
+
+func writeBackup(w io.Writer, store *storage.Store, archive uptime.Archive) error {
+	z := zip.NewWriter(w)
+	member, err := z.CreateHeader(&zip.FileHeader{Name: backupDatabase, Method: zip.Deflate, Modified: time.Now()})
+	if err != nil {
+		return err
+	}
+	if err := store.Backup(member); err != nil {
+		return err
+	}
+	// Listed afterwards: a day that has left the database by then is among them.
+	names, err := archive.Files()
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		err := addFile(z, backupUptime+name, filepath.Join(archive.Dir, name))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) { // pruned meanwhile
+			return err
+		}
+	}
+	return z.Close()
+}
+
+func addFile(z *zip.Writer, name, path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	member, err := z.CreateHeader(&zip.FileHeader{Name: name, Modified: time.Now()})
+	if err == nil {
+		_, err = io.Copy(member, f)
+	}
+	return err
+}
+
+// Restore replaces the database of a gateway that is stopped by a backup from
+// the HTTP API, and adds the days of uptime that it lacks. The next start treats
+// it as the state at a crash, and seq goes on rising. If the backup is damaged,
+// nothing changes.
+func Restore(cfg Config, backup string, log *slog.Logger) error {
+	z, err := zip.OpenReader(backup)
+	if errors.Is(err, zip.ErrFormat) {
+		return fmt.Errorf(`%s is not a whole backup, as "rollcall backup" writes: %w`, backup, err)
+	} else if err != nil {
+		return err
+	}
+	defer z.Close()
+	for _, f := range z.File {
+		if err := readMember(z, f.Name, func(r io.Reader) error { _, err := io.Copy(io.Discard, r); return err }); err != nil {
+			return fmt.Errorf("read %s: %w", backup, err)
+		}
+	}
+	err = readMember(z, backupDatabase, func(r io.Reader) error { return storage.Restore(cfg.store(log), r) })
+	for _, f := range z.File {
+		if name, ok := strings.CutPrefix(f.Name, backupUptime); ok && name != "" && err == nil {
+			err = readMember(z, f.Name, func(r io.Reader) error { return cfg.archive().Add(name, r) })
+		}
+	}
+	return err
+}
+
+func readMember(z *zip.ReadCloser, name string, read func(io.Reader) error) error {
+	if strings.HasSuffix(name, "/") {
+		return nil
+	}
+	member, err := z.Open(name)
+	if err != nil {
+		return err
+	}
+	defer member.Close()
+	return read(member)
+}

@@ -1,0 +1,172 @@
+// Package uptime keeps how long each device was up and down on each day, and
+// adds that up over a range of days.
+//
+// A day, in UTC, is one file with a row for each device, however often the
+// device changed. It is written once, when the day is over, and only then does
+// the disk grow. What a row does not account for is unknown: the gateway was
+// down or overloaded, or the day's file is gone or damaged.
+//
+// # Guarantees
+//
+//   - Writing a period twice counts it once.
+//   - The files keep within a number of dates and of bytes. The oldest go first,
+//     and the wall clock is not asked, so a wrong one deletes nothing.
+//   - A damaged file adds nothing to a report.
+//
+// # Format
+//
+// A file is named <date>.<run clock in ms>.v1.gz: a date has several if the
+// wall clock was set back into it. Inside the gzip are rows in the order of
+// their ids, in package pack's encoding:
+//
+//	bytes shared with the previous id | rest of the id | seconds up | seconds down
+package uptime
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/natefinch/atomic"
+
+	"example.com/rollcall/internal/pack"
+)
+
+// Day is the length of a date.
+const Day = 24 * time.Hour
+
+// An Archive is a folder of finished days.
+type Archive struct {
+	Dir      string
+	MaxDays  int
+	MaxBytes int64
+}
+
+// A Period is the part of a date that passed without the date being changed.
+type Period struct {
+	Date  time.Time     // its midnight, in UTC
+	Start time.Duration // on the gateway's run clock
+}
+
+// DateOf returns the midnight that t follows.
+func DateOf(t time.Time) time.Time { return t.UTC().Truncate(Day) }
+
+// A Row is a device's share of a period.
+type Row struct {
+	Device    string
+	Up, Down  time.Duration
+	FirstSeen time.Time // not archived
+}
+
+var fileName = regexp.MustCompile(`^\d{4}-\d\d-\d\d\.\d+\.v1\.gz$`)
+
+func dateOfFile(name string) string { return name[:len(time.DateOnly)] }
+
+func byDevice(a, b Row) int { return strings.Compare(a.Device, b.Device) }
+
+func seconds(d time.Duration) int64 { return int64(d.Round(time.Second) / time.Second) }
+
+// Write adds a period that is over. It reorders rows.
+func (a Archive) Write(p Period, rows []Row) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	slices.SortFunc(rows, byDevice)
+	var plain []byte
+	previous := ""
+	for _, row := range rows {
+		shared := 0
+		for shared < min(len(previous), len(row.Device)) && previous[shared] == row.Device[shared] {
+			shared++
+		}
+		plain = pack.AppendString(pack.AppendUint(plain, uint64(shared)), row.Device[shared:])
+		plain = pack.AppendInt(pack.AppendInt(plain, seconds(row.Up)), seconds(row.Down))
+		previous = row.Device
+	}
+	var zipped bytes.Buffer
+	w := gzip.NewWriter(&zipped)
+	_, _ = w.Write(plain) // into memory
+	_ = w.Close()
+	return a.Add(fmt.Sprintf("%s.%d.v1.gz", p.Date.Format(time.DateOnly), p.Start.Milliseconds()), &zipped)
+}
+
+// Add stores a file of [Archive.Files], unless it is there already.
+func (a Archive) Add(name string, content io.Reader) error {
+	if !fileName.MatchString(name) {
+		return fmt.Errorf("%q is not a file of uptime totals", name)
+	}
+	path := filepath.Join(a.Dir, name)
+	if _, err := os.Stat(path); err == nil {
+		return nil
+	}
+	if err := os.MkdirAll(a.Dir, 0o750); err != nil {
+		return err
+	}
+	if err := atomic.WriteFile(path, content); err != nil {
+		return err
+	}
+	return a.prune()
+}
+
+// Files returns the names of the files, oldest first.
+func (a Archive) Files() (names []string, err error) {
+	entries, err := os.ReadDir(a.Dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, e := range entries {
+		if fileName.MatchString(e.Name()) {
+			names = append(names, e.Name())
+		}
+	}
+	return names, err
+}
+
+func (a Archive) prune() error {
+	names, err := a.Files()
+	dates, size := map[string]bool{}, int64(0)
+	for _, name := range slices.Backward(names) {
+		path := filepath.Join(a.Dir, name)
+		if info, err := os.Stat(path); err == nil {
+			size += info.Size()
+		}
+		if dates[dateOfFile(name)] = true; len(dates) > a.MaxDays || size > a.MaxBytes {
+			err = errors.Join(err, os.Remove(path))
+		}
+	}
+	return err
+}
+
+// read calls visit for each row of a file whose checksum holds. The id is
+// valid during the call.
+func (a Archive) read(name string, visit func(id []byte, up, down int64)) error {
+	f, err := os.Open(filepath.Join(a.Dir, name))
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	zipped, err := gzip.NewReader(f)
+	if err != nil {
+		return err
+	}
+	plain, err := io.ReadAll(zipped)
+	if err != nil {
+		return err
+	}
+	var id []byte
+	r := pack.NewReader(string(plain))
+	for r.More() {
+		id = append(id[:min(r.Uint(), uint64(len(id)))], r.String()...)
+		visit(id, r.Int(), r.Int())
+	}
+	return r.Err()
+}
