@@ -13,6 +13,7 @@ import (
 
 	"example.com/rollcall/gateway"
 	"example.com/rollcall/internal/mqtttest"
+	"example.com/rollcall/internal/version"
 	"example.com/rollcall/internal/wire"
 )
 
@@ -82,14 +83,19 @@ func (p *process) exits(t *testing.T, status int, text string) {
 	}
 }
 
+func testConfig(address, dir string) gateway.Config {
+	cfg := gateway.DefaultConfig()
+	cfg.HTTP.Address = anyPort
+	cfg.Listeners = []gateway.Listener{{Address: address}}
+	cfg.Storage.Path = filepath.Join(dir, "presence.db")
+	return cfg
+}
+
 // startGateway runs a gateway that stores in dir. It returns its address, and
 // a function that stops it before the test ends.
 func startGateway(t *testing.T, address, dir string) (string, func()) {
 	t.Helper()
-	cfg := gateway.DefaultConfig()
-	cfg.Listeners = []gateway.Listener{{Address: address}}
-	cfg.Storage.Path = filepath.Join(dir, "presence.db")
-	g, err := gateway.Start(cfg, slog.New(slog.DiscardHandler))
+	g, err := gateway.Start(testConfig(address, dir), slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -127,7 +133,7 @@ func TestUsageErrors(t *testing.T) {
 }
 
 func TestVersion(t *testing.T) {
-	start(t, "version").exits(t, 0, "rollcall "+version()+" go1.")
+	start(t, "version").exits(t, 0, "rollcall "+version.String()+" go1.")
 }
 
 func TestCheckFindsTheConfig(t *testing.T) {
@@ -148,7 +154,7 @@ rollcall: bad.toml: unknown key "pool.min_worker"; did you mean "min_workers"?
 
 func TestServeRunsUntilInterrupted(t *testing.T) {
 	t.Chdir(t.TempDir())
-	writeFile(t, "gateway.toml", "[[listeners]]\naddress = '"+anyPort+"'")
+	writeFile(t, "gateway.toml", "http.address = ''\n[[listeners]]\naddress = '"+anyPort+"'")
 	serve := start(t, "serve")
 	address := serve.err.await(t, `127\.0\.0\.1:[1-9]\d*`)
 
@@ -159,28 +165,6 @@ func TestServeRunsUntilInterrupted(t *testing.T) {
 	serve.interrupt()
 	serve.exits(t, 0, "config=gateway.toml")
 	w.Expect("pump-1", mqtttest.Offline(wire.Shutdown, ""))
-}
-
-func TestGatewayAddress(t *testing.T) {
-	t.Chdir(t.TempDir())
-	for _, tt := range []struct{ url, listener, want, wantErr string }{
-		{listener: "192.0.2.1:7", want: "192.0.2.1:7"},
-		{listener: "0.0.0.0:7", want: "localhost:7"},
-		{listener: "[::]:7", want: "localhost:7"},
-		{listener: ":7", want: "localhost:7"},
-		{listener: ":0", wantErr: "no fixed port; pass --url"},
-		{listener: "broken", wantErr: "gateway.toml: "},
-		{listener: "broken", url: "mqtt://edge", want: "edge:1883"},
-		{url: "tcp://[::1]:7", want: "[::1]:7"},
-		{url: "edge:7", wantErr: "--url must have the form"},
-		{url: "mqtts://edge", wantErr: "--url must have the form"},
-	} {
-		writeFile(t, "gateway.toml", "[[listeners]]\nallow_anonymous = true\naddress = '"+tt.listener+"'")
-		got, err := gatewayFlags{URL: tt.url}.address()
-		if got != tt.want || (err != nil && !strings.Contains(err.Error(), tt.wantErr)) {
-			t.Errorf("%+v: got %q, %v", tt, got, err)
-		}
-	}
 }
 
 func TestClientsSayWhenNoGatewayIsRunning(t *testing.T) {

@@ -30,7 +30,7 @@ func (s *simulateCmd) Validate() error {
 }
 
 func (s *simulateCmd) Run(ctx context.Context, con console) error {
-	address, err := s.address()
+	d, err := s.dialer(ctx, con)
 	if err != nil {
 		return err
 	}
@@ -43,9 +43,13 @@ func (s *simulateCmd) Run(ctx context.Context, con console) error {
 	}
 
 	f := planFleet(s.Devices)
-	fmt.Fprintf(con.out, "Connecting to %s:\n%s", address, f)
+	fmt.Fprintf(con.out, "Connecting to %s:\n%s", d.address, f)
+	if s.User != "" || s.CertFile != "" {
+		// An admin would be let in, but as a tool, which gets no record.
+		fmt.Fprintln(con.err, `The user needs role = "hub", clients = ["sim-*"] and devices = ["sim-*"].`)
+	}
 	group, running := errgroup.WithContext(ctx)
-	err = f.start(running, group, address)
+	err = f.start(running, group, d)
 	if err == nil {
 		fmt.Fprintln(con.out, `All connected. See them with "rollcall watch". Ctrl-C disconnects them.`)
 	} else {
@@ -82,9 +86,9 @@ func (f fleet) String() string {
 }
 
 // start connects the fleet, and leaves each client to group until ctx ends.
-func (f fleet) start(ctx context.Context, group *errgroup.Group, address string) error {
+func (f fleet) start(ctx context.Context, group *errgroup.Group, d *dialer) error {
 	join := func(id string, live func(context.Context, *client) error) (*client, error) {
-		c, err := connect(ctx, address, id)
+		c, err := d.connect(ctx, id)
 		if err == nil {
 			group.Go(func() error { return live(ctx, c) })
 		}
@@ -143,13 +147,13 @@ func stay(ctx context.Context, c *client) error {
 
 // flap drops a connection and makes it again until ctx ends.
 func flap(ctx context.Context, c *client) (err error) {
-	id, address := c.ClientID(), c.conn.RemoteAddr().String()
+	id, d := c.ClientID(), c.dialer
 	for pause(ctx, time.Second+rand.N(4*time.Second)) {
 		c.drop()
 		if !pause(ctx, time.Second+rand.N(2*time.Second)) {
 			return nil
 		}
-		if c, err = connect(ctx, address, id); err != nil {
+		if c, err = d.connect(ctx, id); err != nil {
 			return err
 		}
 	}

@@ -4,11 +4,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf16"
 
 	"github.com/eclipse/paho.golang/paho"
 
@@ -31,17 +30,17 @@ func (w *watchCmd) Validate() error {
 }
 
 func (w *watchCmd) Run(ctx context.Context, con console) error {
-	address, err := w.address()
+	d, err := w.dialer(ctx, con)
 	if err != nil {
 		return err
 	}
 	for first := true; ; first = false {
-		switch err := w.follow(ctx, address, con); {
+		switch err := w.follow(ctx, d, con); {
 		case ctx.Err() != nil:
 			return nil
 		case err == nil:
 			fmt.Fprintln(con.err, "Lost the gateway; reconnecting.")
-		case first:
+		case first || errors.Is(err, errRefused):
 			return err
 		}
 		if !pause(ctx, reconnectEvery) {
@@ -52,8 +51,8 @@ func (w *watchCmd) Run(ctx context.Context, con console) error {
 
 // follow prints records for the life of one connection. An error means that it
 // could not begin.
-func (w *watchCmd) follow(ctx context.Context, address string, con console) error {
-	c, err := connect(ctx, address, "", func(p paho.PublishReceived) (bool, error) {
+func (w *watchCmd) follow(ctx context.Context, d *dialer, con console) error {
+	c, err := d.connect(ctx, "", func(p paho.PublishReceived) (bool, error) {
 		w.show(con, p.Packet)
 		return true, nil
 	})
@@ -66,7 +65,7 @@ func (w *watchCmd) follow(ctx context.Context, address string, con console) erro
 	if w.ID != "" {
 		filter = wire.PresenceTopic(w.ID)
 	}
-	fmt.Fprintf(con.err, "Watching %s at %s: current records, then changes. Ctrl-C stops.\n", printable(filter), address)
+	fmt.Fprintf(con.err, "Watching %s at %s: current records, then changes. Ctrl-C stops.\n", printable(filter), d.address)
 	if _, err := c.Subscribe(ctx, &paho.Subscribe{Subscriptions: []paho.SubscribeOptions{{Topic: filter, QoS: 1}}}); err != nil {
 		return fmt.Errorf("subscribe to %q: %w", filter, err)
 	}
@@ -93,17 +92,13 @@ func (w *watchCmd) show(con console, p *paho.Publish) {
 func textLine(id string, payload []byte) (string, error) {
 	const columns = "%s  %-20s  %-13s  %s"
 	if len(payload) == 0 {
-		return strings.TrimSpace(fmt.Sprintf(columns, time.Now().Format(time.DateTime), id, "forgotten", "")), nil
+		return strings.TrimSpace(fmt.Sprintf(columns, clock(time.Now()), id, "forgotten", "")), nil
 	}
 	var r wire.Record
 	if err := json.Unmarshal(payload, &r); err != nil {
 		return "", err
 	}
-	state := "not reporting"
-	if r.IsReporting {
-		state = "reporting"
-	}
-	line := fmt.Sprintf(columns, r.Time.Local().Format(time.DateTime), id, state, r.Reason)
+	line := fmt.Sprintf(columns, clock(r.Time), id, stateOf(r), r.Reason)
 	if r.Via != "" {
 		line += "  via " + r.Via
 	}
@@ -119,27 +114,13 @@ func textLine(id string, payload []byte) (string, error) {
 // jsonLine passes the record on undecoded, so a newer gateway's fields survive.
 func jsonLine(id string, payload []byte) (string, error) {
 	if len(payload) == 0 {
-		line, err := json.Marshal(map[string]any{"device": id, "forgotten": true})
+		line, err := json.Marshal(struct {
+			Device    string `json:"device"`
+			Forgotten bool   `json:"forgotten"`
+		}{id, true})
 		return string(line), err
 	}
 	var line bytes.Buffer
 	err := json.Compact(&line, payload)
 	return line.String(), err
-}
-
-// printable escapes what could move the cursor, reorder text or forge a line,
-// since devices choose their own ids and attributes. The escapes are JSON's,
-// so compact JSON keeps its meaning.
-func printable(s string) string {
-	var b strings.Builder
-	for _, r := range s {
-		if unicode.IsGraphic(r) {
-			b.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&b, `\u%04x`, unit)
-		}
-	}
-	return b.String()
 }
