@@ -1,0 +1,176 @@
+package e2e
+
+import (
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/gorilla/websocket"
+
+	"example.com/rollcall/gateway"
+	"example.com/rollcall/internal/mqtttest"
+	"example.com/rollcall/internal/testcert"
+	"example.com/rollcall/internal/wire"
+)
+
+// withListener adds a listener, with a certificate from ca if its type needs one.
+func withListener(l gateway.Listener, ca *testcert.CA) func(*gateway.Config) {
+	return func(cfg *gateway.Config) {
+		if l.Address = "127.0.0.1:0"; l.Type == "tls" || l.Type == "wss" {
+			pair := ca.Server()
+			l.CertFile, l.KeyFile = pair.CertFile, pair.KeyFile
+		}
+		cfg.Listeners = append(cfg.Listeners, l)
+	}
+}
+
+// over returns o for a listener of some type. Origin is empty but for a browser.
+func over(o mqtttest.Options, kind string, cfg *tls.Config, origin string) mqtttest.Options {
+	switch kind {
+	case "tls":
+		o.Dial = func(address string) (net.Conn, error) { return tls.Dial("tcp", address, cfg) }
+	case "ws", "wss":
+		o.Dial = func(address string) (net.Conn, error) {
+			header := http.Header{}
+			if origin != "" {
+				header.Set("Origin", origin)
+			}
+			d := websocket.Dialer{TLSClientConfig: cfg, Subprotocols: []string{"mqtt"}, HandshakeTimeout: mqtttest.Patience}
+			ws, response, err := d.Dial(kind+"://"+address+"/mqtt", header)
+			if err != nil {
+				return nil, err
+			}
+			return &webSocketStream{Conn: ws.NetConn(), ws: ws, message: strings.NewReader("")}, response.Body.Close()
+		}
+	}
+	return o
+}
+
+// A webSocketStream is the bytes of a WebSocket's messages.
+type webSocketStream struct {
+	net.Conn
+	ws      *websocket.Conn
+	message io.Reader
+}
+
+func (s *webSocketStream) Read(p []byte) (int, error) {
+	for {
+		if n, err := s.message.Read(p); n > 0 {
+			return n, nil
+		} else if !errors.Is(err, io.EOF) {
+			return 0, err
+		}
+		_, next, err := s.ws.NextReader()
+		if err != nil {
+			return 0, err
+		}
+		s.message = next
+	}
+}
+
+func (s *webSocketStream) Write(p []byte) (int, error) {
+	return len(p), s.ws.WriteMessage(websocket.BinaryMessage, p)
+}
+
+// expectShutOut checks that a client gets no CONNACK at all.
+func (e endpoint) expectShutOut(o mqtttest.Options) {
+	e.t.Helper()
+	_, err := mqtttest.Dial(e.t, e.addr, o)
+	if _, answered := errors.AsType[*mqtttest.RefusedError](err); err == nil || answered {
+		e.t.Fatalf("got %v, want a failed handshake", err)
+	}
+}
+
+func TestAllListenerTypesAtOnce(t *testing.T) {
+	t.Parallel()
+	ca := testcert.NewCA(t)
+	s := guarded(t,
+		withListener(gateway.Listener{Type: "tls"}, ca),
+		withListener(gateway.Listener{Type: "ws"}, ca),
+		withListener(gateway.Listener{Type: "wss"}, ca))
+	large := mqtttest.Message{Topic: "devices/valve-1/set", Payload: strings.Repeat("x", 200<<10), QoS: 1}
+	hubs := map[string]client{}
+	for i, kind := range []string{"tcp", "tls", "ws", "wss"} {
+		door, id := s.door(i+1), "hub-"+kind
+		door.expectRefused(over(mqtttest.Options{}, kind, ca.ClientConfig(), ""), codeNotAuthorized)
+		hubs[id] = door.connectWith(over(asClient("hub-1", id), kind, ca.ClientConfig(), ""))
+		hubs[id].subscribeTo(large.Topic)
+		s.expect(id, online(""))
+	}
+	for _, sender := range hubs {
+		sender.publish(large)
+		for id, hub := range hubs {
+			equal(t, id+" got the message whole", hub.Next().Payload == large.Payload, true)
+		}
+	}
+	for id, hub := range hubs {
+		hub.Close()
+		s.expect(id, offline(wire.ConnectionLost, ""))
+	}
+}
+
+func TestClientOfTheWrongTypeIsShutOut(t *testing.T) {
+	t.Parallel()
+	ca := testcert.NewCA(t)
+	s := start(t, withListener(gateway.Listener{Type: "tls"}, ca), withListener(gateway.Listener{Type: "ws"}, ca))
+	old := ca.ClientConfig()
+	old.MinVersion, old.MaxVersion = tls.VersionTLS10, tls.VersionTLS11
+	s.door(0).expectShutOut(over(mqtttest.Options{}, "tls", ca.ClientConfig(), ""))
+	s.door(1).expectShutOut(mqtttest.Options{})
+	s.door(1).expectShutOut(over(mqtttest.Options{}, "tls", old, ""))
+	s.door(2).expectShutOut(mqtttest.Options{})
+	s.expectRefusals("protocol_error", 4)
+}
+
+func TestClientCertificateNamesTheUser(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"tls", "wss"} {
+		run(t, kind, func(t *testing.T) {
+			ca := testcert.NewCA(t)
+			s := guarded(t, withListener(gateway.Listener{Type: kind, ClientCAFile: ca.File}, ca))
+			door := s.door(2)
+			with := func(o mqtttest.Options, pair ...testcert.Pair) mqtttest.Options {
+				return over(o, kind, ca.ClientConfig(pair...), "")
+			}
+			door.expectShutOut(with(as("root")))
+			door.expectShutOut(with(as("root"), testcert.NewCA(t).Client("root")))
+			door.expectShutOut(with(as("root"), ca.Server()))
+			s.expectRefusals("protocol_error", 3)
+			door.expectRefused(with(as("root"), ca.Client("")), codeBadLogin)
+			door.expectRefused(with(as("pump-1"), ca.Client("meter")), codeNotAuthorized)
+
+			// The certificate counts, even beside an admin's password.
+			c := door.connectWith(with(asClient("root", "meter"), ca.Client("meter")))
+			s.expect("meter", online(""))
+			c.say("devices/meter/reading")
+			c.expectMayNotPublish("alarms")
+			door.connectWith(with(mqtttest.Options{}, ca.Client("root"))).say("alarms")
+		})
+	}
+}
+
+func TestWebSocketOrigins(t *testing.T) {
+	t.Parallel()
+	s := start(t,
+		withListener(gateway.Listener{Type: "ws"}, nil),
+		withListener(gateway.Listener{Type: "ws", Origins: []string{"https://*.plant.example"}}, nil))
+	from := func(origin string) mqtttest.Options { return over(mqtttest.Options{}, "ws", nil, origin) }
+	for _, origin := range []string{"", "http://localhost:3000", "http://127.0.0.1"} {
+		s.door(1).connectWith(from(origin))
+	}
+	for _, origin := range []string{"https://hmi.plant.example", "http://localhost.other.example", "null"} {
+		s.door(1).expectShutOut(from(origin))
+	}
+	for _, origin := range []string{"", "https://hmi.plant.example"} {
+		s.door(2).connectWith(from(origin))
+	}
+	for _, origin := range []string{"http://localhost", "http://hmi.plant.example", "https://hmi.plant.example.other.example"} {
+		s.door(2).expectShutOut(from(origin))
+	}
+	s.expectRefusals("not_authorized", 6)
+	s.log.expectText(t, "add it to the listener's origins")
+}
