@@ -16,17 +16,11 @@ import (
 	"example.com/rollcall/internal/wire"
 )
 
-// configWith returns a config file for the binary that ends in more tables.
-func configWith(t *testing.T, tables string) string {
-	t.Helper()
-	path := newConfig(t)
-	return putFile(t, path, fileText(t, path)+"\n"+tables)
-}
-
 // guardedConfig returns a config file with passwords, and the password file.
 func guardedConfig(t *testing.T) (config, passwords string) {
 	t.Helper()
-	config = configWith(t, "[auth]\npassword_file = 'passwords'\n[[auth.users]]\nmatch = 'viewer'\nrole = 'observer'\n")
+	config = newConfig(t)
+	putFile(t, config, fileText(t, config)+"\n[auth]\npassword_file = 'passwords'\n[[auth.users]]\nmatch = 'viewer'\nrole = 'observer'\n")
 	return config, putFile(t, filepath.Join(filepath.Dir(config), "passwords"), passwordLines(staff...))
 }
 
