@@ -22,6 +22,13 @@ type commands struct {
 	Serve    serveCmd    `cmd:"" help:"Run the gateway."`
 	Check    checkCmd    `cmd:"" help:"Validate a config file."`
 	Passwd   passwdCmd   `cmd:"" help:"Add, change or remove a user in the password file."`
+	Status   statusCmd   `cmd:"" help:"Sum up the fleet and the gateway."`
+	Devices  devicesCmd  `cmd:"" help:"List devices."`
+	Show     showCmd     `cmd:"" help:"Explain one device's state, with its history."`
+	Uptime   uptimeCmd   `cmd:"" help:"Report uptime over a range of days."`
+	Forget   forgetCmd   `cmd:"" help:"Delete the records of devices that are gone."`
+	Backup   backupCmd   `cmd:"" help:"Save a running gateway's data to a file."`
+	Restore  restoreCmd  `cmd:"" help:"Replace a stopped gateway's data by a backup."`
 	Watch    watchCmd    `cmd:"" help:"Print the current records, then each change."`
 	Simulate simulateCmd `cmd:"" help:"Connect a fleet of made-up devices to a running gateway."`
 	Version  versionCmd  `cmd:"" help:"Print the version."`

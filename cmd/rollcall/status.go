@@ -1,0 +1,97 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"example.com/rollcall/internal/report"
+)
+
+// listed is how many outages and duplicate ids the table shows.
+const listed = 10
+
+type statusCmd struct{ apiFlags }
+
+func (c *statusCmd) Run(ctx context.Context, con console) error {
+	a, err := c.api(ctx, con)
+	if err != nil {
+		return err
+	}
+	s, err := call[report.Status](a, http.MethodGet, "status", nil)
+	if err != nil {
+		return err
+	}
+	if err = show(con, c.jsonFlag, s, func(t *table) { statusRows(t, s) }); err == nil && s.Problem != "" {
+		return errors.New("commits are failing, so no presence is published: " + printable(s.Problem))
+	}
+	return err
+}
+
+func statusRows(t *table, s report.Status) {
+	t.row("Gateway", fmt.Sprintf("%s, up %s", s.Version, span(s.Now.Unix()-s.Started.Unix())))
+	d := s.Devices
+	t.row("Devices", fmt.Sprintf("%d reporting, %d not, %d flapping; limit %d", d.Reporting, d.NotReporting, d.Flapping, d.Max))
+	var reasons, refusals []string
+	for _, reason := range slices.Sorted(maps.Keys(d.Reasons)) {
+		reasons = append(reasons, fmt.Sprint(d.Reasons[reason], " ", reason.String()))
+	}
+	t.field("Not reporting", strings.Join(reasons, ", "))
+	for _, o := range s.Outages[:min(len(s.Outages), listed)] {
+		t.row("Lost hub", fmt.Sprintf("%s with %d of its devices, since %s", cmp.Or(o.Hub, "a tool"), o.Devices, clock(o.Since)))
+	}
+	for _, dup := range s.Duplicates[:min(len(s.Duplicates), listed)] {
+		t.row("Duplicate id", duplicateInWords(dup))
+	}
+
+	p, r := s.Pool, s.Pool.Rejected
+	t.row("Pool", fmt.Sprintf("%s; %d rejected so far", poolVerdict(p), r.MaxQueued+r.MaxBlocked+r.MaxBlockedPerDevice+r.MaxAttributeBytes))
+	t.row("", fmt.Sprintf("%d of %d workers, %d of %d ready, %d of %d blocked", p.Workers, p.MaxWorkers, p.Ready, p.MaxQueued, p.Blocked, p.MaxBlocked))
+
+	b := s.Broker
+	t.row("Connections", fmt.Sprintf("%d of %d", b.Connections, b.MaxConnections))
+	t.row("Messages", fmt.Sprintf("%d received, %d sent, %d dropped", b.Received, b.Sent, b.Dropped))
+	for _, refusal := range b.Refusals {
+		if refusal.Count > 0 {
+			refusals = append(refusals, fmt.Sprint(refusal.Count, " ", refusal.Kind))
+		}
+	}
+	t.field("Refused", strings.Join(refusals, ", "))
+	t.row("Storage", fmt.Sprintf("seq %d, %s, %d commits, %d failed", s.Storage.Seq, megabytes(s.Storage.Bytes), s.Storage.Commits, s.Storage.Failures))
+	if u := s.Uplink; u != nil {
+		uplinkRows(t, u)
+	}
+}
+
+func duplicateInWords(d report.Duplicate) string {
+	return fmt.Sprintf("%s, from %s and %s", d.Client, d.Addresses[0], d.Addresses[1])
+}
+
+func poolVerdict(p report.Pool) string {
+	switch {
+	case p.Rejecting:
+		return "rejecting"
+	case 2*p.Ready >= p.MaxQueued, 2*p.Blocked >= p.MaxBlocked:
+		return "near rejecting: a queue is half full"
+	}
+	return "has room"
+}
+
+func uplinkRows(t *table, u *report.Uplink) {
+	link, progress := "connected", "caught up"
+	if !u.Connected {
+		link = "down"
+	}
+	if !u.CaughtUp {
+		progress = fmt.Sprintf("%d behind", u.Lag)
+	}
+	t.row("Uplink", fmt.Sprintf("%s: %s since %s, %s", u.URL, link, clock(u.Since), progress))
+	t.field("", u.Error)
+	t.row("Spool", fmt.Sprintf("%d messages, %s of %s; %d forwarded, %d dropped, %d refused",
+		u.SpoolMessages, megabytes(u.SpoolBytes), megabytes(u.MaxSpoolBytes), u.Forwarded, u.Dropped, u.Refused))
+}
