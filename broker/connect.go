@@ -199,7 +199,7 @@ func (b *Broker) takeID(c *conn, peer Peer) (previous *conn, err error) {
 
 func (c *conn) refuseConnect(err error) error {
 	c.b.cfg.Log.Warn("refused a connection", "client", c.id, "address", c.socket.nc.RemoteAddr(), "error", err)
-	code, v3 := c.b.refusals.count(err)
+	code, v3 := c.b.refusals.answer(err)
 	if !c.v5 {
 		code = v3
 	}

@@ -50,7 +50,7 @@ func (c *conn) publish(pk *packets.Packet) error {
 
 // refuse answers a PUBLISH that is not passed on.
 func (c *conn) refuse(pk *packets.Packet, err error) {
-	code, _ := c.b.refusals.count(err)
+	code, _ := c.b.refusals.answer(err)
 	if errors.Is(err, ErrUnavailable) {
 		return // unanswered, so the client sends it again on its next connection
 	}

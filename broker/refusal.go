@@ -94,8 +94,13 @@ func (r *refusals) add(kind Refusal) {
 	r.counts[kind]++
 }
 
-// count adds err, and returns its reason codes.
-func (r *refusals) count(err error) (v5, v3 packets.Code) {
+func (r *refusals) count(err error) {
+	kind, _, _ := classify(err)
+	r.add(kind)
+}
+
+// answer counts err, and returns its reason codes.
+func (r *refusals) answer(err error) (v5, v3 packets.Code) {
 	kind, v5, v3 := classify(err)
 	r.add(kind)
 	v5.Reason = err.Error()
