@@ -17,7 +17,7 @@ func (s *Server) forget(w http.ResponseWriter, r *request) error {
 		return err
 	}
 	if err := s.cfg.Backend.Sync(); err != nil {
-		return fmt.Errorf("the deletion is not on disk yet: %w", err)
+		return refuse(http.StatusServiceUnavailable, "the deletion is accepted, but not on disk yet: %v", err)
 	}
 	w.WriteHeader(http.StatusNoContent)
 	return nil
@@ -50,7 +50,7 @@ func (s *Server) forgetMatching(w http.ResponseWriter, r *request) error {
 		}
 	}
 	if err := s.cfg.Backend.Sync(); err != nil {
-		return fmt.Errorf("%d deletions are not on disk yet: %w", outcome.Forgotten, err)
+		return refuse(http.StatusServiceUnavailable, "%d deletions are accepted, but not on disk yet: %v", outcome.Forgotten, err)
 	}
 	return reply(w, outcome)
 }

@@ -1,1 +1,533 @@
 openapi: 3.0.3
+info:
+  title: rollcall
+  version: "1"
+  description: |
+    Which devices are reporting, why, and how the gateway is doing.
+
+    With a password file, everything but /healthz needs a login: observers read, and admins also
+    forget devices and take backups. Without one, only loopback is served. A device that the ACL
+    hides from a user does not exist for that user.
+
+    A query parameter that is empty counts as absent. One that is unknown, repeated, malformed or
+    longer than 512 bytes gets a 400 that names it. Later versions may add fields to any answer.
+security: [{ login: [] }, {}]
+
+paths:
+  /api/v1/devices:
+    get:
+      operationId: listDevices
+      summary: List the records that pass every filter given, in a fixed order.
+      parameters:
+        - { name: state, in: query, schema: { type: string, enum: [reporting, not_reporting, flapping] } }
+        - { name: reason, in: query, schema: { $ref: "#/components/schemas/Reason" } }
+        - { name: hub, in: query, description: The record's via., schema: { type: string } }
+        - $ref: "#/components/parameters/match"
+        - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 10000, default: 100 } }
+        - { name: after, in: query, description: The previous page's next., schema: { type: string } }
+      responses:
+        "200":
+          description: A page.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Page" } } }
+        default: { $ref: "#/components/responses/Failure" }
+    delete:
+      operationId: forgetDevices
+      summary: Forget the devices that match and are not bound. For admins.
+      parameters:
+        - { name: match, in: query, required: true, description: A glob on the id., schema: { type: string } }
+      responses:
+        "200":
+          description: The deletions are on disk.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Forgotten" } } }
+        default: { $ref: "#/components/responses/Failure" }
+
+  /api/v1/devices/{id}:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - $ref: "#/components/parameters/idInQuery"
+    get:
+      operationId: getDevice
+      summary: Explain a device.
+      responses:
+        "200":
+          description: The record, and all that explains it.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Device" } } }
+        "404": { $ref: "#/components/responses/UnknownDevice" }
+        default: { $ref: "#/components/responses/Failure" }
+    delete:
+      operationId: forgetDevice
+      summary: Forget a device. For admins.
+      responses:
+        "204": { description: The deletion is on disk. }
+        "404": { $ref: "#/components/responses/UnknownDevice" }
+        "409":
+          description: The device is bound.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Failure" } } }
+        default: { $ref: "#/components/responses/Failure" }
+
+  /api/v1/devices/{id}/history:
+    get:
+      operationId: getHistory
+      summary: List a device's latest records, as far back as the journal has them.
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idInQuery"
+        - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 1000, default: 100 } }
+      responses:
+        "200":
+          description: The records, newest first.
+          content: { application/json: { schema: { $ref: "#/components/schemas/History" } } }
+        "404": { $ref: "#/components/responses/UnknownDevice" }
+        default: { $ref: "#/components/responses/Failure" }
+
+  /api/v1/uptime:
+    get:
+      operationId: getUptime
+      summary: Add up how devices spent a range of at most 1,000 days, in UTC.
+      parameters:
+        - { name: from, in: query, description: "The first day; by default, that which makes 30.", schema: { type: string, format: date } }
+        - { name: to, in: query, description: "The last day; by default, today.", schema: { type: string, format: date } }
+        - { name: month, in: query, description: In place of from and to., schema: { type: string, pattern: '^(\d{4}-\d{2}|last|this)$' } }
+        - $ref: "#/components/parameters/match"
+        - { name: device, in: query, description: "One id, which is not read as a glob.", schema: { type: string } }
+        - name: by
+          in: query
+          description: What a CSV row is. In JSON, day leaves devices empty.
+          schema: { type: string, enum: [device, day], default: device }
+        - { name: format, in: query, schema: { type: string, enum: [json, csv], default: json } }
+      responses:
+        "200":
+          description: |
+            The totals. CSV has the columns device (or day), up_seconds, down_seconds, unknown_seconds and
+            percent. An id that a spreadsheet would take for a formula, or that begins with an apostrophe,
+            has an apostrophe put before it.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Uptime" } }
+            text/csv: { schema: { type: string } }
+        default: { $ref: "#/components/responses/Failure" }
+
+  /api/v1/status:
+    get:
+      operationId: getStatus
+      summary: Show the gateway at one moment.
+      responses:
+        "200":
+          description: The counts are the whole gateway's. The lists leave out clients that the ACL hides.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Status" } } }
+        default: { $ref: "#/components/responses/Failure" }
+
+  /api/v1/trend:
+    get:
+      operationId: getTrend
+      summary: Chart how many devices were reporting, since the gateway started.
+      parameters:
+        - { name: window, in: query, description: A duration from 10s to 24h., schema: { type: string, default: 1h } }
+      responses:
+        "200":
+          description: A sample for each 10 s or, if that makes too many, the lowest of each stretch.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Trend" } } }
+        default: { $ref: "#/components/responses/Failure" }
+
+  /api/v1/events:
+    get:
+      operationId: followEvents
+      summary: Follow the current records and then their changes, as server-sent events.
+      parameters:
+        - $ref: "#/components/parameters/match"
+        - { name: after, in: query, description: "Resume after this event id, or bare seq.", schema: { type: string } }
+        - { name: Last-Event-ID, in: header, description: "The same as after, which it overrides.", schema: { type: string } }
+      responses:
+        "200":
+          description: |
+            Every event has the id `<storeId>:<seq>`. The last three have `{}` as their data.
+
+            - `presence`: a Record.
+            - `forgotten`: `{"device","seq"}`.
+            - `ready`: the stream has caught up for the first time since its start or a reset.
+            - `reset`: it cannot resume. Drop what you hold; all current records follow.
+            - `ping`: sent every 15 s.
+          content: { text/event-stream: { schema: { type: string } } }
+        default: { $ref: "#/components/responses/Failure" }
+
+  /api/v1/backup:
+    get:
+      operationId: getBackup
+      summary: Download a consistent backup. For admins who may see every device.
+      responses:
+        "200":
+          description: The archive. If it fails midway, the connection is broken off.
+          content: { application/zip: { schema: { type: string, format: binary } } }
+        default: { $ref: "#/components/responses/Failure" }
+
+  /api/v1/openapi.yaml:
+    get:
+      operationId: getOpenAPI
+      summary: Download this file.
+      responses:
+        "200": { description: This file., content: { application/yaml: {} } }
+        default: { $ref: "#/components/responses/Failure" }
+
+  /healthz:
+    get:
+      operationId: getHealth
+      summary: Check that presence is being stored.
+      security: []
+      responses:
+        "200":
+          description: It is.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Health" } } }
+        "503":
+          description: Commits fail, for the cause given.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Failure" } } }
+        default: { $ref: "#/components/responses/Failure" }
+
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: Scrape the metrics.
+      responses:
+        "200": { description: Prometheus's text format., content: { text/plain: { schema: { type: string } } } }
+        default: { $ref: "#/components/responses/Failure" }
+
+components:
+  securitySchemes:
+    login: { type: http, scheme: basic }
+
+  parameters:
+    id:
+      name: id
+      in: path
+      required: true
+      description: The device's id, percent-encoded once, so that / is %2F.
+      schema: { type: string }
+    idInQuery:
+      name: id
+      in: query
+      description: The id, if the path has "-" in its place. Browsers can name the ids "." and ".." only this way.
+      schema: { type: string }
+    match:
+      name: match
+      in: query
+      description: A glob on the id. * is any run of characters, / included, and ? is one.
+      schema: { type: string }
+
+  responses:
+    Failure:
+      description: |
+        400 for a bad parameter; 401 without a valid login; 403 for the wrong role, peer, host or origin;
+        500 for a fault; 503 when the gateway is busy or stopping.
+      content: { application/json: { schema: { $ref: "#/components/schemas/Failure" } } }
+    UnknownDevice:
+      description: There is no such device.
+      content: { application/json: { schema: { $ref: "#/components/schemas/Failure" } } }
+
+  schemas:
+    Reason:
+      type: string
+      enum: [bound, unbound, disconnected, connection_lost, keepalive_timeout, kicked, hub_lost,
+        lease_expired, silent, strategy, strategy_error, overloaded, shutdown, restart]
+    Record:
+      description: What is retained on presence/<id>.
+      type: object
+      additionalProperties: false
+      required: [device, isReporting, isBound, reason, seq, since, time]
+      properties:
+        device: { type: string }
+        isReporting: { type: boolean }
+        isBound: { type: boolean }
+        reason: { $ref: "#/components/schemas/Reason" }
+        seq: { type: integer, format: int64, description: One counter for the whole gateway. }
+        since: { type: string, format: date-time, description: When isReporting last changed. }
+        time: { type: string, format: date-time, description: When the record was made. }
+        via: { type: string, description: The hub that holds or last held the binding. }
+        attributes: { type: object, additionalProperties: true }
+        flapping: { type: boolean }
+    Page:
+      type: object
+      additionalProperties: false
+      required: [devices]
+      properties:
+        devices: { type: array, items: { $ref: "#/components/schemas/Record" } }
+        next: { type: string, description: Absent on the last page. }
+    History:
+      type: object
+      additionalProperties: false
+      required: [history]
+      properties:
+        history: { type: array, items: { $ref: "#/components/schemas/Record" } }
+    Forgotten:
+      type: object
+      additionalProperties: false
+      required: [forgotten, bound]
+      properties:
+        forgotten: { type: integer }
+        bound: { type: integer, description: Those that matched and were kept. }
+    Health:
+      type: object
+      additionalProperties: false
+      required: [status]
+      properties:
+        status: { type: string, enum: [ok] }
+    Failure:
+      type: object
+      additionalProperties: false
+      required: [error]
+      properties:
+        error: { type: string }
+
+    Device:
+      description: address, lastHeard, lastEvaluated and duplicate are known only from the gateway's start on.
+      type: object
+      additionalProperties: false
+      required: [record, explanation, rule, bindings, deadlines, history]
+      properties:
+        record: { $ref: "#/components/schemas/Record" }
+        explanation: { type: string, description: For a person; the wording may change. }
+        rule: { $ref: "#/components/schemas/Rule" }
+        bindings: { type: array, items: { $ref: "#/components/schemas/Binding" } }
+        address: { type: string, description: Of the connection that last bound it. }
+        lastHeard: { type: string, format: date-time }
+        lastEvaluated: { type: string, format: date-time }
+        duplicate: { $ref: "#/components/schemas/Duplicate" }
+        deadlines: { type: array, items: { $ref: "#/components/schemas/Deadline" }, description: Soonest first. }
+        statusTopic: { type: string, description: The firmware status topic that it was read from. }
+        history: { type: array, maxItems: 20, items: { $ref: "#/components/schemas/Record" }, description: Newest first. }
+    Rule:
+      description: The entry of [[devices]] that applies. Its times are in seconds.
+      type: object
+      additionalProperties: false
+      required: [number, match, strategy]
+      properties:
+        number: { type: integer, description: From 1; 0 is the default. }
+        match: { type: string }
+        strategy: { type: string, enum: [always_on, heartbeat, http] }
+        url: { type: string, description: Without credentials or query. }
+        timeout: { type: number }
+        offlineGrace: { type: number }
+        ttl: { type: number }
+    Binding:
+      type: object
+      additionalProperties: false
+      required: [kind, client]
+      properties:
+        kind: { type: string, enum: [direct, explicit, lease] }
+        client: { type: string }
+        user: { type: string }
+        address: { type: string }
+        ttl: { type: number, description: "Of a lease, in seconds." }
+    Deadline:
+      description: When a device will be evaluated, unless something happens first.
+      type: object
+      additionalProperties: false
+      required: [kind, at]
+      properties:
+        kind: { type: string, enum: [heartbeat, lease, grace, retry, flapping] }
+        at: { type: string, format: date-time }
+    Duplicate:
+      description: A client id that two connections keep taking from each other.
+      type: object
+      additionalProperties: false
+      required: [client, addresses]
+      properties:
+        client: { type: string }
+        addresses: { type: array, minItems: 2, maxItems: 2, items: { type: string } }
+
+    Uptime:
+      type: object
+      additionalProperties: false
+      required: [from, to, fleet, days, devices]
+      properties:
+        from: { type: string, format: date }
+        to: { type: string, format: date, description: Inclusive. }
+        fleet: { $ref: "#/components/schemas/Totals" }
+        days: { type: array, items: { $ref: "#/components/schemas/DayUptime" }, description: Of all these devices together. }
+        devices: { type: array, items: { $ref: "#/components/schemas/DeviceUptime" }, description: By id; those first seen later are left out. }
+    Totals:
+      description: Seconds since first seen. Unknown is the time in which the gateway was down or overloaded.
+      type: object
+      additionalProperties: false
+      required: [up, down, unknown, percent]
+      properties:
+        up: { type: integer, format: int64 }
+        down: { type: integer, format: int64 }
+        unknown: { type: integer, format: int64 }
+        percent: { $ref: "#/components/schemas/Percent" }
+    DayUptime:
+      type: object
+      additionalProperties: false
+      required: [date, up, down, unknown, percent]
+      properties:
+        date: { type: string, format: date }
+        up: { type: integer, format: int64 }
+        down: { type: integer, format: int64 }
+        unknown: { type: integer, format: int64 }
+        percent: { $ref: "#/components/schemas/Percent" }
+    DeviceUptime:
+      type: object
+      additionalProperties: false
+      required: [device, up, down, unknown, percent]
+      properties:
+        device: { type: string }
+        up: { type: integer, format: int64 }
+        down: { type: integer, format: int64 }
+        unknown: { type: integer, format: int64 }
+        percent: { $ref: "#/components/schemas/Percent" }
+    Percent:
+      description: up as a share of up and down, rounded down; null if both are zero.
+      type: number
+      nullable: true
+      minimum: 0
+      maximum: 100
+    Trend:
+      type: object
+      additionalProperties: false
+      required: [samples]
+      properties:
+        samples: { type: array, maxItems: 360, items: { $ref: "#/components/schemas/Sample" }, description: Oldest first. }
+    Sample:
+      type: object
+      additionalProperties: false
+      required: [time, reporting, total]
+      properties:
+        time: { type: string, format: date-time }
+        reporting: { type: integer }
+        total: { type: integer }
+
+    Status:
+      description: Its counters begin at started.
+      type: object
+      additionalProperties: false
+      required: [version, storeId, started, now, listeners, devices, outages, duplicates, tools, pool, broker, storage]
+      properties:
+        version: { type: string }
+        storeId: { type: string }
+        started: { type: string, format: date-time }
+        now: { type: string, format: date-time }
+        problem: { type: string, description: Why commits fail. }
+        listeners: { type: array, items: { $ref: "#/components/schemas/Listener" } }
+        devices: { $ref: "#/components/schemas/Census" }
+        outages: { type: array, maxItems: 100, items: { $ref: "#/components/schemas/Outage" }, description: Largest first. }
+        duplicates: { type: array, maxItems: 100, items: { $ref: "#/components/schemas/Duplicate" } }
+        tools: { type: array, maxItems: 100, items: { $ref: "#/components/schemas/Tool" }, description: Newest first. }
+        pool: { $ref: "#/components/schemas/Pool" }
+        broker: { $ref: "#/components/schemas/Broker" }
+        storage: { $ref: "#/components/schemas/Storage" }
+        uplink: { $ref: "#/components/schemas/Uplink" }
+    Listener:
+      type: object
+      additionalProperties: false
+      required: [type, address, anonymous]
+      properties:
+        type: { type: string, enum: [tcp, tls, ws, wss] }
+        address: { type: string }
+        anonymous: { type: boolean, description: It admits clients that do not log in. }
+    Census:
+      type: object
+      additionalProperties: false
+      required: [total, max, reporting, notReporting, flapping, reasons]
+      properties:
+        total: { type: integer }
+        max: { type: integer }
+        reporting: { type: integer }
+        notReporting: { type: integer }
+        flapping: { type: integer }
+        reasons: { type: object, additionalProperties: { type: integer, minimum: 1 }, description: "Those not reporting, by Reason." }
+    Outage:
+      description: The devices that read hub_lost for one hub.
+      type: object
+      additionalProperties: false
+      required: [hub, devices, since]
+      properties:
+        hub: { type: string, description: Empty for a tool. }
+        devices: { type: integer }
+        since: { type: string, format: date-time, description: When the latest of them was lost. }
+    Tool:
+      description: A client that got no record.
+      type: object
+      additionalProperties: false
+      required: [client, address, why, connected, time]
+      properties:
+        client: { type: string }
+        user: { type: string }
+        address: { type: string }
+        why: { type: string, enum: [assigned_id, ignore_clients, role] }
+        connected: { type: boolean }
+        time: { type: string, format: date-time, description: When it last connected. }
+    Pool:
+      type: object
+      additionalProperties: false
+      required: [workers, minWorkers, maxWorkers, running, ready, maxQueued, blocked, maxBlocked, maxBlockedPerDevice, rejecting, completed, rejected]
+      properties:
+        workers: { type: integer }
+        minWorkers: { type: integer }
+        maxWorkers: { type: integer }
+        running: { type: integer }
+        ready: { type: integer }
+        maxQueued: { type: integer }
+        blocked: { type: integer }
+        maxBlocked: { type: integer }
+        maxBlockedPerDevice: { type: integer }
+        rejecting: { type: boolean, description: "It has, and has not had room since." }
+        completed: { type: integer, format: int64 }
+        rejected: { $ref: "#/components/schemas/Rejections" }
+    Rejections:
+      description: Rejected evaluations, by the limit that they met.
+      type: object
+      additionalProperties: false
+      required: [maxQueued, maxBlocked, maxBlockedPerDevice, maxAttributeBytes]
+      properties:
+        maxQueued: { type: integer, format: int64 }
+        maxBlocked: { type: integer, format: int64 }
+        maxBlockedPerDevice: { type: integer, format: int64 }
+        maxAttributeBytes: { type: integer, format: int64 }
+    Broker:
+      type: object
+      additionalProperties: false
+      required: [connections, maxConnections, sessions, received, sent, dropped, staleUnbinds, duplicateIds, subscriberLag, refusals]
+      properties:
+        connections: { type: integer }
+        maxConnections: { type: integer }
+        sessions: { type: integer }
+        received: { type: integer, format: int64 }
+        sent: { type: integer, format: int64 }
+        dropped: { type: integer, format: int64 }
+        staleUnbinds: { type: integer, format: int64 }
+        duplicateIds: { type: integer, format: int64 }
+        subscriberLag: { type: integer, format: int64, description: "How far, in seq, the slowest connected subscriber trails." }
+        refusals: { type: array, items: { $ref: "#/components/schemas/Refusal" } }
+    Refusal:
+      type: object
+      additionalProperties: false
+      required: [kind, count]
+      properties:
+        kind: { type: string, description: "A setting whose limit was reached, or another cause." }
+        count: { type: integer, format: int64 }
+    Storage:
+      type: object
+      additionalProperties: false
+      required: [seq, bytes, commits, failures, backlog]
+      properties:
+        seq: { type: integer, format: int64 }
+        bytes: { type: integer, format: int64 }
+        commits: { type: integer, format: int64 }
+        failures: { type: integer, format: int64 }
+        backlog: { type: integer, description: Changes that wait for a commit. }
+    Uplink:
+      type: object
+      additionalProperties: false
+      required: [site, url, connected, since, caughtUp, lag, spoolMessages, spoolBytes, maxSpoolBytes, forwarded, received, dropped, refused]
+      properties:
+        site: { type: string }
+        url: { type: string, description: "In use or last tried, without credentials." }
+        connected: { type: boolean }
+        since: { type: string, format: date-time, description: When connected last changed. }
+        error: { type: string, description: Why it is not connected. }
+        caughtUp: { type: boolean }
+        lag: { type: integer, format: int64, description: "How far, in seq, the centre trails." }
+        spoolMessages: { type: integer }
+        spoolBytes: { type: integer, format: int64 }
+        maxSpoolBytes: { type: integer, format: int64 }
+        forwarded: { type: integer, format: int64, description: Messages that the centre has taken. }
+        received: { type: integer, format: int64 }
+        dropped: { type: integer, format: int64, description: For want of room in the spool. }
+        refused: { type: integer, format: int64, description: By the centre. }

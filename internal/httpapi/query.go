@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"cmp"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -20,21 +19,24 @@ const maxValueBytes = 2 * wire.MaxID
 type query struct{ url.Values }
 
 func parseQuery(raw string, known []string) (query, error) {
-	values, err := url.ParseQuery(raw)
-	if err != nil {
-		return query{}, refuse(http.StatusBadRequest, "malformed query: %v", err)
-	}
-	for _, name := range slices.Sorted(maps.Keys(values)) {
+	q := query{url.Values{}}
+	// A pair at a time, since url.ParseQuery does not say which one is malformed.
+	for pair := range strings.FieldsFuncSeq(raw, func(r rune) bool { return r == '&' }) {
+		name, _, _ := strings.Cut(pair, "=")
+		parsed, err := url.ParseQuery(pair)
 		switch {
 		case !slices.Contains(known, name):
-			return query{}, badParam(name, "is unknown; this path takes "+cmp.Or(strings.Join(known, ", "), "none"))
-		case len(values[name]) > 1:
-			return query{}, badParam(name, "is given more than once")
-		case len(values.Get(name)) > maxValueBytes:
-			return query{}, badParam(name, "is longer than "+strconv.Itoa(maxValueBytes)+" bytes")
+			return q, badParam(name, "is unknown; this path takes "+cmp.Or(strings.Join(known, ", "), "none"))
+		case err != nil:
+			return q, badParam(name, "is not percent-encoded")
+		case q.Has(name):
+			return q, badParam(name, "is given more than once")
+		case len(parsed.Get(name)) > maxValueBytes:
+			return q, badParam(name, "is longer than "+strconv.Itoa(maxValueBytes)+" bytes")
 		}
+		q.Set(name, parsed.Get(name))
 	}
-	return query{values}, nil
+	return q, nil
 }
 
 func badParam(name, fault string) error {

@@ -1,0 +1,51 @@
+// Package apitest holds answers of the HTTP API to its OpenAPI file.
+package apitest
+
+import (
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/getkin/kin-openapi/openapi3"
+	"github.com/getkin/kin-openapi/openapi3filter"
+	"github.com/getkin/kin-openapi/routers"
+)
+
+var deviceInPath = regexp.MustCompile(`/devices/[^/]*`)
+
+// A Contract is a valid OpenAPI file.
+type Contract struct{ Doc *openapi3.T }
+
+// Load reads and checks the text of an OpenAPI file.
+func Load(t testing.TB, text string) Contract {
+	t.Helper()
+	doc, err := openapi3.NewLoader().LoadFromData([]byte(text))
+	if err == nil {
+		err = doc.Validate(t.Context())
+	}
+	if err != nil {
+		t.Fatalf("load the OpenAPI file: %v", err)
+	}
+	return Contract{doc}
+}
+
+// Check fails the test unless the file describes resp, whose body is given.
+func (c Contract) Check(t testing.TB, resp *http.Response, body string) {
+	t.Helper()
+	req := resp.Request
+	item := c.Doc.Paths.Value(deviceInPath.ReplaceAllString(req.URL.EscapedPath(), "/devices/{id}"))
+	if item == nil || item.GetOperation(req.Method) == nil {
+		t.Fatalf("%s %s is not in the OpenAPI file", req.Method, req.URL)
+	}
+	err := openapi3filter.ValidateResponse(t.Context(), &openapi3filter.ResponseValidationInput{
+		RequestValidationInput: &openapi3filter.RequestValidationInput{
+			Request: req, Route: &routers.Route{Spec: c.Doc, Operation: item.GetOperation(req.Method)},
+		},
+		Status: resp.StatusCode, Header: resp.Header, Body: io.NopCloser(strings.NewReader(body)),
+	})
+	if err != nil {
+		t.Errorf("%s %s: %v", req.Method, req.URL, err)
+	}
+}
