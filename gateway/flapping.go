@@ -19,7 +19,8 @@ func (f *fleet) countLossLocked(d *device) {
 	count, window := f.cfg.Presence.FlapCount, f.cfg.Presence.FlapWindow
 	now, last := max(f.timers.Now(), 1), d.lastLoss
 	d.lastLoss = now
-	if count == 0 || last == 0 || now-last >= window {
+	// One that was flapping before a restart has no last loss.
+	if count == 0 || !d.flapping() && (last == 0 || now-last >= window) {
 		return // as for nearly all, which so need no memory for it
 	}
 	t := d.timed()
@@ -37,25 +38,27 @@ func (d *device) flapping() bool { return d.deadlines != nil && d.deadlines.calm
 // A contest is the latest takeovers of a client id. It passes from each
 // connection to the next.
 type contest struct {
-	times []time.Duration
-	rival string // the address that it was last taken from
+	times     []time.Duration // never empty
+	rival     string          // the address that it was last taken from
+	duplicate bool            // reported, with no quiet window between takeovers since
 }
 
 func (f *fleet) countTakeoverLocked(p, previous *peer) {
-	c, known := previous.contest, f.duplicateLocked(previous)
+	c, known, now := previous.contest, f.duplicateLocked(previous), f.timers.Now()
 	if c == nil {
 		c = new(contest)
 	}
-	c.times = append(c.times[max(0, len(c.times)-duplicateTakeovers+1):], f.timers.Now())
+	c.times = append(within(c.times[max(0, len(c.times)-duplicateTakeovers+1):], now, f.cfg.Presence.FlapWindow), now)
 	c.rival, p.contest = previous.address, c
-	if f.duplicateLocked(p) && !known {
+	if c.duplicate = known || len(c.times) == duplicateTakeovers; c.duplicate && !known {
 		f.duplicateIDs++
 		f.log.Warn("duplicate client id: two connections keep taking it from each other",
 			"client", p.client, "address", p.address, "other", c.rival)
 	}
 }
 
+// duplicateLocked holds until a flap window passes without a takeover.
 func (f *fleet) duplicateLocked(p *peer) bool {
 	c := p.contest
-	return c != nil && len(c.times) == duplicateTakeovers && f.timers.Now()-c.times[0] < f.cfg.Presence.FlapWindow
+	return c != nil && c.duplicate && f.timers.Now()-c.times[len(c.times)-1] < f.cfg.Presence.FlapWindow
 }

@@ -89,10 +89,15 @@ func (m *mirror) reconcile() {
 	m.cursor = records.Follow(storage.Position{After: head, DeletedAfter: head}, m.nudge)
 	m.cursor.WatchAll(true)
 	for msg := range m.broker.Retained() {
-		if id, ok := m.discovery.Device(msg.Topic); ok {
+		switch id, described := hass.Device(msg.Topic); {
+		case !described:
+			if id := m.fleet.adoptStatus(msg.Topic, msg.Payload); id != "" {
+				m.correct(id, msg.Topic)
+			}
+		case msg.Topic == m.discovery.Topic(id):
 			m.announce(id, m.fleet.knows(id))
-		} else if id := m.fleet.adoptStatus(msg.Topic, msg.Payload); id != "" {
-			m.correct(id, msg.Topic)
+		case m.fleet.knows(id): // under an earlier prefix
+			m.amend(msg.Topic, func([]byte) []byte { return nil })
 		}
 	}
 	if m.discovery.On {

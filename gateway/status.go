@@ -11,20 +11,86 @@ type statusTopic struct {
 	online string // its last word there, if that was one for online
 }
 
-// noteStatusLocked learns of a device's status topic from a message on it.
-func (f *fleet) noteStatusLocked(in intent, topic string, payload []byte) {
+// maxStatus caps the payload kept for each device. A longer one is written
+// back as its source's plain word for online.
+const maxStatus = 256
+
+// hearStatusLocked follows p's message on a status topic, unless that was a
+// word for leaving.
+func (f *fleet) hearStatusLocked(p *peer, in intent, topic string, payload []byte) {
 	if !in.Status {
 		return
 	}
-	switch d := f.devices[in.ID]; {
-	case d == nil:
+	d, st := f.devices[in.ID], f.statusTopics[in.ID]
+	if d == nil {
+		return
+	}
+	// A hub clears the topic of a device that it has renamed or removed.
+	if len(payload) == 0 && p.via(d) != "" && (d.holder == p || d.leased() && d.ownedBy(p)) {
+		f.unbindLocked(p, in.ID)
+	}
+	if in.binds() && in.ID == p.id && (st == nil || st.online == "") && f.sources.Bridge(topic) {
+		f.resumeBridgeLocked(p)
+	}
+	f.noteStatusLocked(in, topic, payload)
+}
+
+// noteStatusLocked learns of a device's status topic from a message on it.
+func (f *fleet) noteStatusLocked(in intent, topic string, payload []byte) {
+	switch d, st := f.devices[in.ID], f.statusTopics[in.ID]; {
+	case d == nil || !in.Status:
 	case in.State == sources.None: // cleared, or in words that are not ours to correct
-		delete(f.statusTopics, in.ID)
+		if st != nil && st.topic == topic {
+			st.online = ""
+		}
 	case in.binds():
-		f.statusTopics[d.id()] = &statusTopic{topic, string(payload[:min(len(payload), wire.MaxAttributes)])}
+		if len(payload) > maxStatus {
+			payload = f.sources.OnlinePayload(topic, payload)
+		}
+		f.statusTopics[d.id()] = &statusTopic{topic, string(payload)}
 	default:
 		f.statusTopics[d.id()] = &statusTopic{topic: topic}
 	}
+}
+
+// cutOff reports whether d lost its binding only because a connection ended
+// that was not its own, or the gateway did.
+func (d *device) cutOff() bool {
+	return !d.bound() && (d.loss == wire.HubLost || d.loss == wire.Shutdown || d.loss == wire.Restart)
+}
+
+// resumeBridgeLocked gives p the devices that its earlier connections left
+// online. That is no sign of life from them, so their heartbeats run on.
+func (f *fleet) resumeBridgeLocked(p *peer) {
+	grant := p.grant.Load()
+	for id, st := range f.statusTopics {
+		d := f.devices[id]
+		if st.online == "" || d.via != p.id {
+			continue
+		}
+		if lingers := d.holder != nil && d.holder.number < p.number; !lingers && !d.cutOff() || !grant.MayBind(id) {
+			continue
+		}
+		before := d.status()
+		d.dropHolder()
+		if p.held == nil {
+			p.held = map[*device]struct{}{}
+		}
+		d.holder, d.address, p.held[d] = p, p.address, struct{}{}
+		if d.inGrace() {
+			d.deadlines.graceEnds = 0
+		}
+		if d.heard == 0 { // not in this run
+			f.renewLocked(d)
+		}
+		if at := d.silentAt(); at > 0 && at <= f.timers.Now() {
+			d.silent = true
+		}
+		if f.scheduleLocked(d); d.status() != before {
+			f.oweLocked(d, bindEvent)
+		}
+	}
+	f.feedPoolLocked()
 }
 
 // statusTopicOf returns "" for a device without one.
@@ -46,7 +112,14 @@ func (f *fleet) adoptStatus(topic string, payload []byte) string {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.noteStatusLocked(in, topic, payload)
+	d, known := f.devices[in.ID], f.statusTopics[in.ID]
+	if d != nil && d.via != "" && in.State == sources.Offline && (d.cutOff() || d.status().bound) {
+		// The word is the gateway's own: its hub's would have unbound it.
+		in.State, payload = sources.Online, f.sources.OnlinePayload(topic, payload)
+	}
+	if known == nil || known.topic != topic && known.online == "" {
+		f.noteStatusLocked(in, topic, payload)
+	}
 	return in.ID
 }
 

@@ -27,14 +27,15 @@ const (
 // Topic returns where a device's description is retained.
 func (d Discovery) Topic(id string) string { return d.Prefix + infix + objectID(id) + suffix }
 
-// Device is the inverse of Topic.
-func (d Discovery) Device(topic string) (id string, ok bool) {
-	rest, ok := strings.CutPrefix(topic, d.Prefix+infix)
-	if !ok {
+// Device is the inverse of [Discovery.Topic], under any prefix.
+func Device(topic string) (id string, ok bool) {
+	i := strings.LastIndex(topic, infix)
+	if i < 0 {
 		return "", false
 	}
+	d, rest := Discovery{Prefix: topic[:i]}, topic[i+len(infix):]
 	id, err := url.PathUnescape(strings.ReplaceAll(strings.TrimSuffix(rest, suffix), "_", "%"))
-	return id, err == nil && d.Topic(id) == topic
+	return id, err == nil && wire.CheckID(id) == nil && d.Topic(id) == topic
 }
 
 // objectID keeps to the characters that Home Assistant allows there, without

@@ -15,18 +15,20 @@ func Presets() []string {
 type preset struct {
 	name    string
 	sources []Source
+	bridges []string // see [Set.Bridge]
 }
 
 // presetTable is in order of precedence: patterns that start with the id would
 // match the topics of the others, so they come last.
 func presetTable() []preset {
 	return []preset{
-		{"tasmota", []Source{{
+		{name: "tasmota", sources: []Source{{
 			Topic:  "tele/<id>/LWT",
 			Online: []string{"Online"}, Offline: []string{"Offline"},
 			Heard: []string{"tele/<id>/+", "stat/<id>/+"},
 		}}},
-		{"zigbee2mqtt", []Source{{
+		// After a reconnect it repeats its retained messages only if it finds bridge/info gone.
+		{name: "zigbee2mqtt", bridges: []string{"zigbee2mqtt/bridge/state"}, sources: []Source{{
 			Topic: "zigbee2mqtt/bridge/state", ID: "zigbee2mqtt",
 			Field: "state", Online: []string{"online"}, Offline: []string{"offline"},
 		}, {
@@ -35,7 +37,7 @@ func presetTable() []preset {
 			Heard:  []string{"zigbee2mqtt/<id...>"},
 			Ignore: []string{"zigbee2mqtt/bridge/#", "zigbee2mqtt/<id...>/set/#", "zigbee2mqtt/<id...>/get/#"},
 		}}},
-		{"homie", []Source{{
+		{name: "homie", sources: []Source{{
 			Topic:  "homie/5/<id>/$state",
 			Online: []string{"ready", "init"}, Offline: []string{"lost", "disconnected"}, Asleep: []string{"sleeping"},
 			Heard:  []string{"homie/5/<id>/+/#"},
@@ -46,11 +48,11 @@ func presetTable() []preset {
 			Heard:  []string{"homie/<id>/+/#"},
 			Ignore: []string{"homie/5/#", "homie/$broadcast/#", "homie/+/+/+/set"},
 		}}},
-		{"thingsboard", []Source{{
+		{name: "thingsboard", sources: []Source{{
 			OnlineTopic: "v1/gateway/connect", OfflineTopic: "v1/gateway/disconnect",
 			IDField: "device",
 		}}},
-		{"sparkplug", []Source{{
+		{name: "sparkplug", sources: []Source{{
 			OnlineTopic:  "spBv1.0/<group>/NBIRTH/<node>",
 			OfflineTopic: "spBv1.0/<group>/NDEATH/<node>",
 			Heard:        []string{"spBv1.0/<group>/NDATA/<node>"},
@@ -61,7 +63,7 @@ func presetTable() []preset {
 			Heard:        []string{"spBv1.0/<group>/DDATA/<node>/<device>"},
 			ID:           "<group>/<node>/<device>",
 		}}},
-		{"shelly", []Source{{
+		{name: "shelly", sources: []Source{{
 			Topic:  "shellies/<id>/online",
 			Online: []string{"true"}, Offline: []string{"false"},
 			Heard:  []string{"shellies/<id>/+/#"},
@@ -71,7 +73,7 @@ func presetTable() []preset {
 			Online: []string{"true"}, Offline: []string{"false"},
 			Heard: []string{"<id>/events/rpc", "<id>/status/+"},
 		}}},
-		{"esphome", []Source{{
+		{name: "esphome", sources: []Source{{
 			Topic:  "<id>/status",
 			Online: []string{"online"}, Offline: []string{"offline"},
 			Heard:  []string{"<id>/+/+/state"},

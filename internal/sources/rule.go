@@ -68,14 +68,14 @@ func (r *rule) state(payload []byte) State {
 	return None
 }
 
-func (r *rule) offlinePayload(online []byte) []byte {
-	word := r.Offline[0]
-	if r.Field == "" || isBare(online) {
+// spell returns the payload for a word, in the dialect of like.
+func (r *rule) spell(word string, like []byte) []byte {
+	if r.Field == "" || isBare(like) {
 		return []byte(word)
 	}
 	// Answer true with false, and "true" with "false". Strings always marshal.
 	key, _ := json.Marshal(r.Field)
-	_, wasLiteral := field(online, r.Field)
+	_, wasLiteral := field(like, r.Field)
 	if _, isLiteral := scalar([]byte(word)); wasLiteral && isLiteral {
 		return fmt.Appendf(nil, "{%s:%s}", key, word)
 	}

@@ -32,7 +32,8 @@ type Signal struct {
 
 // A Set is a fixed list of sources. A nil Set is empty.
 type Set struct {
-	rules []*rule
+	rules   []*rule
+	bridges []string // status topics
 }
 
 // New returns the set of the custom sources, in their order, and then the
@@ -44,13 +45,12 @@ func New(presets []string, custom []Source) (*Set, error) {
 			errs = append(errs, fmt.Errorf("unknown preset %q; the presets are %s", name, strings.Join(known, ", ")))
 		}
 	}
-	all := slices.Clone(custom)
+	s, all := new(Set), slices.Clone(custom)
 	for _, p := range presetTable() {
 		if slices.Contains(presets, p.name) {
-			all = append(all, p.sources...)
+			all, s.bridges = append(all, p.sources...), append(s.bridges, p.bridges...)
 		}
 	}
-	s := new(Set)
 	for i, source := range all {
 		s.rules = append(s.rules, source.compile(func(key, problem string) {
 			errs = append(errs, fmt.Errorf("source %d: %s %s", i+1, key, problem))
@@ -74,10 +74,22 @@ func (s *Set) Read(topic string, payload []byte) Signal {
 // same dialect, or nil if topic is no status topic.
 func (s *Set) OfflinePayload(topic string, online []byte) []byte {
 	if sig, r := s.read(topic, online); sig.Status {
-		return r.offlinePayload(online)
+		return r.spell(r.Offline[0], online)
 	}
 	return nil
 }
+
+// OnlinePayload is the reverse of [Set.OfflinePayload].
+func (s *Set) OnlinePayload(topic string, offline []byte) []byte {
+	if sig, r := s.read(topic, offline); sig.Status {
+		return r.spell(r.Online[0], offline)
+	}
+	return nil
+}
+
+// Bridge reports whether topic is the status topic of a hub that does not
+// announce its devices again when it reconnects.
+func (s *Set) Bridge(topic string) bool { return s != nil && slices.Contains(s.bridges, topic) }
 
 // Shared reports whether topic serves many devices, with the id in the payload.
 func (s *Set) Shared(topic string) bool {

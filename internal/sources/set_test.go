@@ -226,6 +226,8 @@ func FuzzRead(f *testing.F) {
 			t.Errorf("%+v has the offline payload %q", sig, offline)
 		case sig.Status && s.Read(topic, offline) != status(sig.ID, Offline):
 			t.Errorf("%q does not read as offline", offline)
+		case sig.Status && s.Read(topic, s.OnlinePayload(topic, offline)) != status(sig.ID, Online):
+			t.Errorf("the reverse of %q does not read as online", offline)
 		}
 	})
 }

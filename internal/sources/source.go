@@ -6,7 +6,7 @@
 //   - A topic that no source matches costs no allocation.
 //   - No source ever matches presence/…, devices/<id>/bind or devices/<id>/unbind.
 //   - A signal's id is a valid device id.
-//   - What [Set.OfflinePayload] returns reads as offline.
+//   - What [Set.OfflinePayload] returns reads as offline, and likewise for online.
 //
 // # Patterns
 //
