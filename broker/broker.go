@@ -84,6 +84,7 @@ type Broker struct {
 	retaining sync.Mutex // makes the order of storing and of routing the same
 	sweeper   sweeper
 
+	admitting   atomic.Int64 // bytes of large CONNECTs that wait for the Handler
 	queuedBytes atomic.Int64 // in all outboxes
 	received    atomic.Uint64
 	sent        atomic.Uint64
@@ -144,8 +145,10 @@ func (b *Broker) Recheck() {
 	b.mu.Unlock()
 	for _, s := range sessions {
 		if peer := s.peer.Load(); peer != nil {
-			if err := (*peer).Recheck(); err != nil {
+			if changed, err := (*peer).Recheck(); err != nil {
 				b.expel(s, peer, err)
+			} else if changed {
+				s.refreshFeed()
 			}
 		}
 	}

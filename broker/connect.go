@@ -18,6 +18,11 @@ const (
 
 	// maxConnectSize caps what a client can make the broker hold before it is known.
 	maxConnectSize = 32 << 10
+
+	// maxAdmitting caps the CONNECTs larger than plainConnectSize that wait for
+	// the Handler, in bytes. How many others wait is the Handler's business.
+	maxAdmitting     = 8 << 20
+	plainConnectSize = 1 << 10
 )
 
 // placeholder stands in for an empty will or password, which mochi refuses
@@ -68,7 +73,14 @@ func (c *conn) connect(header *packets.FixedHeader) error {
 	c.prepareConnect(&pk)
 	cl.ParseConnect("", pk)
 	c.negotiate(cl, &pk)
-	if err = c.validate(&pk); err == nil {
+	var waiting int64
+	if size := int64(header.Remaining); size > plainConnectSize {
+		waiting = c.b.admitting.Add(size)
+		defer c.b.admitting.Add(-size)
+	}
+	if err = c.validate(&pk); err == nil && waiting > maxAdmitting {
+		err = fmt.Errorf("%w: too many large CONNECTs are waiting", ErrUnavailable)
+	} else if err == nil {
 		err = c.admit(Client{
 			ID:       c.id,
 			Assigned: pk.Connect.ClientIdentifier == "",
@@ -89,7 +101,7 @@ func (c *conn) connect(header *packets.FixedHeader) error {
 	cl.State.Inflight = s.inbound
 	c.session.Store(s)
 	// A Broker.Recheck since Attach has not found the session.
-	if err := c.peer.Recheck(); err != nil {
+	if _, err := c.peer.Recheck(); err != nil {
 		c.expelled.Store(true)
 		return c.refuseConnect(err)
 	}
@@ -182,6 +194,10 @@ func (b *Broker) takeID(c *conn, peer Peer) (previous *conn, err error) {
 		return nil, &LimitError{"max_connections", limits.MaxConnections}
 	}
 	s := b.sessions[c.id]
+	// One from an earlier run gives way, since its user may be gone.
+	if s != nil && s.kept && s.user != "" && s.user != peer.User() && s.peer.Load() != nil {
+		return nil, fmt.Errorf("%w: another user has a session under this client id", ErrNotAuthorized)
+	}
 	adds := c.expiry > 0 && (s == nil || !s.kept)
 	if adds && b.kept >= limits.MaxSessions {
 		return nil, &LimitError{"max_sessions", limits.MaxSessions}

@@ -129,3 +129,20 @@ func (s *session) suspendFeedLocked() {
 	}
 	f.deletedAfter = max(known, live)
 }
+
+// refreshFeed has the current values sent again.
+func (s *session) refreshFeed() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.conn == nil {
+		s.feed.after = 0
+		return
+	}
+	s.dropReplaysLocked(func(r *replay) bool { return r.ofFeed })
+	for _, sub := range s.subs {
+		if sub.retainHandling != replayNever {
+			s.replayFeedLocked(sub)
+		}
+	}
+	s.conn.wake()
+}

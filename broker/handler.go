@@ -51,8 +51,9 @@ type Peer interface {
 	MayRead(topic string) bool
 
 	// Recheck answers [Broker.Recheck], also after Detach. An error ends the
-	// connection and its session.
-	Recheck() error
+	// connection and its session. If its rights have changed, the Feed's
+	// messages are sent again, since it may now read others.
+	Recheck() (changed bool, err error)
 }
 
 // ErrDiscard has a message acknowledged as usual, and passed on to nobody.

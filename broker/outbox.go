@@ -110,13 +110,17 @@ func (s *session) chargeLocked(bytes int) {
 
 // replayLocked queues sub's first pass. Messages published later wait behind it.
 func (s *session) replayLocked(sub *subscription) {
+	s.replayFeedLocked(sub)
+	retained := s.b.cfg.Retained
+	s.pushReplayLocked(&replay{sub: sub, cursor: retained.Snapshot(topic.Prefix(sub.filter)), upTo: retained.Head()})
+}
+
+func (s *session) replayFeedLocked(sub *subscription) {
 	if name, matches := s.b.feedTopic(sub); matches {
 		feed := s.b.cfg.Feed
 		head := feed.Head()
 		s.pushReplayLocked(&replay{sub: sub, cursor: feed.Snapshot(name, name != ""), ofFeed: true, upTo: head})
 	}
-	retained := s.b.cfg.Retained
-	s.pushReplayLocked(&replay{sub: sub, cursor: retained.Snapshot(topic.Prefix(sub.filter)), upTo: retained.Head()})
 }
 
 func (s *session) pushReplayLocked(r *replay) {

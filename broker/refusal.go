@@ -81,7 +81,7 @@ func newRefusals() map[Refusal]uint64 {
 	for _, kind := range []Refusal{
 		"bad_client_id", "bad_login", "not_authorized", "unavailable", "bad_topic", "bad_payload", protocolError,
 		"max_packet_size", "max_connections", "max_pending_connections", connectTimedOut, writeTimedOut,
-		"max_subscriptions", "max_sessions", "max_retained_messages", "max_retained_bytes",
+		"max_subscriptions", "max_sessions", "session_expiry", "max_retained_messages", "max_retained_bytes",
 	} {
 		counts[kind] = 0
 	}

@@ -233,7 +233,7 @@ func (r *rig) Admit(c broker.Client) (broker.Peer, error) {
 func (p *peer) User() string           { return p.Client.User }
 func (*peer) MaySubscribe(string) bool { return true }
 func (*peer) MayRead(string) bool      { return true }
-func (*peer) Recheck() error           { return nil }
+func (*peer) Recheck() (bool, error)   { return false, nil }
 
 func (p *peer) Attach() error {
 	p.r.mu.Lock()

@@ -44,9 +44,10 @@ type session struct {
 	vacated time.Duration // when its connection ended, on the clock of b.timers
 	will    *Message      // waits for its delay
 
-	mu   sync.Mutex
-	conn *conn                    // nil until the CONNACK, and after the connection
-	subs map[string]*subscription // by filter; changing it also needs b.routes
+	mu       sync.Mutex
+	conn     *conn                    // nil until the CONNACK, and after the connection
+	subs     map[string]*subscription // by filter; changing it also needs b.routes
+	subBytes int                      // the size of subs
 	outbox
 	feed feed
 }
@@ -187,6 +188,9 @@ func (b *Broker) sessionDueLocked(s *session) {
 	case s.holder != nil:
 		b.pruneLocked(s)
 	case away >= s.expiry:
+		if s.expiry == b.cfg.Limits.SessionExpiry {
+			b.refusals.add("session_expiry")
+		}
 		b.discardLocked(s)
 	default:
 		if b.publishWillLocked(s); away >= absenceStep {

@@ -20,6 +20,9 @@ const (
 
 const sharePrefix = "$share/"
 
+// usualSubscription is the memory allowed for each of MaxSubscriptions, on average.
+const usualSubscription = 2 << 10
+
 // A subscription is one filter of one session. Only since and replays change.
 type subscription struct {
 	session *session
@@ -62,10 +65,26 @@ func (b *Broker) newSubscription(s *session, req packets.Subscription) (*subscri
 	return sub, packets.CodeSuccess, nil
 }
 
+// checkFilterCount bounds how long one request holds up all publishers.
+func (b *Broker) checkFilterCount(pk *packets.Packet) error {
+	if limit := b.cfg.Limits.MaxSubscriptions; len(pk.Filters) > max(limit, 1024) {
+		return fmt.Errorf("%w: %w in one packet", packets.ErrQuotaExceeded, &LimitError{"max_subscriptions", limit})
+	}
+	return nil
+}
+
+// size is roughly the memory that a subscription takes, in the index too.
+func (sub *subscription) size() int {
+	return len(sub.filter) + len(sub.share) + 256*(1+strings.Count(sub.filter, "/"))
+}
+
 // subscribe answers a SUBSCRIBE.
 func (c *conn) subscribe(pk *packets.Packet) error {
 	if code := pk.SubscribeValidate(); code != packets.CodeSuccess {
 		return code
+	}
+	if err := c.b.checkFilterCount(pk); err != nil {
+		return err
 	}
 	if slices.ContainsFunc(pk.Filters, func(req packets.Subscription) bool { return req.RetainHandling > replayNever }) {
 		return fmt.Errorf("%w: there is no Retain Handling 3", packets.ErrProtocolViolation)
@@ -106,8 +125,12 @@ func (c *conn) subscribeLocked(s *session, req packets.Subscription) (packets.Co
 		return packets.ErrNotAuthorized, fmt.Errorf("%w: it may read nothing that this filter matches", ErrNotAuthorized)
 	}
 	old := s.subs[req.Filter]
-	if limit := c.b.cfg.Limits.MaxSubscriptions; old == nil && len(s.subs) >= limit {
+	switch limit := c.b.cfg.Limits.MaxSubscriptions; {
+	case old != nil:
+	case len(s.subs) >= limit:
 		return packets.ErrQuotaExceeded, &LimitError{"max_subscriptions", limit}
+	case (s.subBytes+sub.size())/usualSubscription >= max(limit, 512):
+		return packets.ErrQuotaExceeded, fmt.Errorf("%w, by the length of the filters", &LimitError{"max_subscriptions", limit})
 	}
 	// The old subscription's first pass is owed still, if it has not ended.
 	replay := sub.retainHandling == replayAlways || sub.retainHandling == replayIfNew && old == nil || old != nil && old.replays > 0
@@ -129,6 +152,9 @@ func (c *conn) subscribeLocked(s *session, req packets.Subscription) (packets.Co
 func (c *conn) unsubscribe(pk *packets.Packet) error {
 	if code := pk.UnsubscribeValidate(); code != packets.CodeSuccess {
 		return code
+	}
+	if err := c.b.checkFilterCount(pk); err != nil {
+		return err
 	}
 	ack := packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Unsuback}, PacketID: pk.PacketID}
 	c.changeSubscriptions(&ack, func(s *session) {
@@ -167,11 +193,13 @@ func (s *session) addLocked(key string, sub *subscription) {
 		s.subs = map[string]*subscription{}
 	}
 	s.subs[key] = sub
+	s.subBytes += sub.size()
 	s.b.subs.Add(sub.filter, sub)
 	s.followLocked(sub)
 }
 
 func (s *session) forgetLocked(sub *subscription) {
+	s.subBytes -= sub.size()
 	s.b.subs.Remove(sub.filter, sub)
 	s.unfollowLocked(sub)
 	if sub.replays > 0 {

@@ -238,3 +238,25 @@ func TestBadFileKeepsTheOldSettings(t *testing.T) {
 		putFile(t, path, good)
 	}
 }
+
+func TestReloadBringsTheRecordsThatMayNowBeRead(t *testing.T) {
+	t.Parallel()
+	s := guarded(t)
+	s.logIn("pump-1")
+	s.expect("pump-1", online(""))
+	w := mqtttest.Watch(t, s.addr, as("hub-1"))
+	w.Expect("hub-1", online(""))
+	s.editHubs().Devices = []string{"pump-*", marker}
+	s.reload()
+	s.settle(w)
+	equal(t, "records of pump-1", len(w.History("pump-1")), 1)
+}
+
+func TestReloadClosesAToolThatBecomesADevice(t *testing.T) {
+	t.Parallel()
+	s := guarded(t)
+	c := s.logIn("viewer")
+	s.cfg.Auth.Users = nil
+	s.reload()
+	equal(t, "reason code", c.WaitClosed().Code, codeNotAuthorized)
+}

@@ -288,3 +288,17 @@ func TestNobodyInheritsAnotherUsersSession(t *testing.T) {
 	s.leaveSession(asClient("viewer", "wall"), "alarms")
 	equal(t, "what its own user is owed", s.connectWith(resuming(asClient("viewer", "wall"))).Next().Topic, "alarms")
 }
+
+func TestAnonymousClientCannotEndAUsersSession(t *testing.T) {
+	t.Parallel()
+	s := guarded(t)
+	s.leaveSession(asClient("viewer", "screen"), "alarms")
+	s.expectRefused(mqtttest.Options{ID: "screen"}, codeNotAuthorized)
+	s.expectRefused(asClient("auditor", "screen"), codeNotAuthorized)
+	equal(t, "Session Present", s.connectWith(resuming(asClient("viewer", "screen"))).Connack.SessionPresent, true)
+}
+
+func TestDeviceMayPublishOnlyUnderItsID(t *testing.T) {
+	t.Parallel()
+	guarded(t).logIn("pump-1").expectMayNotPublish("devices/pump-1")
+}

@@ -206,3 +206,24 @@ func TestBadPacketsAndSilentSocketsTouchNoBystander(t *testing.T) {
 		t.Errorf("the log has %d lines", lines)
 	}
 }
+
+func TestOneDevicesFiltersAreBounded(t *testing.T) {
+	for name, tail := range map[string]string{"long": strings.Repeat("x", 60_000), "deep": strings.Repeat("/a", 190)} {
+		t.Run(name, func(t *testing.T) {
+			config, _ := guardedConfig(t)
+			d := serve(t, config)
+			c := d.connectWith(as("pump-1"))
+			for i := 0; i < 4000 && c.subscribeTo(fmt.Sprint("devices/pump-1/", i, tail)) < 0x80; i++ {
+			}
+			d.expectPeakUnder(128)
+		})
+	}
+}
+
+func TestWaitingLoginsAreBounded(t *testing.T) {
+	d, _ := floodWithLogins(t, 8000, 31<<10)
+	o := as("pump-1")
+	o.Dial = dialFrom(2)
+	d.connectWith(o)
+	d.expectPeakUnder(256)
+}

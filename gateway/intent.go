@@ -30,6 +30,8 @@ func (f *fleet) interpret(m *broker.Message) intent {
 		in.State, m.Retain = sources.Offline, false
 	case ok:
 		in.State = sources.Heard
+	default:
+		in.ID = ""
 	}
 	return in
 }

@@ -86,7 +86,7 @@ func (p *peer) Publish(m *broker.Message) error {
 			f.hearLocked(p, d)
 		}
 	}
-	f.noteStatusLocked(in, m.Topic, m.Payload)
+	f.hearStatusLocked(p, in, m.Topic, m.Payload)
 	if d := f.devices[p.id]; d != nil && !p.tool {
 		f.hearLocked(p, d)
 	}

@@ -52,6 +52,9 @@ func (f *fleet) restore() (waiting []waiter, err error) {
 			d.timed().calmAt = f.clock.stored + f.cfg.Presence.FlapWindow
 			waiting = append(waiting, waiter{device: d})
 		}
+		if r.loss == wire.LeaseExpired && d.rule.TTL > 0 && r.via != "" {
+			d.timed().owner = r.via // who can revive it
+		}
 		h, held := holds[e.Key]
 		delete(holds, e.Key)
 

@@ -84,23 +84,26 @@ func (p *peer) review(policy *policy) (changed bool, err error) {
 	if p.id != p.client && !grant.MayBind(p.id) {
 		return false, fmt.Errorf("%w: it may no longer be device %q", broker.ErrNotAuthorized, p.id)
 	}
-	p.grant.Store(grant)
+	if p.policy != nil && p.staff() && !isStaff(grant.Role()) && !p.assigned {
+		return false, fmt.Errorf("%w: it is a device now, and has to connect as one", broker.ErrNotAuthorized)
+	}
+	old := p.grant.Swap(grant)
 	p.policy = policy
-	return true, nil
+	return old == nil || !old.Equal(grant), nil
 }
 
 // Recheck also takes from p the devices that it may no longer bind.
-func (p *peer) Recheck() error {
+func (p *peer) Recheck() (changed bool, err error) {
 	p.reviewing.Lock()
 	defer p.reviewing.Unlock()
 	if changed, err := p.review(p.gate.policy.Load()); !changed {
-		return err
+		return false, err
 	}
 	f, grant := p.fleet, p.grant.Load()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.stopped {
-		return nil
+		return false, nil
 	}
 	for d := range p.held {
 		if !grant.MayBind(d.id()) {
@@ -108,7 +111,7 @@ func (p *peer) Recheck() error {
 		}
 	}
 	f.feedPoolLocked()
-	return nil
+	return true, nil
 }
 
 func (p *pass) hangUp() {

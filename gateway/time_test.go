@@ -151,3 +151,15 @@ func TestLeaseEndsOnABoxThatKeepsCrashing(t *testing.T) {
 		r.after(0, "d", wire.LeaseExpired)
 	})
 }
+
+func TestHubRevivesAnExpiredLeaseAfterARestart(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.publish(r.connect("hub"), "meter", "bind", "")
+		r.after(time.Hour, "meter", wire.LeaseExpired)
+		r.restart(time.Minute)
+		r.publish(r.connect("stranger"), "meter", "data", "1")
+		r.after(0, "meter", wire.LeaseExpired)
+		r.publish(r.connect("hub"), "meter", "data", "1")
+		r.after(0, "meter", wire.Bound)
+	}, Rule{Match: "meter", TTL: time.Hour})
+}

@@ -16,7 +16,7 @@ import (
 const (
 	// maxWaiting caps the logins that wait for a hash. Past it, the host with
 	// the most of them gets [ErrBusy].
-	maxWaiting = 16_384
+	maxWaiting = 4096
 	// maxProofs caps what is remembered of right logins. Past it one is
 	// forgotten at random, which costs its user a hash.
 	maxProofs = 65_536

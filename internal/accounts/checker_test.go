@@ -132,7 +132,7 @@ func TestLineFullOfSingleLoginsKeepsThem(t *testing.T) {
 }
 
 func TestFleetBehindOneHostGetsThrough(t *testing.T) {
-	const fleet = 10_000
+	const fleet = maxWaiting
 	for _, users := range []int{fleet, 1} {
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t, users, 1, maxWaiting)

@@ -1,6 +1,8 @@
 package accounts
 
 import (
+	"reflect"
+	"slices"
 	"strings"
 
 	"example.com/rollcall/internal/wire"
@@ -88,4 +90,12 @@ func (g *Grant) listed(topic string, list func(*section) []filter, denying bool)
 	}
 	m := matcher{names: g.names, topic: topic, namesID: namesID(topic), denying: denying}
 	return g.section != nil && m.matchesAny(list(g.section)) || m.matchesAny(list(&g.acl.patterns))
+}
+
+// Equal reports whether two grants of one client rest on the same rules.
+func (g *Grant) Equal(other *Grant) bool {
+	if g.role != other.role || !slices.Equal(g.devices, other.devices) || (g.acl == nil) != (other.acl == nil) {
+		return false
+	}
+	return g.acl == nil || reflect.DeepEqual(g.section, other.section) && reflect.DeepEqual(g.acl.patterns, other.acl.patterns)
 }
