@@ -55,6 +55,14 @@ func TestConfigExamplesAreValidOnceUncommented(t *testing.T) {
 	}
 }
 
+func TestPackagedConfigsAreValid(t *testing.T) {
+	for _, file := range []string{"../packaging/gateway.toml", "../packaging/container.toml"} {
+		if _, err := LoadConfig(file); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
 func TestConfigPathsStartAtTheFilesFolder(t *testing.T) {
 	absolute := filepath.Join(t.TempDir(), "p.db")
 	for content, want := range map[string]string{

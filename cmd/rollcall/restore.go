@@ -4,6 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
+	"syscall"
 
 	"example.com/rollcall/gateway"
 	"example.com/rollcall/storage"
@@ -20,6 +23,9 @@ func (c *restoreCmd) Run(con console) error {
 	if err != nil {
 		return err
 	}
+	if folder := filepath.Dir(cfg.Storage.Path); belongsToAnother(folder) {
+		return fmt.Errorf("%s is another user's, who could not open what root restores; run this as that user, with sudo -u", folder)
+	}
 	err = gateway.Restore(cfg, c.File, slog.New(slog.NewTextHandler(con.err, nil)))
 	if errors.Is(err, storage.ErrLocked) {
 		return fmt.Errorf("a gateway is running on %s; stop it first", cfg.Storage.Path)
@@ -27,4 +33,9 @@ func (c *restoreCmd) Run(con console) error {
 		return err
 	}
 	return showBackup(con, c.jsonFlag, c.File, "Restored %s, %s. The gateway can be started.")
+}
+
+func belongsToAnother(folder string) bool {
+	var stat syscall.Stat_t
+	return os.Geteuid() == 0 && syscall.Stat(folder, &stat) == nil && stat.Uid != 0
 }

@@ -9,6 +9,8 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/coreos/go-systemd/v22/daemon"
+
 	"example.com/rollcall/gateway"
 	"example.com/rollcall/internal/version"
 )
@@ -31,14 +33,23 @@ func (c *serveCmd) Run(ctx context.Context, con console) error {
 	if err != nil {
 		return err
 	}
-	for {
+	notify(daemon.SdNotifyReady)
+	for ticks := watchdog(); ; {
 		select {
 		case <-ctx.Done():
+			notify(daemon.SdNotifyStopping)
 			return g.Close()
+		case <-ticks:
+			// This takes the locks that every event needs, so a gateway that is
+			// stuck gets no further. A failing disk is no reason to restart.
+			g.Stats()
+			notify(daemon.SdNotifyWatchdog)
 		case <-hangups:
+			notify(daemon.SdNotifyReloading)
 			if err := reload(g, file); err != nil {
 				log.Error("reload failed; the old settings stay", "error", err)
 			}
+			notify(daemon.SdNotifyReady)
 		}
 	}
 }
