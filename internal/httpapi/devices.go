@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"bufio"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -78,21 +77,25 @@ func reasonNames() (names []string) {
 // which attributes can bring to 45 MB, for as long as the client takes.
 func writePage(w http.ResponseWriter, page report.Page) error {
 	w.Header().Set("Content-Type", jsonType)
-	out := bufio.NewWriterSize(w, chunkBytes) // keeps its first error for Flush
-	out.WriteString(`{"devices":[`)
+	b := []byte(`{"devices":[`)
 	for i, rec := range page.Devices {
 		if i > 0 {
-			out.WriteByte(',')
+			b = append(b, ',')
 		}
-		out.Write(rec.AppendJSON(out.AvailableBuffer()))
+		if b = rec.AppendJSON(b); len(b) >= chunkBytes {
+			if _, err := w.Write(b); err != nil {
+				return err
+			}
+			b = b[:0]
+		}
 	}
-	out.WriteByte(']')
+	b = append(b, ']')
 	if page.Next != "" {
 		next, _ := json.Marshal(page.Next) // a string always encodes
-		out.WriteString(`,"next":` + string(next))
+		b = append(append(b, `,"next":`...), next...)
 	}
-	out.WriteString("}\n")
-	return out.Flush()
+	_, err := w.Write(append(b, "}\n"...))
+	return err
 }
 
 func (s *Server) device(w http.ResponseWriter, r *request) error {

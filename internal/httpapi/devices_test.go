@@ -44,6 +44,11 @@ func TestOnlyTheLastPageLacksNext(t *testing.T) {
 			r.put(up(strconv.Itoa(i)))
 		}
 		equal(t, "default size", len(get[report.Page](r, devicesPath).Devices), usualLimit)
+
+		for i := range 1000 {
+			r.put(up(strconv.Itoa(i)))
+		}
+		equal(t, "a page of many chunks", len(get[report.Page](r, devicesPath+"?limit=999").Devices), 999)
 	})
 }
 

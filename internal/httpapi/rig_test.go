@@ -105,7 +105,7 @@ func (r *rig) open(line string, options ...option) answer {
 		DisableKeepAlives: true,
 		DialContext:       func(context.Context, string, string) (net.Conn, error) { return r.dial(), nil },
 	}
-	resp, err := transport.RoundTrip(req) //nolint:bodyclose // by Cleanup
+	resp, err := transport.RoundTrip(req)
 	must(r.t, err)
 	r.t.Cleanup(func() { resp.Body.Close() })
 	return answer{Response: resp}
