@@ -1,9 +1,12 @@
 package storage
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -147,6 +150,63 @@ func TestWithheldEntriesArriveAfterTheNextCommit(t *testing.T) {
 		}
 		if !woken[0].Load() || !woken[1].Load() {
 			t.Error("a follower was not woken")
+		}
+	})
+}
+
+func TestCommitThatHangsIsReported(t *testing.T) {
+	cfg := testConfig(t)
+	synctest.Test(t, func(t *testing.T) {
+		answer := make(chan error)
+		cfg.fault = at("last sync", func() error { return <-answer })
+		s := open(t, cfg)
+		s.Table("t").Put("k", "v")
+		for _, want := range []error{nil, errStalled} {
+			time.Sleep(stallTime * 2 / 3)
+			if err := s.Stats().Err; !errors.Is(err, want) {
+				t.Errorf("Err = %v, want %v", err, want)
+			}
+		}
+		close(answer)
+		time.Sleep(2 * stallTime)
+		must(t, s.Stats().Err)
+	})
+}
+
+func TestLinkedDatabaseStaysWhereItIs(t *testing.T) {
+	t.Parallel()
+	linked, cfg := testConfig(t), testConfig(t)
+	linked.Path = filepath.Join(t.TempDir(), "link.db")
+	must(t, os.Symlink(cfg.Path, linked.Path))
+	if s, err := Open(linked); err == nil {
+		t.Error("a link to a disk that is not mounted was taken for a new store")
+		must(t, errors.Join(s.Close(), os.Remove(linked.Path), os.Symlink(cfg.Path, linked.Path)))
+	}
+
+	must(t, open(t, cfg).Close())
+	writeFile(t, cfg.Path, withoutHeader(readFile(t, cfg.Path)))
+	s := open(t, linked)
+	saved := backup(t, s)
+	must(t, errors.Join(s.Close(), Restore(linked, bytes.NewReader(saved))))
+	if _, err := os.Readlink(linked.Path); err != nil || len(folder(t, linked)) != 1 {
+		t.Errorf("the database has moved to the link's folder: %v", err)
+	}
+}
+
+func TestBacklogStaysSmallBetweenRetries(t *testing.T) {
+	cfg := testConfig(t)
+	var full atomic.Bool
+	cfg.fault = failWhile(&full, "write")
+	synctest.Test(t, func(t *testing.T) {
+		s, value := open(t, cfg), string(make([]byte, 4096))
+		full.Store(true)
+		s.Table("t").Put("k", value)
+		synctest.Wait()
+		for range window - 1 {
+			s.Table("t").Put("k", value)
+		}
+		if n := s.Stats().Backlog; n*len(value) > minBacklog {
+			t.Errorf("%d changes to one key wait for the retry", n)
 		}
 	})
 }

@@ -41,6 +41,9 @@ func (p *site) lock() (err error) {
 	if p.file, err = lockFile(path, 0); !isMissing(err) {
 		return err
 	}
+	if isLink(path) {
+		return errors.New("it links to a file that is missing; is its disk mounted?")
+	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
 		return err
 	}

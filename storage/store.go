@@ -17,8 +17,8 @@
 //   - A damaged file is kept aside and salvaged. No entry comes out of it that
 //     was not put in, nor one whose deletion can still be read.
 //   - A power cut during a salvage or [Restore] leaves what the next Open needs.
-//   - A file that is locked, another program's or of a newer format is refused
-//     and left untouched.
+//   - A file that is locked, of a newer format or another program's bbolt file is
+//     refused and left untouched. Any other file counts as a damaged database.
 //   - Numbers go on rising after a salvage or restore, and a cursor from before
 //     gets [ErrLost]. If that cannot be proven, [Store.ID] changes.
 //   - A backup holds the state of one commit. Neither [Store.Backup] nor
@@ -40,6 +40,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -49,6 +50,7 @@ import (
 // Config describes a store.
 type Config struct {
 	// Path is the bbolt file. It and its folder are made if they are missing.
+	// A symbolic link stands for its target, which must exist.
 	Path string
 
 	// CommitInterval is the least time from the start of one commit to the
@@ -72,6 +74,12 @@ type Config struct {
 func (c Config) withDefaults() Config {
 	if c.Log == nil {
 		c.Log = slog.New(slog.DiscardHandler)
+	}
+	// Or a rebuild would rename the link, and move the database to the link's disk.
+	if isLink(c.Path) {
+		if target, err := filepath.EvalSymlinks(c.Path); err == nil {
+			c.Path = target
+		}
 	}
 	return c
 }
@@ -105,12 +113,13 @@ type Store struct {
 	viewing   sync.RWMutex // shared by read transactions
 
 	// mu also guards each table's backlog, and is taken before a table's mu.
-	mu      sync.Mutex
-	seq     uint64       // the last number given out
-	due     time.Time    // when the backlog should be committed; zero if there is none
-	waiters []chan error // calls of Sync that the next commit answers
-	closing bool
-	stats   Stats
+	mu       sync.Mutex
+	seq      uint64       // the last number given out
+	due      time.Time    // when the backlog should be committed; zero if there is none
+	waiters  []chan error // calls of Sync that the next commit answers
+	flushing time.Time    // when the commit under way began; zero if there is none
+	closing  bool
+	stats    Stats
 }
 
 // Stats is a store's state at one moment.
@@ -121,7 +130,7 @@ type Stats struct {
 	CommitTime time.Duration // spent on all commits
 	Backlog    int           // changes that wait for a commit
 	FileSize   int64         // bytes in use
-	Err        error         // why commits fail; nil while they succeed
+	Err        error         // why commits fail, or that one has hung for 30 s; otherwise nil
 }
 
 // Open opens or creates the store and loads its tables. A damaged file is
@@ -170,6 +179,9 @@ func (s *Store) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	stats := s.stats
+	if waited := time.Since(s.flushing); !s.flushing.IsZero() && waited > stallTime {
+		stats.Err = fmt.Errorf("%w for %v", errStalled, waited.Truncate(time.Second))
+	}
 	for _, t := range s.tables {
 		stats.Backlog += len(t.backlog.entries)
 	}

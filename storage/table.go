@@ -122,7 +122,11 @@ func (t *Table) PutWithin(key, value string, lag time.Duration) {
 	if t.cfg.Lag > 0 {
 		t.apply(e)
 	}
-	t.backlog.add(e, t.window())
+	owed := t.window()
+	if s.stats.Err != nil {
+		owed = 0 // or each retry would encode a window of changes that its failure then drops
+	}
+	t.backlog.add(e, owed)
 }
 
 // Delete removes a key.

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -8,8 +9,16 @@ import (
 	bolt "go.etcd.io/bbolt"
 )
 
-// retryInterval is the gap between commits while they fail.
-const retryInterval = time.Second
+const (
+	// retryInterval is the gap between commits while they fail.
+	retryInterval = time.Second
+
+	// stallTime is how long a commit may take before it counts as a fault. A
+	// dying card often hangs instead of returning an error.
+	stallTime = 30 * time.Second
+)
+
+var errStalled = errors.New("a commit has been waiting for the disk")
 
 // A commit is one transaction's work.
 type commit struct {
@@ -69,7 +78,7 @@ func (s *Store) dueByLocked(t time.Time) {
 func (s *Store) flush() error {
 	s.mu.Lock()
 	waiters, failing := s.waiters, s.stats.Err != nil
-	s.waiters = nil
+	s.waiters, s.flushing = nil, time.Now()
 	s.mu.Unlock()
 
 	err := s.settle()
@@ -230,7 +239,7 @@ func (s *Store) committed(c *commit, took time.Duration) {
 func (s *Store) succeeded() {
 	s.mu.Lock()
 	recovered := s.stats.Err != nil
-	s.stats.Err = nil
+	s.stats.Err, s.flushing = nil, time.Time{}
 	s.mu.Unlock()
 	for _, t := range s.tables {
 		t.reveal()
@@ -245,7 +254,7 @@ func (s *Store) failed(err error) {
 	s.mu.Lock()
 	first := s.stats.Err == nil
 	s.stats.Failures++
-	s.stats.Err = err
+	s.stats.Err, s.flushing = err, time.Time{}
 	for _, t := range s.tables {
 		t.trimBacklogLocked(s.unsettled.entriesOf(t))
 	}
