@@ -131,3 +131,7 @@ func BenchmarkDay(b *testing.B) {
 		})
 	}
 }
+
+func TestFormat1IsRead(t *testing.T) {
+	expect(t, Archive{Dir: filepath.Join("testdata", "format1")}, day(0), 2, 1, 45)
+}
