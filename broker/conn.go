@@ -16,7 +16,7 @@ import (
 )
 
 // quietAfter is how long a read has to wait for its client to count as quiet.
-const quietAfter = 100 * time.Millisecond
+const quietAfter = 2 * time.Second
 
 // A conn is one client's connection, from accept to close.
 type conn struct {

@@ -219,3 +219,12 @@ func TestCloseDeliversWhatIsOwed(t *testing.T) {
 		t.Error("a closed broker left a listener open")
 	}
 }
+
+func TestQuietClientIsServedOn(t *testing.T) {
+	r := start(t)
+	c := r.connect(options{}, filter{Filter: "a", QoS: 1})
+	time.Sleep(2500 * time.Millisecond) // so that its next packet moves it to a new goroutine
+	must(t, c.Ping())
+	must(t, c.Pipeline(3, func(i int) message { return message{Topic: "a", Payload: fmt.Sprint(i), QoS: 1} }))
+	r.expect(c, "a=0 q1", "a=1 q1", "a=2 q1")
+}
