@@ -63,7 +63,7 @@ func (s *simulateCmd) Run(ctx context.Context, con console) error {
 }
 
 // A fleet counts the devices of each kind.
-type fleet struct{ steady, flaky, hubs, sensors int }
+type fleet struct{ steady, flaky, dying, hubs, sensors int }
 
 // planFleet divides n devices. However large n is, the connections stay under
 // the usual limit of 1,024 open files; the rest go behind hubs.
@@ -72,64 +72,90 @@ func planFleet(n int) fleet {
 	if n >= 4 {
 		direct = min(n/2, 500)
 	}
-	f := fleet{hubs: min((n-direct+5)/6, 100), flaky: min((direct+3)/5, 5)}
-	f.steady, f.sensors = direct-f.flaky, n-direct-f.hubs
+	rest := n - direct
+	f := fleet{hubs: min((rest+5)/6, max(4, rest/500), 100), flaky: min((direct+3)/5, 5), dying: min(direct/3, 3)}
+	f.steady, f.sensors = direct-f.flaky-f.dying, rest-f.hubs
 	return f
 }
 
 func (f fleet) String() string {
 	return fmt.Sprintf(`%7d sim-pump-*    stay connected
 %7d sim-flaky-*   lose their connection every few seconds
-%7d sim-hub-*     stay connected, and bind the sensors
+%7d sim-meter-*   go down, each in its own way, and stay down
+%7d sim-hub-*     bind the sensors; the last is lost now and then
 %7d sim-sensor-*  sit behind the hubs
-`, f.steady, f.flaky, f.hubs, f.sensors)
+`, f.steady, f.flaky, f.dying, f.hubs, f.sensors)
 }
+
+// A life is what a client does once connected. It ends the connection.
+type life func(context.Context, *client) error
 
 // start connects the fleet, and leaves each client to group until ctx ends.
 func (f fleet) start(ctx context.Context, group *errgroup.Group, d *dialer) error {
-	join := func(id string, live func(context.Context, *client) error) (*client, error) {
-		c, err := d.connect(ctx, id)
-		if err == nil {
-			group.Go(func() error { return live(ctx, c) })
-		}
-		return c, err
-	}
-	for i := range f.steady {
-		if _, err := join(simID("pump", i), stay); err != nil {
-			return err
-		}
-	}
-	for i := range f.hubs {
-		hub, err := join(simID("hub", i), stay)
+	for _, m := range f.members() {
+		c, err := m.join(ctx, d)
 		if err != nil {
 			return err
 		}
-		if err := f.bindSensors(ctx, hub, i); err != nil {
-			return err
-		}
-	}
-	for i := range f.flaky {
-		if _, err := join(simID("flaky", i), flap); err != nil {
-			return err
-		}
+		group.Go(func() error { return m.live(ctx, c) })
 	}
 	return nil
 }
 
+// A member is a device with a connection of its own.
+type member struct {
+	id      string
+	sensors []int // that it binds
+	live    life
+}
+
+func (f fleet) members() (all []member) {
+	for i := range f.steady {
+		all = append(all, member{id: simID("pump", i), live: stay})
+	}
+	for i := range f.hubs {
+		hub := member{id: simID("hub", i), live: stay}
+		for sensor := i; sensor < f.sensors; sensor += f.hubs {
+			hub.sensors = append(hub.sensors, sensor)
+		}
+		if i == f.hubs-1 {
+			hub.live = hub.comeAndGo(10*time.Second, interval{40 * time.Second, time.Minute}, interval{45 * time.Second, 90 * time.Second})
+		}
+		all = append(all, hub)
+	}
+	for i := range f.flaky {
+		m := member{id: simID("flaky", i)}
+		up := interval{time.Second, 5 * time.Second}
+		m.live = m.comeAndGo(up.draw(), interval{time.Second, 3 * time.Second}, up)
+		all = append(all, m)
+	}
+	for i, death := range []life{breakOff, signOff, letLeaseExpire}[:f.dying] {
+		all = append(all, member{id: simID("meter", i), live: death})
+	}
+	return all
+}
+
 func simID(kind string, i int) string { return fmt.Sprintf("sim-%s-%d", kind, i+1) }
 
-// bindSensors binds the share of the hub with index first.
-func (f fleet) bindSensors(ctx context.Context, hub *client, first int) error {
-	for i := first; i < f.sensors; i += f.hubs {
-		id := simID("sensor", i)
-		bind := &paho.Publish{
-			Topic:   wire.DeviceTopic(id, wire.VerbBind),
-			QoS:     1,
-			Payload: fmt.Appendf(nil, `{"attributes":{"fw":"1.%d"}}`, i%3),
+// join connects m and binds its sensors.
+func (m member) join(ctx context.Context, d *dialer) (*client, error) {
+	c, err := d.connect(ctx, m.id)
+	if err != nil {
+		return nil, err
+	}
+	for _, i := range m.sensors {
+		if err := c.bind(ctx, simID("sensor", i), fmt.Sprintf(`{"attributes":{"fw":"1.%d"}}`, i%3)); err != nil {
+			c.leave()
+			return nil, err
 		}
-		if _, err := hub.Publish(ctx, bind); err != nil {
-			return fmt.Errorf("bind %s: %w", id, err)
-		}
+	}
+	return c, nil
+}
+
+func (c *client) bind(ctx context.Context, id, payload string) error {
+	bind := &paho.Publish{Topic: wire.DeviceTopic(id, wire.VerbBind), QoS: 1, Payload: []byte(payload)}
+	if _, err := c.Publish(ctx, bind); err != nil {
+		return fmt.Errorf("bind %s: %w", id, err)
 	}
 	return nil
 }
@@ -145,18 +171,42 @@ func stay(ctx context.Context, c *client) error {
 	}
 }
 
-// flap drops a connection and makes it again until ctx ends.
-func flap(ctx context.Context, c *client) (err error) {
-	id, d := c.ClientID(), c.dialer
-	for pause(ctx, time.Second+rand.N(4*time.Second)) {
-		c.drop()
-		if !pause(ctx, time.Second+rand.N(2*time.Second)) {
-			return nil
+// An interval is a range of durations to draw from.
+type interval struct{ least, most time.Duration }
+
+func (i interval) draw() time.Duration { return i.least + rand.N(i.most-i.least) }
+
+// comeAndGo drops m's connection after first, and from then on has it down and
+// up in turn until ctx ends.
+func (m member) comeAndGo(first time.Duration, down, up interval) life {
+	return func(ctx context.Context, c *client) (err error) {
+		for wait := first; pause(ctx, wait); wait = up.draw() {
+			c.drop()
+			if !pause(ctx, down.draw()) {
+				return nil
+			}
+			if c, err = m.join(ctx, c.dialer); err != nil {
+				return err
+			}
 		}
-		if c, err = d.connect(ctx, id); err != nil {
-			return err
-		}
+		c.leave()
+		return nil
 	}
+}
+
+func breakOff(ctx context.Context, c *client) error {
+	pause(ctx, time.Second)
+	c.drop()
+	return nil
+}
+
+func signOff(ctx context.Context, c *client) error {
+	pause(ctx, 2*time.Second)
 	c.leave()
 	return nil
+}
+
+func letLeaseExpire(ctx context.Context, c *client) error {
+	defer c.leave()
+	return c.bind(ctx, c.ClientID(), `{"ttl":3}`)
 }
