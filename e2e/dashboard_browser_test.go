@@ -1,0 +1,270 @@
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"os/exec"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/chromedp"
+
+	"example.com/rollcall/internal/report"
+)
+
+// browserPatience is long, since a browser is the first to starve on a busy machine.
+const browserPatience = 3 * time.Minute
+
+// startChromium returns the context of a browser that can reach only 127.0.0.1.
+// As root, chromedp adds --no-sandbox.
+func startChromium(t *testing.T) context.Context {
+	t.Helper()
+	path, err := exec.LookPath("chromium")
+	if err != nil {
+		t.Skip("the dashboard's tests need chromium on PATH")
+	}
+	allocator, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(path),
+		chromedp.DisableGPU,
+		chromedp.Flag("disable-background-networking", true),
+		chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("disable-quic", true),
+		chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.WSURLReadTimeout(browserPatience),
+	)...)
+	t.Cleanup(stop)
+	browser, _ := chromedp.NewContext(allocator)
+	t.Cleanup(func() { _ = chromedp.Cancel(browser) }) // stop kills one that does not close
+	if err := chromedp.Do(browser); err != nil {
+		t.Fatalf("start %s: %v", path, err)
+	}
+	return browser
+}
+
+// A tab has the dashboard open. Any error in its console fails the test.
+type tab struct {
+	t   *testing.T
+	ctx context.Context
+	url string
+
+	// mayFailRequests lets the browser log requests that got an error or no answer.
+	mayFailRequests atomic.Bool
+}
+
+func (s *site) dashboardURL() string { return "http://" + s.gw.HTTPAddr().String() + "/" }
+
+func openTab(t *testing.T, browser context.Context, url string) *tab {
+	t.Helper()
+	ctx, closeTab := chromedp.NewContext(browser, chromedp.WithNewWindow(true))
+	p := &tab{t: t, ctx: ctx, url: url}
+	console := chromedp.Console(ctx)
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		for m, err := range console {
+			if err != nil {
+				return
+			}
+			if m.Source == "network" && p.mayFailRequests.Load() {
+				continue
+			}
+			if m.IsException() || m.Type == chromedp.ConsoleError {
+				t.Errorf("in the console: %s (%s:%d)", m.Text, m.URL, m.Line+1)
+			}
+		}
+	})
+	t.Cleanup(func() {
+		closeTab()
+		reading.Wait()
+	})
+
+	// Or only one of the tests that run at once would have the keyboard.
+	if _, err := chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true}); err != nil {
+		t.Fatal(err)
+	}
+	p.do(chromedp.EmulateViewport(1280, 800), chromedp.Navigate(url))
+	p.awaitLive()
+	return p
+}
+
+func (p *tab) do(steps ...chromedp.Action[chromedp.Void]) {
+	p.t.Helper()
+	ctx, cancel := context.WithTimeout(p.ctx, browserPatience)
+	defer cancel()
+	if err := chromedp.Do(ctx, steps...); err != nil {
+		p.t.Fatal(err)
+	}
+}
+
+// script is Sprintf, with each argument as a JavaScript literal.
+func script(format string, args ...any) string {
+	literals := make([]any, len(args))
+	for i, arg := range args {
+		literals[i], _ = json.Marshal(arg) // strings and numbers always encode
+	}
+	return fmt.Sprintf(format, literals...)
+}
+
+func inTab[T any](p *tab, expression string) T {
+	p.t.Helper()
+	ctx, cancel := context.WithTimeout(p.ctx, browserPatience)
+	defer cancel()
+	v, err := chromedp.Run(ctx, chromedp.Evaluate[T](expression, chromedp.EvalAwaitPromise))
+	if err != nil {
+		p.t.Fatalf("evaluate %s: %v", expression, err)
+	}
+	return v
+}
+
+// await waits until an expression is true. It outlasts a reload.
+func (p *tab) await(expression string) {
+	p.t.Helper()
+	ctx, cancel := context.WithTimeout(p.ctx, browserPatience)
+	defer cancel()
+	for {
+		ok, err := chromedp.Run(ctx, chromedp.Evaluate[bool]("Boolean("+expression+")"))
+		if ok {
+			return
+		}
+		if ctx.Err() != nil {
+			p.t.Fatalf("waited for %s (%v); the page reads:\n%.3000s", expression, err, p.text("body"))
+		}
+		time.Sleep(30 * time.Millisecond)
+	}
+}
+
+func (p *tab) awaitLive() {
+	p.t.Helper()
+	p.await(`document.querySelector('#link')?.innerText === 'Live'`)
+}
+
+// textScript is an element's text, with each run of white space as one space.
+const textScript = `(document.querySelector(%s)?.innerText ?? '').replace(/\s+/g, ' ')`
+
+func (p *tab) text(selector string) string {
+	p.t.Helper()
+	return inTab[string](p, script(textScript, selector))
+}
+
+// see waits until the first element that fits selector has each of the texts.
+func (p *tab) see(selector string, texts ...string) {
+	p.t.Helper()
+	p.await(script(`%s.every((text) => `+textScript+`.includes(text))`, texts, selector))
+}
+
+func (p *tab) seeNo(selector string) {
+	p.t.Helper()
+	p.await(script(`!document.querySelector(%s)`, selector))
+}
+
+// seeRows waits until the list shows exactly these ids.
+func (p *tab) seeRows(ids ...string) {
+	p.t.Helper()
+	p.await(script(`[...document.querySelectorAll('.window .id')].map((e) => e.textContent).join('\n') === %s`, strings.Join(ids, "\n")))
+}
+
+func rowOf(id string) string { return fmt.Sprintf(`.row[data-key=%q]`, id) }
+
+// click clicks what is on top at the middle of an element. Finding it and
+// clicking are one step, or a live change could move it in between.
+func (p *tab) click(selector string) {
+	p.t.Helper()
+	p.await(script(`((element) => {
+		if (!element) return false;
+		element.scrollIntoView({block: 'nearest'});
+		const box = element.getBoundingClientRect();
+		const top = document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2);
+		if (!element.contains(top)) return false;
+		top.closest('a, button, input')?.focus();
+		top.click();
+		return true;
+	})(document.querySelector(%s))`, selector))
+}
+
+func (p *tab) press(keys string) {
+	p.t.Helper()
+	p.do(chromedp.KeyEvent(keys))
+}
+
+// search presses the shortcut, and types. Press would send the slash's character
+// as an event of its own, which a page cannot hold back as it does a keyboard's.
+func (p *tab) search(text string) {
+	p.t.Helper()
+	slash := input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Key: "/", Text: "/"}
+	if _, err := chromedp.Call(p.ctx, input.DispatchKeyEvent, slash); err != nil {
+		p.t.Fatal(err)
+	}
+	p.press(text)
+}
+
+func (p *tab) visit(fragment string) {
+	p.t.Helper()
+	inTab[string](p, script(`location.hash = %s`, fragment))
+}
+
+// A frontDoor is a reverse proxy that serves the dashboard under a prefix. It
+// keeps its address when the gateway restarts, and can alter what the gateway says.
+type frontDoor struct {
+	url      string
+	upstream atomic.Pointer[string]
+	amend    atomic.Pointer[func(*report.Status)]
+	upgraded atomic.Bool // the next check for a script finds it gone
+}
+
+func newFrontDoor(s *site) *frontDoor {
+	d := new(frontDoor)
+	d.leadTo(s)
+	server := httptest.NewServer(http.StripPrefix("/plant-1", &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.Out.URL.Scheme, r.Out.URL.Host = "http", *d.upstream.Load()
+		},
+		ModifyResponse: d.alter,
+		ErrorHandler:   func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
+		ErrorLog:       log.New(io.Discard, "", 0),
+	}))
+	s.t.Cleanup(func() {
+		server.CloseClientConnections()
+		server.Close()
+	})
+	d.url = server.URL + "/plant-1/"
+	return d
+}
+
+func (d *frontDoor) leadTo(s *site) { d.upstream.Store(new(s.gw.HTTPAddr().String())) }
+
+// cut leads nowhere, so that whoever gets the gateway's port next is left alone.
+func (d *frontDoor) cut() { d.upstream.Store(new("")) }
+
+func (d *frontDoor) amendStatus(amend func(*report.Status)) { d.amend.Store(&amend) }
+
+func (d *frontDoor) alter(r *http.Response) error {
+	if r.Request.Method == http.MethodHead && d.upgraded.Swap(false) {
+		r.StatusCode = http.StatusNotFound
+	}
+	amend := d.amend.Load()
+	if amend == nil || r.Request.URL.Path != "/api/v1/status" {
+		return nil
+	}
+	defer r.Body.Close()
+	var status report.Status
+	if err := json.NewDecoder(r.Body).Decode(&status); err != nil {
+		return err
+	}
+	(*amend)(&status)
+	body, err := json.Marshal(status)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	r.Header.Del("Content-Length")
+	return err
+}
