@@ -95,6 +95,7 @@ func (f *fleet) unbindLocked(p *peer, id string) {
 // releaseLocked ends what p's connection held.
 func (f *fleet) releaseLocked(p *peer, reason wire.Reason) {
 	p.ended = true
+	delete(f.contested, p.client)
 	if d := f.devices[p.id]; d != nil && d.direct == p {
 		before := d.status()
 		d.direct = nil

@@ -86,7 +86,7 @@ func (f *fleet) fillStatus(s *report.Status) {
 	for hub, o := range c.outages {
 		s.Outages = append(s.Outages, report.Outage{Hub: hub, Devices: o.devices, Since: time.UnixMilli(o.since).UTC()})
 	}
-	for _, p := range f.peers {
+	for _, p := range f.contested {
 		if len(s.Duplicates) < maxListed && f.duplicateLocked(p) {
 			s.Duplicates = append(s.Duplicates, p.duplicate())
 		}

@@ -50,7 +50,10 @@ func (f *fleet) countTakeoverLocked(p, previous *peer) {
 	}
 	c.times = append(within(c.times[max(0, len(c.times)-duplicateTakeovers+1):], now, f.cfg.Presence.FlapWindow), now)
 	c.rival, p.contest = previous.address, c
-	if c.duplicate = known || len(c.times) == duplicateTakeovers; c.duplicate && !known {
+	if c.duplicate = known || len(c.times) == duplicateTakeovers; c.duplicate {
+		f.contested[p.client] = p
+	}
+	if c.duplicate && !known {
 		f.duplicateIDs++
 		f.log.Warn("duplicate client id: two connections keep taking it from each other",
 			"client", p.client, "address", p.address, "other", c.rival)

@@ -48,6 +48,7 @@ type fleet struct {
 	stopped       bool
 	devices       map[string]*device      // by id
 	peers         map[string]*peer        // by client id: the connection that owns it
+	contested     map[string]*peer        // those of peers whose client id is, or was, a duplicate
 	statusTopics  map[string]*statusTopic // by id
 	lastPeer      uint64
 	backlog       []*device // owed an evaluation, or were; each at most once
@@ -76,7 +77,7 @@ func openFleet(cfg Config, store *storage.Store, m *metrics.Metrics, log *slog.L
 		cfg: cfg, log: log, cancel: cancel, asker: newAsker(ctx, cfg.Pool.MaxWorkers, log),
 		records: store.Table(recordsTable), holds: store.Table(holdsTable), state: store.Table(stateTable),
 		metrics: m, census: census{outages: map[string]outage{}},
-		sources: set, peers: map[string]*peer{}, statusTopics: map[string]*statusTopic{},
+		sources: set, peers: map[string]*peer{}, contested: map[string]*peer{}, statusTopics: map[string]*statusTopic{},
 	}
 	waiting, err := f.restore()
 	if err == nil && store.Sync() != nil {
