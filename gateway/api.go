@@ -54,6 +54,9 @@ func (a api) Status() report.Status {
 		anonymous := a.gate.policy.Load().doors[i].anonymous
 		s.Listeners = append(s.Listeners, report.Listener{Type: a.initial.Listeners[i].kind(), Address: addr.String(), Anonymous: anonymous})
 	}
+	if a.uplink != nil {
+		s.Uplink = new(a.uplink.Status())
+	}
 	a.fleet.fillStatus(&s)
 	return s
 }

@@ -23,6 +23,7 @@ type Config struct {
 	Devices       []Rule              `toml:"devices"` // the first that matches applies
 	Sources       []Source            `toml:"sources"`
 	HomeAssistant HomeAssistantConfig `toml:"home_assistant"`
+	Uplink        UplinkConfig        `toml:"uplink"`
 	Auth          AuthConfig          `toml:"auth"`
 	Limits        LimitsConfig        `toml:"limits"`
 	Log           LogConfig           `toml:"log"`
@@ -245,6 +246,7 @@ func DefaultConfig() Config {
 		HTTP:          HTTPConfig{Address: "127.0.0.1:8383"},
 		Uptime:        UptimeConfig{KeepDays: 400, MaxBytes: 256 << 20},
 		HomeAssistant: HomeAssistantConfig{Prefix: "homeassistant"},
+		Uplink:        UplinkConfig{Protocol: "5", MaxSpoolBytes: 64 << 20},
 		Limits:        LimitsConfig(broker.DefaultLimits()),
 		Log:           LogConfig{Level: "info"},
 	}
@@ -271,6 +273,7 @@ func LoadConfig(path string) (Config, error) {
 
 func (c *Config) paths() []*string {
 	paths := []*string{&c.Storage.Path, &c.Auth.PasswordFile, &c.Auth.ACLFile, &c.HTTP.CertFile, &c.HTTP.KeyFile}
+	paths = append(paths, &c.Uplink.PasswordFile, &c.Uplink.CAFile, &c.Uplink.CertFile, &c.Uplink.KeyFile)
 	for i := range c.Listeners {
 		l := &c.Listeners[i]
 		paths = append(paths, &l.CertFile, &l.KeyFile, &l.ClientCAFile)

@@ -27,6 +27,7 @@ import (
 	"example.com/rollcall/internal/httpapi"
 	"example.com/rollcall/internal/metrics"
 	"example.com/rollcall/internal/quietlog"
+	"example.com/rollcall/internal/uplink"
 	"example.com/rollcall/ordering"
 	"example.com/rollcall/storage"
 )
@@ -49,6 +50,7 @@ type Gateway struct {
 	ledger  *ledger
 	chores  *chores
 	http    *httpapi.Server // nil if it is off
+	uplink  *uplink.Uplink  // likewise
 	close   func() error
 
 	reloading sync.Mutex
@@ -93,6 +95,9 @@ func (g *Gateway) start(cfg Config) (err error) {
 	if g.store, err = storage.Open(store); err != nil {
 		return err
 	}
+	if g.uplink, err = openUplink(cfg, g.store, g.log); err != nil {
+		return err
+	}
 	if g.fleet, err = openFleet(cfg, g.store, m, g.log); err != nil {
 		return err
 	}
@@ -103,7 +108,7 @@ func (g *Gateway) start(cfg Config) (err error) {
 		Feed:     presenceFeed{source{g.store.Table(recordsTable)}},
 		Retained: source{g.store.Table(retainedTable)},
 		Sessions: syncedSource{source{g.store.Table(sessionsTable)}, g.store},
-		Observe:  g.mirror.observe,
+		Observe:  g.observe,
 		Limits:   broker.Limits(cfg.Limits),
 		Log:      g.log,
 	})
@@ -117,6 +122,9 @@ func (g *Gateway) start(cfg Config) (err error) {
 	for i, l := range g.gate.listeners {
 		g.broker.Serve(l)
 		g.log.Info("listening", "type", cfg.Listeners[i].kind(), "address", l.Addr().String())
+	}
+	if g.uplink != nil {
+		g.uplink.Start(g.deliver)
 	}
 	if g.gate.http != nil {
 		g.serveHTTP(m)
@@ -174,7 +182,8 @@ func (g *Gateway) Stats() Stats {
 
 // Close stops in order: it refuses new events, cancels evaluations, commits
 // "shutdown" for the devices that depend on a connection, gives subscribers up
-// to 5 s to read that, and closes. Later calls return the same result.
+// to 5 s to read that and the uplink as long again, and closes. Later calls
+// return the same result.
 func (g *Gateway) Close() error { return g.close() }
 
 // stop also undoes a start that got only part of the way.
@@ -198,6 +207,9 @@ func (g *Gateway) stop() error {
 		ctx, cancel := context.WithTimeout(context.Background(), drainTime)
 		defer cancel()
 		g.broker.Close(ctx)
+	}
+	if g.uplink != nil {
+		g.uplink.Close()
 	}
 	if g.store == nil {
 		return nil

@@ -28,7 +28,7 @@ type door struct {
 // returns what would keep a gateway from starting with them.
 func (c Config) CheckFiles() error {
 	_, err := loadPolicy(c)
-	return err
+	return errors.Join(err, c.Uplink.checkFiles())
 }
 
 func loadPolicy(cfg Config) (*policy, error) {

@@ -45,6 +45,7 @@ func (c Config) validate(prefix string) error {
 	for i, u := range c.Auth.Users {
 		u.validate(v.table("auth").entry("users", i))
 	}
+	c.Uplink.validate(v.table("uplink"))
 	c.Limits.validate(v.table("limits"))
 	_, err := c.Log.level()
 	v.table("log").require(err == nil, "level", `must be "debug", "info", "warn" or "error", not %q`, c.Log.Level)

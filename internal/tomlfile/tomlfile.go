@@ -104,8 +104,16 @@ func (c *checker) value(key Key, value any, dst reflect.Value) {
 	if dst.Kind() == reflect.Pointer {
 		dst = reflect.New(dst.Type().Elem()).Elem()
 	}
+	// A list that decodes itself also takes a lone entry, without the brackets.
+	if text, lone := value.(string); lone && reflect.PointerTo(dst.Type()).Implements(reflect.TypeFor[toml.Unmarshaler]()) {
+		value = []any{text}
+	}
 	if want, ok := fits(key, value, dst.Type()); !ok {
-		c.failf("%s must be %s, not %s", key, want, describe(value))
+		if strings.HasSuffix(key.path, ".password") { // a secret, even without its quotes
+			c.failf("%s must be %s", key, want)
+		} else {
+			c.failf("%s must be %s, not %s", key, want, describe(value))
+		}
 		return
 	}
 	switch dst.Kind() {

@@ -1,0 +1,76 @@
+package uplink
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// A Protocol is a version of MQTT.
+type Protocol string
+
+// The protocols that an uplink speaks.
+const (
+	MQTT5   Protocol = "5"
+	MQTT311 Protocol = "3.1.1"
+)
+
+// keepAlive is how often an idle link is pinged, and how long the answer may take.
+const keepAlive = 30 * time.Second
+
+var (
+	// errRefused marks the centre's no to one request, on a connection that goes on.
+	errRefused = errors.New("refused")
+
+	errClosed = errors.New("the connection is closed")
+)
+
+// A message is published at QoS 1.
+type message struct {
+	topic   string
+	payload []byte
+	retain  bool
+}
+
+// A client is one MQTT connection with a clean session.
+type client interface {
+	// publish sends messages in the order of its calls, and does not wait.
+	publish(message) receipt
+
+	// window is how many messages may be without an answer.
+	window() int
+
+	subscribe(ctx context.Context, filter string, qos byte) error
+	unsubscribe(ctx context.Context, filter string) error
+}
+
+// A receipt waits for the answer to a message. One that has arrived is returned
+// even if ctx has ended.
+type receipt func(ctx context.Context) error
+
+func settled(err error) receipt { return func(context.Context) error { return err } }
+
+// await receives from c, or fails if ctx ends and c has nothing.
+func await[T any](ctx context.Context, c <-chan T) (v T, err error) {
+	select {
+	case v = <-c:
+		return v, nil
+	case <-ctx.Done():
+	}
+	select {
+	case v = <-c:
+		return v, nil
+	default:
+		return v, context.Cause(ctx)
+	}
+}
+
+// A greeting is what a client is connected with.
+type greeting struct {
+	credentials
+	clientID   string
+	will       message
+	maxInbound int           // a larger packet may end the connection
+	received   func(message) // in order; must be quick
+	lost       func(error)
+}

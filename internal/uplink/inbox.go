@@ -1,0 +1,135 @@
+package uplink
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"example.com/rollcall/internal/report"
+)
+
+// replayTime is how long a centre may pause before or between the retained
+// messages for a new subscription. MQTT does not mark their end.
+const replayTime = time.Second
+
+// An inbox subscribes at the centre, and sorts what arrives.
+type inbox struct {
+	*link
+	echoes echoes
+	audit  atomic.Pointer[audit] // nil unless one is reading
+
+	checkpoints chan []byte
+	cleared     nudger // someone has deleted the checkpoint
+	overwritten nudger // the status no longer says that the site is online
+
+	opened time.Time
+	heard  atomic.Int64 // when the last retained message came, since opened
+}
+
+func newInbox(l *link) *inbox {
+	return &inbox{link: l, checkpoints: make(chan []byte, 1), cleared: make(nudger, 1), overwritten: make(nudger, 1), opened: time.Now()}
+}
+
+// open subscribes, and returns the centre's checkpoint; zero if it has none.
+func (in *inbox) open() (found checkpoint, err error) {
+	found, err = in.readCheckpoint()
+	if errors.Is(err, errRefused) {
+		in.cfg.Log.Warn("cannot read the checkpoint at the centre, so each connection sends every record", "error", err)
+	} else if err != nil {
+		return found, err
+	}
+	if err := in.subscribeInTime(in.topics.status, 0); err != nil && !errors.Is(err, errRefused) {
+		return found, err
+	}
+	for _, filter := range in.cfg.Receive {
+		if err := in.subscribeInTime(in.topics.prefix+filter, 1); errors.Is(err, errRefused) {
+			in.cfg.Log.Warn("the centre refused a receive filter; trying again", "error", err)
+			in.crew.Go(func() { in.insist(in.topics.prefix + filter) })
+		} else if err != nil {
+			return found, err
+		}
+	}
+	return found, nil
+}
+
+// readCheckpoint asks twice: a NATS node that has just got its first client has
+// yet to learn of the retained messages.
+func (in *inbox) readCheckpoint() (found checkpoint, err error) {
+	for range 2 {
+		if err := in.subscribeInTime(in.topics.checkpoint, 0); err != nil {
+			return found, err
+		}
+		select {
+		case payload := <-in.checkpoints:
+			if json.Unmarshal(payload, &found) != nil {
+				return checkpoint{}, nil
+			}
+			return found, nil
+		case <-time.After(replayTime):
+		case <-in.ctx.Done():
+		}
+	}
+	return found, nil
+}
+
+// insist repeats a subscription, which NATS refuses for a while after it has lost a node.
+func (in *inbox) insist(filter string) {
+	for tries := 0; sleep(in.ctx, doubled(time.Second, tries, time.Minute)); tries++ {
+		if err := in.subscribeInTime(filter, 1); !errors.Is(err, errRefused) {
+			if err != nil {
+				in.end(err)
+			}
+			return
+		}
+	}
+}
+
+// silence is the time since the last retained message.
+func (in *inbox) silence() time.Duration {
+	return time.Since(in.opened) - time.Duration(in.heard.Load())
+}
+
+// sort runs on the library's goroutine.
+func (in *inbox) sort(m message) {
+	if m.retain {
+		in.heard.Store(int64(time.Since(in.opened)))
+	}
+	switch local, ours := strings.CutPrefix(m.topic, in.topics.prefix); {
+	case !ours || in.ctx.Err() != nil:
+	case local == checkpointTopic && len(m.payload) == 0:
+		in.cleared.nudge()
+	case local == checkpointTopic && m.retain:
+		select {
+		case in.checkpoints <- m.payload:
+		default:
+		}
+	case local == statusTopic && !m.retain && !saysOnline(m.payload):
+		in.overwritten.nudge() // as by the late will of an earlier connection
+	case Reserved(local):
+		if a := in.audit.Load(); a != nil && m.retain {
+			a.see(m)
+		}
+	case matchAny(in.cfg.Receive, local):
+		in.receive(local, m)
+	}
+}
+
+func (in *inbox) receive(local string, m message) {
+	if matchAny(in.cfg.Forward, local) && (m.retain || in.echoes.take(m)) {
+		return // the site's own or, if retained, possibly so
+	}
+	var err error
+	if size := len(local) + len(m.payload); size > in.cfg.MaxPacketSize {
+		err = fmt.Errorf("its %d bytes are past max_packet_size", size)
+	} else {
+		err = in.deliver(local, m.payload)
+	}
+	if err != nil {
+		in.cfg.Log.Warn("ignored a message from the centre", "topic", local, "error", err)
+		return
+	}
+	in.update(func(s *report.Uplink) { s.Received++ })
+}

@@ -1,0 +1,59 @@
+package uplink
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"os"
+	"strings"
+)
+
+// A Login says how the site and the centre know each other. Its files are read
+// for each connection, so a renewed certificate needs no restart.
+type Login struct {
+	Username, Password, PasswordFile string
+	CAFile                           string // empty is the system's authorities
+	CertFile, KeyFile                string
+}
+
+type credentials struct {
+	username, password string
+	tls                *tls.Config
+}
+
+// Check reads the files. It does not look at a certificate's dates, since the
+// machine may not know the date yet.
+func (l Login) Check() error {
+	_, err := l.load()
+	return err
+}
+
+func (l Login) load() (credentials, error) {
+	c := credentials{username: l.Username, password: l.Password, tls: &tls.Config{MinVersion: tls.VersionTLS12}}
+	if l.PasswordFile != "" {
+		text, err := os.ReadFile(l.PasswordFile)
+		if err != nil {
+			return c, fmt.Errorf("load the uplink's password: %w", err)
+		}
+		if c.password = strings.TrimRight(string(text), "\r\n"); c.password == "" || strings.Contains(c.password, "\n") {
+			return c, fmt.Errorf("load the uplink's password: %s must hold one line, the password itself", l.PasswordFile)
+		}
+	}
+	if l.CAFile != "" {
+		pem, err := os.ReadFile(l.CAFile)
+		if err != nil {
+			return c, fmt.Errorf("load the uplink's CA: %w", err)
+		}
+		if c.tls.RootCAs = x509.NewCertPool(); !c.tls.RootCAs.AppendCertsFromPEM(pem) {
+			return c, fmt.Errorf("load the uplink's CA: %s holds no PEM certificate", l.CAFile)
+		}
+	}
+	if l.CertFile != "" {
+		pair, err := tls.LoadX509KeyPair(l.CertFile, l.KeyFile)
+		if err != nil {
+			return c, fmt.Errorf("load the uplink's certificate %s with key %s: %w", l.CertFile, l.KeyFile, err)
+		}
+		c.tls.Certificates = []tls.Certificate{pair}
+	}
+	return c, nil
+}

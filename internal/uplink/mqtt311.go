@@ -1,0 +1,64 @@
+package uplink
+
+import (
+	"context"
+	"log/slog"
+	"math"
+	"net"
+	"net/url"
+	"time"
+
+	paho311 "github.com/eclipse/paho.mqtt.golang"
+)
+
+// handoverTimeout ends a call that races with the loss of the connection, after
+// which nothing in the library takes its packet.
+const handoverTimeout = 3 * time.Second
+
+type mqtt311 struct{ client paho311.Client }
+
+func connect311(ctx context.Context, conn *socket, g greeting) (client, error) {
+	options := paho311.NewClientOptions().
+		AddBroker("mqtt://centre"). // never dialled
+		SetCustomOpenConnectionFn(func(*url.URL, paho311.ClientOptions) (net.Conn, error) { return conn, nil }).
+		SetProtocolVersion(4).SetAutoReconnect(false).SetLogger(slog.New(slog.DiscardHandler)).
+		SetClientID(g.clientID).SetUsername(g.username).SetPassword(g.password).
+		SetBinaryWill(g.will.topic, g.will.payload, 1, g.will.retain).
+		SetKeepAlive(keepAlive).SetPingTimeout(keepAlive).SetWriteTimeout(handoverTimeout).
+		SetMaxIncomingPacketSize(uint32(g.maxInbound)).
+		SetConnectionLostHandler(func(_ paho311.Client, err error) { g.lost(err) }).
+		SetDefaultPublishHandler(func(_ paho311.Client, m paho311.Message) {
+			g.received(message{m.Topic(), m.Payload(), m.Retained()})
+		})
+	c := mqtt311{paho311.NewClient(options)}
+	return c, awaitToken(ctx, c.client.Connect())
+}
+
+func awaitToken(ctx context.Context, t paho311.Token) error {
+	if _, err := await(ctx, t.Done()); err != nil {
+		return err
+	}
+	return t.Error()
+}
+
+func (c mqtt311) window() int { return math.MaxUint16 }
+
+func (c mqtt311) publish(m message) receipt {
+	token := c.client.Publish(m.topic, 1, m.retain, m.payload)
+	return func(ctx context.Context) error { return awaitToken(ctx, token) }
+}
+
+func (c mqtt311) subscribe(ctx context.Context, filter string, qos byte) error {
+	token := c.client.Subscribe(filter, qos, nil)
+	if err := awaitToken(ctx, token); err != nil {
+		return err
+	}
+	if token.(*paho311.SubscribeToken).Result()[filter] >= 0x80 {
+		return errRefused
+	}
+	return nil
+}
+
+func (c mqtt311) unsubscribe(ctx context.Context, filter string) error {
+	return awaitToken(ctx, c.client.Unsubscribe(filter))
+}

@@ -1,0 +1,78 @@
+package uplink
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"example.com/rollcall/internal/report"
+)
+
+const (
+	// The pause between attempts doubles after each round of the addresses.
+	minPause = 100 * time.Millisecond
+	maxPause = 30 * time.Second
+
+	// steady is how long a connection has to last for the pause to start afresh.
+	steady = 10 * time.Second
+)
+
+// run makes one connection after another until the uplink stops. No error is
+// final: a password may be added at the centre, and the date may be set.
+func (u *Uplink) run() {
+	for at, failures := 0, 0; ; failures++ {
+		address := u.cfg.URLs[at]
+		u.update(func(s *report.Uplink) { s.URL = display(address) })
+		began := time.Now()
+		wasUp, err := u.runSession(address)
+		if u.stopping.Err() != nil {
+			return
+		}
+		u.reportDown(err)
+		if !wasUp {
+			at = (at + 1) % len(u.cfg.URLs)
+		} else if time.Since(began) >= steady || u.memory.suspects.closingIn() {
+			failures = 0
+		}
+		pause := doubled(minPause, failures/len(u.cfg.URLs), maxPause)
+		if !sleep(u.stopping, pause/2+rand.N(pause/2)) { // so that sites do not all come back at once
+			return
+		}
+	}
+}
+
+func (u *Uplink) reportUp() {
+	var address string
+	u.update(func(s *report.Uplink) { s.Connected, s.Since, s.Error, address = true, now(), "", s.URL })
+	u.cfg.Log.Info("uplink connected", "url", address)
+}
+
+// reportDown logs only the first failure of an outage as a warning.
+func (u *Uplink) reportDown(err error) {
+	var before report.Uplink
+	u.update(func(s *report.Uplink) {
+		if before = *s; s.Connected {
+			s.Since = now()
+		}
+		s.Connected, s.CaughtUp, s.Error = false, false, err.Error()
+	})
+	if before.Error == "" {
+		u.cfg.Log.Warn("uplink is down; trying again", "url", before.URL, "error", err)
+	} else {
+		u.cfg.Log.Debug("uplink is still down", "url", before.URL, "error", err)
+	}
+}
+
+func doubled(first time.Duration, times int, most time.Duration) time.Duration {
+	return min(first<<min(times, 20), most)
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

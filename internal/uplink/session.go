@@ -1,0 +1,211 @@
+package uplink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"sync"
+	"time"
+
+	"example.com/rollcall/internal/report"
+)
+
+const (
+	// answerTimeout is how long the centre may owe an answer and say nothing.
+	answerTimeout = 2 * keepAlive
+
+	// headroom is what packets in either direction get beyond the site's limit.
+	headroom = 16 << 20
+)
+
+var (
+	errNoAnswer = fmt.Errorf("no answer from the centre for %v", answerTimeout)
+	errCleared  = errors.New("the site's checkpoint was deleted at the centre")
+	errStopped  = errors.New("the gateway is stopping")
+)
+
+// A link is one connection, as the parts of a session share it.
+type link struct {
+	*Uplink
+	client
+	ctx  context.Context // ends with the connection
+	end  context.CancelCauseFunc
+	wake nudger         // has the session look for work
+	crew sync.WaitGroup // the goroutines that end with ctx
+}
+
+// A session is all that is done over one connection.
+type session struct {
+	*link
+	socket    *socket
+	inbox     *inbox
+	pipeline  *pipeline
+	presence  *presence
+	announcer *announcer
+	forwarder *forwarder
+	turn      bool // whether forwarded messages are next, before records
+}
+
+// runSession returns once the connection has ended, and says whether it got as
+// far as publishing the status.
+func (u *Uplink) runSession(address *url.URL) (wasUp bool, err error) {
+	s := &session{link: &link{Uplink: u, wake: make(nudger, 1)}}
+	s.ctx, s.end = context.WithCancelCause(context.Background())
+	defer s.crew.Wait()
+	defer s.end(nil)
+	s.crew.Go(s.boundStop)
+	s.inbox = newInbox(s.link)
+
+	if err := s.connect(address); err != nil {
+		return false, err
+	}
+	found, err := s.inbox.open()
+	if err != nil {
+		return false, err
+	}
+	s.presence = newPresence(s.link, s.inbox, found)
+	defer s.presence.close()
+	s.announcer = &announcer{link: s.link, presence: s.presence}
+	s.forwarder = &forwarder{link: s.link, echoes: &s.inbox.echoes}
+	s.pipeline = newPipeline(s.client, &u.memory.suspects, s.countRefusal)
+	s.crew.Go(func() { s.pipeline.collect(s.ctx) })
+
+	s.end(s.serve())
+	for refusal := range s.pipeline.answers {
+		s.pipeline.answer(refusal)
+	}
+	s.pipeline.blame()
+	if err = context.Cause(s.ctx); errors.Is(err, errCleared) {
+		u.memory.cleared = true
+	}
+	return s.pipeline.proven, err
+}
+
+// boundStop ends the connection if a stop takes too long.
+func (s *session) boundStop() {
+	select {
+	case <-s.stopping.Done():
+		if sleep(s.ctx, stopTime) {
+			s.end(errStopped)
+		}
+	case <-s.ctx.Done():
+	}
+}
+
+func (s *session) connect(address *url.URL) error {
+	login, err := s.cfg.Login.load()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(s.stopping, connectTimeout)
+	defer cancel()
+	conn, err := dial(ctx, address, login.tls)
+	if err != nil {
+		return err
+	}
+	s.socket = newSocket(conn, s.cfg.MaxPacketSize+headroom)
+	s.crew.Go(func() { s.socket.run(s.ctx) })
+	s.crew.Go(func() {
+		<-s.ctx.Done()
+		s.socket.Close()
+	})
+	connect := connect5
+	if s.cfg.Protocol == MQTT311 {
+		connect = connect311
+	}
+	s.client, err = connect(ctx, s.socket, greeting{
+		credentials: login, clientID: s.cfg.ClientID, will: s.will(), maxInbound: max(s.cfg.MaxPacketSize, headroom),
+		received: s.inbox.sort, lost: func(err error) { s.end(fmt.Errorf("connection lost: %w", err)) },
+	})
+	return err
+}
+
+// serve returns why the connection is to end.
+func (s *session) serve() error {
+	tick := time.NewTicker(time.Second)
+	defer tick.Stop()
+	stopping, drained := s.stopping.Done(), (<-chan time.Time)(nil)
+	for {
+		s.presence.step()
+		s.pipeline.fill(s.next)
+		if drained != nil && s.pipeline.idle() {
+			if s.announcer.leaving {
+				return s.leave()
+			}
+			s.announcer.leave()
+			continue
+		}
+		s.setProgress(s.presence.progress())
+
+		select {
+		case refusal, ok := <-s.pipeline.answers:
+			if !ok {
+				sleep(s.ctx, time.Second) // the library is about to say why
+				return errClosed
+			}
+			s.pipeline.answer(refusal)
+			for range len(s.pipeline.answers) { // so that the next messages share a write
+				s.pipeline.answer(<-s.pipeline.answers)
+			}
+		case <-s.inbox.overwritten:
+			s.announcer.repeat()
+		case <-s.inbox.cleared:
+			return errCleared
+		case <-stopping:
+			stopping, drained = nil, time.After(drainTime)
+		case <-drained:
+			s.announcer.leave()
+		case <-tick.C:
+			if !s.pipeline.idle() && min(time.Since(s.pipeline.waiting), s.inbox.silence()) > answerTimeout {
+				return errNoAnswer
+			}
+		case <-s.wake:
+		case <-s.spool.Ready():
+		case <-s.ctx.Done():
+			return nil
+		}
+	}
+}
+
+// next lets records and forwarded messages take turns, so that neither starves.
+func (s *session) next() *parcel {
+	if s.announcer.leaving && !s.pipeline.idle() {
+		return nil // the last status counts all that went before it
+	}
+	if p := s.announcer.next(); p != nil || s.announcer.leaving {
+		return p
+	}
+	for range 2 {
+		next := s.presence.next
+		if s.turn = !s.turn; s.turn {
+			next = s.forwarder.next
+		}
+		if p := next(); p != nil {
+			return p
+		}
+	}
+	return nil
+}
+
+// leave has the centre close the connection, without the will.
+func (s *session) leave() error {
+	s.socket.disconnect()
+	sleep(s.ctx, time.Second)
+	return errStopped
+}
+
+func (s *session) countRefusal(m message, err error) {
+	s.update(func(state *report.Uplink) { state.Refused++ })
+	s.cfg.Log.Warn("the centre refused a message", "topic", m.topic, "bytes", len(m.payload), "error", err)
+}
+
+// subscribeInTime is subscribe with a limit on the wait.
+func (l *link) subscribeInTime(filter string, qos byte) error {
+	ctx, cancel := context.WithTimeoutCause(l.ctx, answerTimeout, errNoAnswer)
+	defer cancel()
+	if err := l.subscribe(ctx, filter, qos); err != nil {
+		return fmt.Errorf("subscribe to %s: %w", filter, err)
+	}
+	return nil
+}

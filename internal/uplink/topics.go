@@ -1,0 +1,83 @@
+package uplink
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+	"unicode"
+
+	"example.com/rollcall/internal/topic"
+	"example.com/rollcall/internal/wire"
+)
+
+// The site's own topics at the centre, beside presence/.
+const (
+	statusTopic     = "status"
+	checkpointTopic = "checkpoint"
+)
+
+// Reserved reports whether a topic of the site would collide at the centre with
+// one that the uplink writes. Such a topic crosses in neither direction.
+func Reserved(local string) bool {
+	root, _, _ := strings.Cut(local, "/")
+	return local == statusTopic || local == checkpointTopic || root == wire.PresenceRoot
+}
+
+func matchAny(filters []string, name string) bool {
+	return slices.ContainsFunc(filters, func(filter string) bool { return topic.Match(filter, name) })
+}
+
+// Overlap reports whether some topic matches both of two valid filters.
+func Overlap(a, b string) bool {
+	x, y := strings.Split(a, "/"), strings.Split(b, "/")
+	for ; len(x) > 0 && len(y) > 0; x, y = x[1:], y[1:] {
+		if x[0] == "#" || y[0] == "#" {
+			return true
+		}
+		if x[0] != y[0] && x[0] != "+" && y[0] != "+" {
+			return false
+		}
+	}
+	rest := append(x, y...)
+	return len(rest) == 0 || rest[0] == "#"
+}
+
+// topics names a site's topics at the centre.
+type topics struct{ prefix, status, checkpoint, presence string }
+
+func newTopics(site string) topics {
+	prefix := "sites/" + site + "/"
+	return topics{prefix, prefix + statusTopic, prefix + checkpointTopic, prefix + wire.PresenceRoot + "/"}
+}
+
+// record returns the topic for a key of the table. Beyond the site's own escapes
+// it has those for what brokers close a connection over or take for a wildcard.
+func (t topics) record(key string) string {
+	level := strings.TrimPrefix(key, wire.PresenceRoot+"/")
+	if level == "*" || level == ">" {
+		return t.presence + url.QueryEscape(level)
+	}
+	b := append(make([]byte, 0, len(t.presence)+len(level)), t.presence...)
+	for _, r := range level {
+		if unicode.IsSpace(r) || unicode.IsControl(r) || unicode.Is(unicode.Noncharacter_Code_Point, r) {
+			b = append(b, url.PathEscape(string(r))...)
+		} else {
+			b = append(b, string(r)...)
+		}
+	}
+	return string(b)
+}
+
+// key is the inverse of record. It returns "" for a topic that no record has.
+func (t topics) key(name string) string {
+	id, err := url.PathUnescape(strings.TrimPrefix(name, t.presence))
+	if key := wire.PresenceTopic(id); err == nil && t.record(key) == name {
+		return key
+	}
+	return ""
+}
+
+func (t topics) isRecord(name string) bool {
+	level, ok := strings.CutPrefix(name, t.presence)
+	return ok && !strings.ContainsAny(level, "/+#")
+}

@@ -1,0 +1,159 @@
+// Package uplink keeps a central MQTT broker in step with a site.
+//
+// # Guarantees
+//
+//   - While the link lasts long enough, the centre ends with the site's current
+//     records and no others, whatever either side has lost.
+//   - The centre is never sent a device's older record after a newer one.
+//   - After a break, only what came after the centre's checkpoint is sent.
+//   - Forwarded messages arrive in order and at least once, or are counted.
+//   - A message that the centre refuses holds up no other for good.
+//   - Nothing that goes up comes down again, and nothing that comes down goes up.
+//   - Observe and Status never wait for the link or the disk.
+//
+// Each connection is a session of its own with a new client, so the libraries
+// never resend. One goroutine writes all of a session's messages, in order.
+package uplink
+
+import (
+	"context"
+	"log/slog"
+	"net/url"
+	"sync"
+	"time"
+
+	"example.com/rollcall/internal/report"
+	"example.com/rollcall/internal/spool"
+	"example.com/rollcall/storage"
+)
+
+// At a stop, what is pending gets drainTime, and all is over after stopTime.
+const (
+	drainTime = 4 * time.Second
+	stopTime  = 5 * time.Second
+)
+
+// Config describes an uplink.
+type Config struct {
+	URLs     []*url.URL // from [ParseURL]; the next is tried when one fails
+	Protocol Protocol
+	ClientID string
+	Login    Login
+
+	Site             string
+	Forward, Receive []string // filters on the site's own topics
+	MaxPacketSize    int      // of the site; a larger message from the centre is ignored
+
+	SpoolDir      string
+	MaxSpoolBytes int64
+
+	StoreID string
+	Records *storage.Table              // by presence topic
+	Encode  func(*storage.Entry) []byte // the record that an entry stands for
+
+	Log *slog.Logger
+}
+
+// An Uplink is a site's link to the centre. Its methods are safe for concurrent use.
+type Uplink struct {
+	cfg      Config
+	topics   topics
+	spool    *spool.Spool
+	deliver  func(topic string, payload []byte) error // set by Start
+	stopping context.Context
+	stop     context.CancelFunc
+	wg       sync.WaitGroup
+
+	memory memory // of the goroutine that runs the sessions
+
+	mu    sync.Mutex
+	state report.Uplink // but for the spool and Lag
+	seq   uint64        // how far the centre was last known to have got
+	owed  int           // records up to there that it lacks
+}
+
+// memory is what one session leaves to the next.
+type memory struct {
+	suspects suspects
+
+	// reach is the highest seq that this database can have told a centre. A
+	// checkpoint past it comes from before the site's disk was rolled back.
+	reach uint64
+
+	cleared    bool      // the checkpoint was deleted, and may have been written again since
+	cutAudits  int       // in a row
+	auditAfter time.Time // so that a centre that cannot bear one is left in peace
+}
+
+// Open reads the spool. Call it before this run has changed any record.
+func Open(cfg Config) (*Uplink, error) {
+	if _, err := cfg.Login.load(); err != nil {
+		return nil, err
+	}
+	queue, err := spool.Open(spool.Config{Dir: cfg.SpoolDir, MaxBytes: cfg.MaxSpoolBytes, Log: cfg.Log})
+	if err != nil {
+		return nil, err
+	}
+	u := &Uplink{cfg: cfg, topics: newTopics(cfg.Site), spool: queue, memory: memory{reach: cfg.Records.Head()}}
+	u.state = report.Uplink{Site: cfg.Site, URL: display(cfg.URLs[0]), Since: now(), MaxSpoolBytes: cfg.MaxSpoolBytes}
+	u.stopping, u.stop = context.WithCancel(context.Background())
+	return u, nil
+}
+
+// Start connects in the background. Deliver is given each message from the
+// centre, in order; it must not pass it to [Uplink.Observe].
+func (u *Uplink) Start(deliver func(topic string, payload []byte) error) {
+	u.deliver = deliver
+	u.wg.Go(u.run)
+}
+
+// Observe queues one of the site's messages, if it is to be forwarded. It keeps
+// the payload, which must not change.
+func (u *Uplink) Observe(topic string, payload []byte, retain bool) {
+	if matchAny(u.cfg.Forward, topic) && !Reserved(topic) {
+		u.spool.Put(spool.Message{Topic: topic, Payload: payload, Retain: retain})
+	}
+}
+
+// Status returns the link's state and counters.
+func (u *Uplink) Status() report.Uplink {
+	queue, head := u.spool.Stats(), u.cfg.Records.Head()
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	s := u.state
+	s.Lag = head - min(u.seq, head) + uint64(u.owed)
+	s.SpoolMessages, s.SpoolBytes, s.Dropped = queue.Messages, queue.Bytes, queue.Dropped
+	return s
+}
+
+// Close sends what is pending and then the site's last status, for up to 5 s.
+// Messages that are left stay in the spool.
+func (u *Uplink) Close() {
+	u.stop()
+	u.wg.Wait()
+	u.spool.Close()
+}
+
+func (u *Uplink) update(change func(*report.Uplink)) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	change(&u.state)
+}
+
+func (u *Uplink) setProgress(p progress) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.seq, u.owed, u.state.CaughtUp = p.seq, p.owed, p.caughtUp
+}
+
+func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
+
+// A nudger is a channel of one that says "look again".
+type nudger chan struct{}
+
+func (n nudger) nudge() {
+	select {
+	case n <- struct{}{}:
+	default:
+	}
+}
