@@ -175,7 +175,7 @@ func TestStartOnAFullDiskServesNoDeadConnectionsDevice(t *testing.T) {
 		}
 	}
 	for _, path := range []string{"", "/held", "/held/history"} {
-		if _, body := d.fetch("/api/v1/devices" + path); strings.Contains(body, `"isReporting":true`) {
+		if status, body := d.fetch("/api/v1/devices" + path); status != http.StatusServiceUnavailable {
 			t.Errorf("/api/v1/devices%s is %s", path, body)
 		}
 	}

@@ -29,6 +29,11 @@ func (a api) Trend() []report.Sample   { return a.chores.samples() }
 func (a api) Sync() error              { return a.store.Sync() }
 func (a api) Backup(w io.Writer) error { return writeBackup(w, a.store, a.ledger.archive) }
 
+func (a api) Withheld() bool {
+	n, _ := a.fleet.records.Size()
+	return n > 0 && a.fleet.records.Head() == 0
+}
+
 func (a api) Status() report.Status {
 	mqtt, store := a.broker.Stats(), a.store.Stats()
 	now := time.Now()
@@ -63,9 +68,6 @@ func (a api) Status() report.Status {
 
 func (a api) Records(after string) iter.Seq[wire.Record] {
 	return func(yield func(wire.Record) bool) {
-		if a.fleet.records.Head() == 0 {
-			return // withheld, if there are any
-		}
 		for e := range a.fleet.records.From(wire.PresenceTopic(after) + "\x00") {
 			if !yield(publicRecord(e.Seq, e.Key, e.Value)) {
 				return

@@ -62,14 +62,18 @@ func addFile(z *zip.Writer, name, path string) error {
 // the HTTP API, and adds the days of uptime that it lacks. The next start treats
 // it as the state at a crash, and seq goes on rising. If the backup is damaged,
 // nothing changes.
-func Restore(cfg Config, backup string, log *slog.Logger) error {
-	z, err := zip.OpenReader(backup)
+func Restore(cfg Config, file *os.File, log *slog.Logger) error {
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	backup := file.Name()
+	z, err := zip.NewReader(file, info.Size())
 	if errors.Is(err, zip.ErrFormat) {
 		return fmt.Errorf(`%s is not a whole backup, as "rollcall backup" writes: %w`, backup, err)
 	} else if err != nil {
 		return err
 	}
-	defer z.Close()
 	for _, f := range z.File {
 		if err := readMember(z, f.Name, func(r io.Reader) error { _, err := io.Copy(io.Discard, r); return err }); err != nil {
 			return fmt.Errorf("read %s: %w", backup, err)
@@ -84,7 +88,7 @@ func Restore(cfg Config, backup string, log *slog.Logger) error {
 	return err
 }
 
-func readMember(z *zip.ReadCloser, name string, read func(io.Reader) error) error {
+func readMember(z *zip.Reader, name string, read func(io.Reader) error) error {
 	if strings.HasSuffix(name, "/") {
 		return nil
 	}

@@ -21,9 +21,15 @@ type census struct {
 	outages                    map[string]outage // by hub
 }
 
-type outage struct {
-	devices int
-	since   int64 // Unix milliseconds
+// An outage counts a hub's lost devices by the Unix second of their loss.
+type outage map[int64]int
+
+func (o outage) report(hub string) report.Outage {
+	devices, latest := 0, int64(0)
+	for second, n := range o {
+		devices, latest = devices+n, max(latest, second)
+	}
+	return report.Outage{Hub: hub, Devices: devices, Since: time.Unix(latest, 0).UTC()}
 }
 
 // add counts r, or with n at -1 takes it back.
@@ -39,10 +45,16 @@ func (c *census) add(r record, n int) {
 	if c.reasons[r.reason] += n; r.reason != wire.HubLost {
 		return
 	}
-	if o := c.outages[r.via]; o.devices+n == 0 {
+	o, second := c.outages[r.via], r.since/1000
+	if o == nil {
+		o = outage{}
+		c.outages[r.via] = o
+	}
+	if o[second] += n; o[second] == 0 {
+		delete(o, second)
+	}
+	if len(o) == 0 {
 		delete(c.outages, r.via)
-	} else {
-		c.outages[r.via] = outage{o.devices + n, max(o.since, r.since)}
 	}
 }
 
@@ -84,7 +96,7 @@ func (f *fleet) fillStatus(s *report.Status) {
 		}
 	}
 	for hub, o := range c.outages {
-		s.Outages = append(s.Outages, report.Outage{Hub: hub, Devices: o.devices, Since: time.UnixMilli(o.since).UTC()})
+		s.Outages = append(s.Outages, o.report(hub))
 	}
 	for _, p := range f.contested {
 		if len(s.Duplicates) < maxListed && f.duplicateLocked(p) {

@@ -35,6 +35,7 @@ type fleet struct {
 	records *storage.Table
 	holds   *storage.Table
 	state   *storage.Table
+	days    *storage.Table
 	pool    *ordering.Pool[string, event] // keyed by presence topic
 	asker   *asker
 	sources *sources.Set
@@ -75,7 +76,7 @@ func openFleet(cfg Config, store *storage.Store, m *metrics.Metrics, log *slog.L
 	ctx, cancel := context.WithCancel(context.Background())
 	f := &fleet{
 		cfg: cfg, log: log, cancel: cancel, asker: newAsker(ctx, cfg.Pool.MaxWorkers, log),
-		records: store.Table(recordsTable), holds: store.Table(holdsTable), state: store.Table(stateTable),
+		records: store.Table(recordsTable), holds: store.Table(holdsTable), state: store.Table(stateTable), days: store.Table(daysTable),
 		metrics: m, census: census{outages: map[string]outage{}},
 		sources: set, peers: map[string]*peer{}, contested: map[string]*peer{}, statusTopics: map[string]*statusTopic{},
 	}
@@ -199,7 +200,6 @@ func (f *fleet) putLocked(d *device, s status) {
 		r.tally = tally{at: max(now, f.period.Start), firstSeen: r.time / 1000}
 	} else {
 		r.tally = old.tallyAt(now, f.period.Start)
-		r.firstSeen = min(r.firstSeen, r.time/1000) // if the clock was ahead then
 		f.census.add(old, -1)
 	}
 	f.census.add(r, +1)

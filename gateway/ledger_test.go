@@ -3,7 +3,9 @@ package gateway
 import (
 	"context"
 	"log/slog"
+	"os"
 	"reflect"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -130,5 +132,33 @@ func TestCensusFollowsTheRecords(t *testing.T) {
 		if !reflect.DeepEqual(s.Devices, want) || !reflect.DeepEqual(s.Outages, []report.Outage{{Hub: "hub", Devices: 2, Since: lost}}) {
 			r.t.Fatalf("got %+v and %+v", s.Devices, s.Outages)
 		}
+	})
+}
+
+func TestADayOutlastsACrashAndAnArchiveThatCannotBeWritten(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.connect("pump")
+		r.must(os.WriteFile(r.cfg.archive().Dir, nil, 0o600)) // in the folder's place
+		r.pass(25 * hour)
+		whole := [3]time.Duration{24 * hour}
+		r.expectUptime("pump", whole, [3]time.Duration{hour})
+		time.Sleep(time.Second) // for the clock's commit
+		r.crash()
+		r.must(os.Remove(r.cfg.archive().Dir))
+		r.pass(0)
+		r.expectUptime("pump", whole, [3]time.Duration{hour, 0, hour + time.Second})
+		if names, _ := r.cfg.archive().Files(); len(names) != 1 || len(slices.Collect(r.fleet.days.From(""))) > 0 {
+			r.t.Fatalf("the archive has %q, and should have taken the day from the store", names)
+		}
+	})
+}
+
+func TestAClockThatIsNotSetEndsNoDay(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.connect("pump")
+		r.pass(hour)
+		r.ledger().update(time.Unix(10, 0))
+		time.Sleep(hour)
+		r.expectUptime("pump", [3]time.Duration{2 * hour})
 	})
 }

@@ -17,6 +17,7 @@ const (
 	recordsTable  = "records"  // presence topic: record
 	holdsTable    = "holds"    // presence topic: hold
 	stateTable    = "state"    // runKey: run
+	daysTable     = "days"     // an uptime.Sheet's name: its rows, until they are archived
 	retainedTable = "retained" // topic: the broker's encoding
 	sessionsTable = "sessions" // all the broker's own
 
@@ -36,6 +37,7 @@ func tables() []storage.TableConfig {
 		{Name: recordsTable, History: 8 << 20, Salvage: salvageRecord},
 		{Name: holdsTable, Lag: withRecord, Salvage: keepIfWhole},
 		{Name: stateTable, Lag: withRecord, Salvage: keep},
+		{Name: daysTable, Lag: withRecord, Salvage: keep},
 		{Name: retainedTable, Lag: time.Second, Salvage: keep},
 		{Name: sessionsTable, Lag: time.Second, Salvage: keepIfWhole},
 	}

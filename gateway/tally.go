@@ -53,19 +53,21 @@ func (f *fleet) currentPeriod() (period uptime.Period, now time.Duration) {
 	return f.period, f.nowLocked()
 }
 
-// turnPeriod starts a period for date, and returns the rows of the last one.
-func (f *fleet) turnPeriod(date time.Time) []uptime.Row {
+// turnPeriod starts a period for date. The last one's rows enter the store
+// first, so that no crash finds its tallies gone and them not there.
+func (f *fleet) turnPeriod(date time.Time) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	now := f.nowLocked()
-	rows := make([]uptime.Row, 0, len(f.devices))
-	for _, d := range f.devices {
-		if d.stored != "" {
-			rows = append(rows, uptimeRow(d.topic, d.stored, now, f.period))
+	sheet := uptime.NewSheet(f.period, func(yield func(uptime.Row) bool) {
+		for _, d := range f.devices {
+			if d.stored != "" && !yield(uptimeRow(d.topic, d.stored, now, f.period)) {
+				return
+			}
 		}
-	}
+	})
+	f.days.Put(sheet.Name, sheet.Rows)
 	// After every record so far, at the precision that they are stored with.
 	f.period = uptime.Period{Date: date, Start: max(now, f.period.Start).Truncate(time.Millisecond) + time.Millisecond}
 	f.storeClockLocked()
-	return rows
 }

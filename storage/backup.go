@@ -27,7 +27,10 @@ func (s *Store) Backup(w io.Writer) error {
 	}
 	err := s.backupIn(filepath.Dir(s.cfg.Path), send)
 	if err != nil && !started {
-		err = s.backupIn(os.TempDir(), send)
+		first := err
+		if err = s.backupIn(os.TempDir(), send); err != nil {
+			err = fmt.Errorf("%w; and then %w", first, err)
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("back up database %s: %w", s.cfg.Path, err)
@@ -121,7 +124,7 @@ func copyFrames(to, from *bolt.Bucket, first, last []byte) (next []byte, err err
 
 // Restore replaces a closed store's entries by those of a backup, which pass
 // through each table's Salvage and get new numbers. The replaced file is kept
-// as <Path>.before-restore, in place of any earlier one.
+// as <Path>.before-restore-<n>.
 //
 // It returns [ErrLocked] if the store is open, and changes no file if the
 // backup is damaged or of a newer format.
@@ -147,11 +150,7 @@ func restore(cfg Config, backup io.Reader) error {
 	defer p.close()
 	p.cfg = cfg
 
-	var keepAs string
-	if p.file != nil {
-		keepAs = cfg.Path + restoreSuffix
-	}
-	report, err := p.rebuild(img, keepAs)
+	report, err := p.restoreFrom(img)
 	if err == nil {
 		cfg.Log.Info("restored the database from a backup", report...)
 	}

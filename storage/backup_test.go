@@ -112,7 +112,7 @@ func TestSeqRisesAfterARestore(t *testing.T) {
 			if _, err := drain(follow(table, Position{After: s.Stats().Seq})); proven && !errors.Is(err, ErrLost) {
 				t.Errorf("a reader from before got %v", err)
 			}
-			if folder(t, cfg)[restoreSuffix] != replaced {
+			if folder(t, cfg)[restoreSuffix+"1"] != replaced {
 				t.Error("the replaced file was not kept")
 			}
 		})

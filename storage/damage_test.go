@@ -330,7 +330,7 @@ func TestPowerCutDuringARebuildLosesNothing(t *testing.T) {
 			writeFile(t, cfg.Path, withoutHeader(sp.database))
 			open(t, cfg)
 		},
-		".before-restore": func(cfg Config) { must(t, Restore(cfg, bytes.NewReader(sp.database))) },
+		".before-restore-1": func(cfg Config) { must(t, Restore(cfg, bytes.NewReader(sp.database))) },
 	} {
 		cfg := sp.place(t, sp.database)
 		var cuts []Config

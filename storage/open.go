@@ -100,7 +100,7 @@ func (p *site) repair() error {
 	case damage != nil:
 		return p.replaceDamaged()
 	}
-	report, err := p.rebuild(p.image, p.cfg.Path+restoreSuffix)
+	report, err := p.restoreFrom(p.image)
 	if err != nil {
 		return fmt.Errorf("renumber an older copy: %w", err)
 	}

@@ -16,7 +16,7 @@ import (
 // The files beside the database.
 const (
 	draftSuffix   = ".new"
-	restoreSuffix = ".before-restore"
+	restoreSuffix = ".before-restore-"
 	corruptSuffix = ".corrupt-"
 )
 
@@ -138,27 +138,47 @@ func (p *site) step(name string, do func() error) error {
 }
 
 // replaceDamaged keeps the database under the next number, and salvages it.
-func (p *site) replaceDamaged() error {
+// keptFiles returns the files that were kept under a suffix and a number, oldest
+// first, and the name for the next.
+func (p *site) keptFiles(suffix string) (paths []string, next string, err error) {
 	names, err := os.ReadDir(filepath.Dir(p.cfg.Path))
+	var numbers []int
+	for _, name := range names {
+		rest, ours := strings.CutPrefix(name.Name(), filepath.Base(p.cfg.Path)+suffix)
+		if n, err := strconv.Atoi(rest); ours && err == nil {
+			numbers = append(numbers, n)
+		}
+	}
+	slices.Sort(numbers)
+	last := 0
+	for _, last = range numbers {
+		paths = append(paths, p.cfg.Path+suffix+strconv.Itoa(last))
+	}
+	return paths, p.cfg.Path + suffix + strconv.Itoa(last+1), err
+}
+
+// restoreFrom keeps every database that it replaces: someone who tries one
+// backup after another must not lose the original.
+func (p *site) restoreFrom(img *image) (report []any, err error) {
+	var keepAs string
+	if p.file != nil {
+		if _, keepAs, err = p.keptFiles(restoreSuffix); err != nil {
+			return nil, err
+		}
+	}
+	return p.rebuild(img, keepAs)
+}
+
+func (p *site) replaceDamaged() error {
+	kept, next, err := p.keptFiles(corruptSuffix)
 	if err != nil {
 		return err
 	}
-	var kept []int
-	next := 1
-	for _, name := range names {
-		suffix, ours := strings.CutPrefix(name.Name(), filepath.Base(p.cfg.Path)+corruptSuffix)
-		if n, err := strconv.Atoi(suffix); ours && err == nil {
-			kept, next = append(kept, n), max(next, n+1)
-		}
-	}
-	path := func(n int) string { return p.cfg.Path + corruptSuffix + strconv.Itoa(n) }
-
 	// Before the rebuild, which may need the room.
-	slices.Sort(kept)
-	for _, n := range kept[:max(0, len(kept)+1-maxCorrupt)] {
-		_ = os.Remove(path(n)) // one too many is no reason not to start
+	for _, path := range kept[:max(0, len(kept)+1-maxCorrupt)] {
+		_ = os.Remove(path) // one too many is no reason not to start
 	}
-	report, err := p.rebuild(p.image, path(next))
+	report, err := p.rebuild(p.image, next)
 	if err != nil {
 		return fmt.Errorf("it is damaged (%w), and writing a new one failed: %w", p.image.damage, err)
 	}

@@ -33,7 +33,7 @@
 //	<Path>.seq             the store's id, and the numbers it may have used
 //	<Path>.new             the next database, while it is written
 //	<Path>.corrupt-<n>     the latest three damaged databases
-//	<Path>.before-restore  the database that the last restore replaced
+//	<Path>.before-restore-<n>  the databases that restores replaced
 package storage
 
 import (

@@ -110,7 +110,9 @@ func (a *api) open(method, path string, q url.Values) (io.ReadCloser, error) {
 		req.SetBasicAuth(a.user, string(a.password))
 	}
 	resp, err := a.client.Do(req)
-	if err != nil {
+	if errors.Is(err, io.EOF) && a.base.Scheme == "http" {
+		return nil, fmt.Errorf("%s hung up without an answer; if it uses TLS, pass an https:// URL", a.base)
+	} else if err != nil {
 		return nil, unreachable(a.base.String(), errors.Unwrap(err))
 	}
 	if resp.StatusCode/100 == 2 {

@@ -93,6 +93,7 @@ func TestOperatorsQuestionsTakeOneCommand(t *testing.T) {
 	p.says(0, ".. is not reporting", "show", "..")
 	p.says(0, "direct, by client pump", "show", "pump")
 	p.says(0, `'=1+1\u001b`, "uptime", "--csv")
+	p.says(exitFailure, "no such device", "uptime", "valve")
 	p.says(0, "(together)", "uptime", "--month", "last")
 
 	page := decode[report.Page](t, p.says(0, "", "devices", "--hub", "hub", "--match", "=*", "--json"))
@@ -156,7 +157,12 @@ func TestBackupAndRestore(t *testing.T) {
 	whole[100] ^= 1
 	writeFile(t, broken, string(whole))
 	p.says(exitFailure, "broken.zip", "restore", broken)
-	p.says(0, "Restored", "restore", backup)
+	for range 2 {
+		p.says(0, "Restored", "restore", backup)
+	}
+	if kept, _ := filepath.Glob(filepath.Join(dir, "data", "*.before-restore-*")); len(kept) != 2 {
+		t.Errorf("two restores kept %q", kept)
+	}
 
 	p = openPlant(t, dir, "")
 	p.watcher.Expect("pump", mqtttest.Offline(wire.Restart, ""))

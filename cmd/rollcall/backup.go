@@ -17,7 +17,6 @@ type backupCmd struct {
 	File string `arg:"" help:"Where to write it, such as backup.zip. An older backup there is replaced."`
 }
 
-// A backupFile is what backup and restore print.
 type backupFile struct {
 	File  string `json:"file"`
 	Bytes int64  `json:"bytes"`
@@ -39,7 +38,13 @@ func (c *backupCmd) Run(ctx context.Context, con console) error {
 	if err := atomic.WriteFile(c.File, body); err != nil {
 		return fmt.Errorf("write %s: %w", c.File, err)
 	}
-	return showBackup(con, c.jsonFlag, c.File, "Wrote %s, %s.")
+	info, err := os.Stat(c.File)
+	if err != nil {
+		return err
+	}
+	return show(con, c.jsonFlag, backupFile{c.File, info.Size()}, func(t *table) {
+		t.row(fmt.Sprintf("Wrote %s, %s.", c.File, size(info.Size())))
+	})
 }
 
 // checkReplaceable keeps a slip of the hand from replacing the database, the
@@ -61,12 +66,4 @@ func checkReplaceable(path string) error {
 		return fmt.Errorf("%s exists and is no backup, so it is not replaced: %w", path, err)
 	}
 	return old.Close()
-}
-
-func showBackup(con console, f jsonFlag, path, format string) error {
-	info, err := os.Stat(path)
-	if err != nil {
-		return err
-	}
-	return show(con, f, backupFile{path, info.Size()}, func(t *table) { t.row(fmt.Sprintf(format, path, megabytes(info.Size()))) })
 }

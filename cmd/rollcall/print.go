@@ -86,7 +86,12 @@ func span(seconds int64) string {
 	return fmt.Sprintf("%ds", max(seconds, 0))
 }
 
-func megabytes(n int64) string { return fmt.Sprintf("%.1f MB", float64(n)/1e6) }
+func size(bytes int64) string {
+	if bytes < 1e6 {
+		return fmt.Sprintf("%.1f kB", float64(bytes)/1e3)
+	}
+	return fmt.Sprintf("%.1f MB", float64(bytes)/1e6)
+}
 
 // printable escapes what could move the cursor, reorder text or forge a line,
 // since devices choose their own ids and attributes. The escapes are JSON's,

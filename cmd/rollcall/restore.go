@@ -18,24 +18,44 @@ type restoreCmd struct {
 	File string `arg:"" help:"A file that \"rollcall backup\" wrote."`
 }
 
+type restored struct {
+	File     string `json:"file"`
+	Database string `json:"database"`
+}
+
 func (c *restoreCmd) Run(con console) error {
 	cfg, _, err := c.load()
 	if err != nil {
 		return err
 	}
-	if folder := filepath.Dir(cfg.Storage.Path); belongsToAnother(folder) {
-		return fmt.Errorf("%s is another user's, who could not open what root restores; run this as that user, with sudo -u", folder)
+	database, err := filepath.Abs(cfg.Storage.Path)
+	if err != nil {
+		return err
 	}
-	err = gateway.Restore(cfg, c.File, slog.New(slog.NewTextHandler(con.err, nil)))
+	backup, err := os.Open(c.File)
+	if err != nil {
+		return err
+	}
+	defer backup.Close()
+	if err := becomeOwner(filepath.Dir(database)); err != nil {
+		return fmt.Errorf("act as the owner of %s: %w", filepath.Dir(database), err)
+	}
+	err = gateway.Restore(cfg, backup, slog.New(slog.NewTextHandler(con.err, nil)))
 	if errors.Is(err, storage.ErrLocked) {
-		return fmt.Errorf("a gateway is running on %s; stop it first", cfg.Storage.Path)
+		return fmt.Errorf("a gateway is running on %s; stop it first", database)
 	} else if err != nil {
 		return err
 	}
-	return showBackup(con, c.jsonFlag, c.File, "Restored %s, %s. The gateway can be started.")
+	return show(con, c.jsonFlag, restored{c.File, database}, func(t *table) {
+		t.row(fmt.Sprintf("Restored %s to %s. The gateway can be started.", c.File, database))
+	})
 }
 
-func belongsToAnother(folder string) bool {
+// becomeOwner keeps root from leaving files that the service cannot open.
+func becomeOwner(folder string) error {
 	var stat syscall.Stat_t
-	return os.Geteuid() == 0 && syscall.Stat(folder, &stat) == nil && stat.Uid != 0
+	if os.Geteuid() != 0 || syscall.Stat(folder, &stat) != nil || stat.Uid == 0 {
+		return nil
+	}
+	return errors.Join(syscall.Setgroups(nil), syscall.Setgid(int(stat.Gid)), syscall.Setuid(int(stat.Uid)))
 }

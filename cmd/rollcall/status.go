@@ -62,7 +62,7 @@ func statusRows(t *table, s report.Status) {
 		}
 	}
 	t.field("Refused", strings.Join(refusals, ", "))
-	t.row("Storage", fmt.Sprintf("seq %d, %s, %d commits, %d failed", s.Storage.Seq, megabytes(s.Storage.Bytes), s.Storage.Commits, s.Storage.Failures))
+	t.row("Storage", fmt.Sprintf("seq %d, %s, %d commits, %d failed", s.Storage.Seq, size(s.Storage.Bytes), s.Storage.Commits, s.Storage.Failures))
 	if u := s.Uplink; u != nil {
 		uplinkRows(t, u)
 	}
@@ -93,5 +93,5 @@ func uplinkRows(t *table, u *report.Uplink) {
 	t.row("Uplink", fmt.Sprintf("%s: %s since %s, %s", u.URL, link, clock(u.Since), progress))
 	t.field("", u.Error)
 	t.row("Spool", fmt.Sprintf("%d messages, %s of %s; %d forwarded, %d dropped, %d refused",
-		u.SpoolMessages, megabytes(u.SpoolBytes), megabytes(u.MaxSpoolBytes), u.Forwarded, u.Dropped, u.Refused))
+		u.SpoolMessages, size(u.SpoolBytes), size(u.MaxSpoolBytes), u.Forwarded, u.Dropped, u.Refused))
 }

@@ -35,6 +35,12 @@ func (c *uptimeCmd) Run(ctx context.Context, con console) error {
 	if err != nil {
 		return err
 	}
+	if c.ID != "" {
+		// An empty report could also mean that it is newer than the range.
+		if _, err := call[report.History](a, http.MethodGet, devicePath(c.ID)+"/history", query("limit", "1")); err != nil {
+			return err
+		}
+	}
 	q := query("device", c.ID, "match", c.Match, "month", c.Month, "from", c.From, "to", c.To, "by", c.By)
 	if c.CSV {
 		return copyCSV(a, q, con.out)

@@ -44,6 +44,11 @@ func fromOtherSite(r *http.Request) bool {
 	if r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document" && !strings.HasPrefix(r.URL.Path, apiRoot) {
 		return false
 	}
+	// Over plain HTTP beyond loopback, this is all that a browser says of an image.
+	if from, err := url.Parse(r.Referer()); strings.HasPrefix(r.URL.Path, apiRoot) && r.Header.Get("Sec-Fetch-Site") == "" &&
+		(err != nil || from.Host != "" && from.Host != r.Host) {
+		return true
+	}
 	// The check lets every GET pass, but one can start a backup or hold a stream.
 	asChange := &http.Request{Method: http.MethodPost, URL: r.URL, Host: r.Host, Header: r.Header}
 	return new(http.CrossOriginProtection).Check(asChange) != nil

@@ -84,6 +84,8 @@ func TestOtherSitesGetNothing(t *testing.T) {
 			r.expect(200, "GET /", as("admin"), crossSite, link)
 			r.expect(403, "GET /", as("admin"), crossSite, header("Sec-Fetch-Dest", "iframe"))
 			r.expect(403, "GET /api/v1/backup", as("admin"), crossSite, link)
+			r.expect(403, "GET /api/v1/backup", as("admin"), header("Referer", "http://evil.test/"))
+			r.expect(200, "GET /api/v1/status", as("admin"), header("Referer", "http://localhost/"))
 			for _, o := range []option{header("Sec-Fetch-Site", "same-origin"), header("Sec-Fetch-Site", "none"), header("Origin", "http://localhost")} {
 				r.expect(200, "DELETE /api/v1/devices?match=*", as("admin"), o)
 			}

@@ -16,7 +16,7 @@ var (
 	ErrUnknownDevice = errors.New("no such device")
 	ErrBound         = errors.New("device is bound")
 	ErrBadLogin      = errors.New("wrong user name or password")
-	ErrForbidden     = errors.New("only observers and admins may use the API")
+	ErrForbidden     = errors.New(`only observers and admins may use the API; [[auth.users]] gives a user its role`)
 	ErrUnavailable   = errors.New("unavailable")
 	ErrLost          = errors.New("too far behind")
 )
@@ -31,6 +31,10 @@ type Backend interface {
 
 	// Health is cheap, and returns why commits fail, or nil.
 	Health() error
+
+	// Withheld reports whether the records are out of date and cannot be shown,
+	// since the gateway has not been able to commit since its start.
+	Withheld() bool
 
 	Status() report.Status
 
@@ -55,7 +59,6 @@ type Backend interface {
 	Follow(after uint64) Stream
 
 	// Uptime covers the days of from to to, in UTC, for the devices that match.
-	// Calls take turns.
 	Uptime(ctx context.Context, from, to time.Time, match func(id string) bool) (report.Uptime, error)
 
 	// Backup writes a zip archive.

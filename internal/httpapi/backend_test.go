@@ -55,6 +55,7 @@ func (f *fake) changes() ([]report.Change, chan struct{}) {
 }
 
 func (f *fake) NeedsLogin() bool         { return f.login.Load() }
+func (f *fake) Withheld() bool           { return false }
 func (f *fake) Health() error            { return f.problem }
 func (f *fake) Sync() error              { return f.problem }
 func (f *fake) Trend() []report.Sample   { return f.samples }

@@ -18,6 +18,7 @@ type route struct {
 	method, path string
 	params       []string // of the query; any other is refused
 	admin        bool
+	records      bool   // it has nothing true to say while they are withheld
 	slots        *slots // one is held while it is served
 	serve        func(http.ResponseWriter, *request) error
 }
@@ -34,16 +35,16 @@ func (s *Server) routeTable() []route {
 	const get, del = http.MethodGet, http.MethodDelete
 	params := strings.Fields
 	return []route{
-		{method: get, path: devicesPath, params: params("state reason hub match limit after"), serve: s.list},
-		{method: del, path: devicesPath, params: params("match"), admin: true, serve: s.forgetMatching},
-		{method: get, path: devicesPath + "/{id}", params: params("id"), serve: s.device},
-		{method: del, path: devicesPath + "/{id}", params: params("id"), admin: true, serve: s.forget},
-		{method: get, path: devicesPath + "/{id}/history", params: params("id limit"), serve: s.history},
-		{method: get, path: "/api/v1/uptime", params: params("from to month match device by format"), slots: &s.uptimes, serve: s.uptime},
+		{method: get, path: devicesPath, params: params("state reason hub match limit after"), records: true, serve: s.list},
+		{method: del, path: devicesPath, params: params("match"), admin: true, records: true, serve: s.forgetMatching},
+		{method: get, path: devicesPath + "/{id}", params: params("id"), records: true, serve: s.device},
+		{method: del, path: devicesPath + "/{id}", params: params("id"), admin: true, records: true, serve: s.forget},
+		{method: get, path: devicesPath + "/{id}/history", params: params("id limit"), records: true, serve: s.history},
+		{method: get, path: "/api/v1/uptime", params: params("from to month match device by format"), slots: &s.uptimes, records: true, serve: s.uptime},
 		{method: get, path: "/api/v1/status", serve: s.status},
 		{method: get, path: "/api/v1/trend", params: params("window"), serve: s.trend},
 		{method: get, path: "/api/v1/events", params: params("after match"), slots: &s.streams, serve: s.events},
-		{method: get, path: "/api/v1/backup", admin: true, slots: &s.backups, serve: s.backup},
+		{method: get, path: "/api/v1/backup", admin: true, slots: &s.backups, records: true, serve: s.backup},
 		{method: get, path: "/api/v1/openapi.yaml", serve: openAPI},
 		{method: get, path: healthPath, serve: s.health},
 		{method: get, path: "/metrics", serve: delegate(s.cfg.Metrics)},
@@ -87,6 +88,9 @@ func (s *Server) dispatch(w http.ResponseWriter, r *request) (err error) {
 		}
 		// HEAD is not worth the work of a route that has slots.
 		if rt.method == r.Method || rt.method == http.MethodGet && r.Method == http.MethodHead && rt.slots == nil {
+			if rt.records && s.cfg.Backend.Withheld() {
+				return refuse(http.StatusServiceUnavailable, "no records are served until the database can be written: %v", s.cfg.Backend.Health())
+			}
 			return rt.run(w, r)
 		}
 		allowed = append(allowed, rt.method)

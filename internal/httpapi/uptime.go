@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -121,9 +122,14 @@ func writeCSV(w io.Writer, u report.Uptime, by string) error {
 	return out.Error()
 }
 
+// cellStart finds a formula where a spreadsheet that splits at semicolons or
+// tabs would begin a cell.
+var cellStart = regexp.MustCompile(`([;\t])([ "]*[=+@'-])`)
+
 // asText puts an apostrophe before an id that a spreadsheet would take for a
 // formula. An id that begins with one gets another, so no two ids read alike.
 func asText(id string) string {
+	id = cellStart.ReplaceAllString(id, "$1'$2")
 	if strings.IndexAny(id, "\t\r\n'") == 0 || strings.IndexAny(strings.TrimLeft(id, " "), "=+-@") == 0 {
 		return "'" + id
 	}

@@ -47,7 +47,7 @@ func TestUptimeByDeviceAndDay(t *testing.T) {
 
 func TestIDStaysTextInASpreadsheet(t *testing.T) {
 	for id, want := range map[string]string{
-		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@A1": "'@A1", "\t=1": "'\t=1", "\r=1": "'\r=1", " =1": "' =1",
+		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@A1": "'@A1", "\t=1": "'\t'=1", "a;=1;b": "a;'=1;b", "\r=1": "'\r=1", " =1": "' =1",
 		"'=1": "''=1", "a-1": "a-1", `a",=1`: `a",=1`, "a\n=1": "a\n=1",
 	} {
 		var text strings.Builder

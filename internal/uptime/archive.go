@@ -33,16 +33,10 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/natefinch/atomic"
-
-	"example.com/rollcall/internal/pack"
 )
-
-// Day is the length of a date.
-const Day = 24 * time.Hour
 
 // An Archive is a folder of finished days.
 type Archive struct {
@@ -51,52 +45,21 @@ type Archive struct {
 	MaxBytes int64
 }
 
-// A Period is the part of a date that passed without the date being changed.
-type Period struct {
-	Date  time.Time     // its midnight, in UTC
-	Start time.Duration // on the gateway's run clock
-}
-
-// DateOf returns the midnight that t follows.
-func DateOf(t time.Time) time.Time { return t.UTC().Truncate(Day) }
-
-// A Row is a device's share of a period.
-type Row struct {
-	Device    string
-	Up, Down  time.Duration
-	FirstSeen time.Time // not archived
-}
-
 var fileName = regexp.MustCompile(`^\d{4}-\d\d-\d\d\.\d+\.v1\.gz$`)
 
 func dateOfFile(name string) string { return name[:len(time.DateOnly)] }
 
-func byDevice(a, b Row) int { return strings.Compare(a.Device, b.Device) }
-
-func seconds(d time.Duration) int64 { return int64(d.Round(time.Second) / time.Second) }
-
-// Write adds a period that is over. It reorders rows.
-func (a Archive) Write(p Period, rows []Row) error {
-	if len(rows) == 0 {
-		return nil
-	}
-	slices.SortFunc(rows, byDevice)
-	var plain []byte
-	previous := ""
-	for _, row := range rows {
-		shared := 0
-		for shared < min(len(previous), len(row.Device)) && previous[shared] == row.Device[shared] {
-			shared++
-		}
-		plain = pack.AppendString(pack.AppendUint(plain, uint64(shared)), row.Device[shared:])
-		plain = pack.AppendInt(pack.AppendInt(plain, seconds(row.Up)), seconds(row.Down))
-		previous = row.Device
+// Write adds a period that is over.
+func (a Archive) Write(s Sheet) error {
+	rows, err := s.sorted()
+	if err != nil {
+		return err
 	}
 	var zipped bytes.Buffer
 	w := gzip.NewWriter(&zipped)
-	_, _ = w.Write(plain) // into memory
+	_, _ = io.WriteString(w, rows) // into memory
 	_ = w.Close()
-	return a.Add(fmt.Sprintf("%s.%d.v1.gz", p.Date.Format(time.DateOnly), p.Start.Milliseconds()), &zipped)
+	return a.Add(s.Name, &zipped)
 }
 
 // Add stores a file of [Archive.Files], unless it is there already.
@@ -114,7 +77,12 @@ func (a Archive) Add(name string, content io.Reader) error {
 	if err := atomic.WriteFile(path, content); err != nil {
 		return err
 	}
-	return a.prune()
+	// The caller lets go of its own copy next, so the new name has to last.
+	dir, err := os.Open(a.Dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close(), a.prune())
 }
 
 // Files returns the names of the files, oldest first.
@@ -146,27 +114,17 @@ func (a Archive) prune() error {
 	return err
 }
 
-// read calls visit for each row of a file whose checksum holds. The id is
-// valid during the call.
-func (a Archive) read(name string, visit func(id []byte, up, down int64)) error {
+// read returns the rows of a file whose checksum holds.
+func (a Archive) read(name string) (string, error) {
 	f, err := os.Open(filepath.Join(a.Dir, name))
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer f.Close()
 	zipped, err := gzip.NewReader(f)
 	if err != nil {
-		return err
+		return "", err
 	}
-	plain, err := io.ReadAll(zipped)
-	if err != nil {
-		return err
-	}
-	var id []byte
-	r := pack.NewReader(string(plain))
-	for r.More() {
-		id = append(id[:min(r.Uint(), uint64(len(id)))], r.String()...)
-		visit(id, r.Int(), r.Int())
-	}
-	return r.Err()
+	rows, err := io.ReadAll(zipped)
+	return string(rows), err
 }

@@ -15,75 +15,115 @@ type Query struct {
 	From, To time.Time // the first and last date
 	Now      time.Time
 
-	// Rows names the devices, with their totals in the period that is under way.
-	Rows  []Row
-	Today time.Time // its date
+	// Rows names the devices, with their totals in the Current period.
+	Rows    []Row
+	Current Period
+
+	Unarchived []Sheet // whether or not they have been archived since
+}
+
+// An account adds up one device's days.
+type account struct {
+	Row
+	today, total report.Totals
+
+	// counted is when its time begins to count. If the clock was wrong when it
+	// was first seen, that is not known until a day has something to say of it.
+	counted time.Time
 }
 
 // Report answers q, and reorders its rows.
 func (a Archive) Report(ctx context.Context, q Query, log *slog.Logger) (report.Uptime, error) {
 	names, err := a.Files()
 	if err != nil {
-		return report.Uptime{}, err
+		log.Warn("cannot read the days of uptime; they count as unknown", "error", err)
 	}
-	rows := slices.DeleteFunc(q.Rows, func(r Row) bool { return !r.FirstSeen.Before(q.To.Add(Day)) })
-	slices.SortFunc(rows, byDevice)
-	result := report.Uptime{
-		From: q.From.Format(time.DateOnly), To: q.To.Format(time.DateOnly),
-		Days: []report.DayUptime{}, Devices: make([]report.DeviceUptime, len(rows)),
-	}
-	shares := make([]report.Totals, len(rows)) // of one day
+	names = slices.DeleteFunc(names, func(name string) bool {
+		return name == q.Current.name() || slices.ContainsFunc(q.Unarchived, func(s Sheet) bool { return s.Name == name })
+	})
+	accounts := openAccounts(q)
+	result := report.Uptime{From: q.From.Format(time.DateOnly), To: q.To.Format(time.DateOnly), Days: []report.DayUptime{}}
 	for date := q.From; !date.After(q.To) && !date.After(q.Now); date = date.Add(Day) {
 		if err := ctx.Err(); err != nil {
 			return report.Uptime{}, err
 		}
 		day := report.DayUptime{Date: date.Format(time.DateOnly)}
-		clear(shares)
-		for _, name := range names {
-			if dateOfFile(name) != day.Date || len(rows) == 0 {
-				continue
+		enter := func(name string, load func() (string, error)) {
+			if dateOfFile(name) != day.Date || len(accounts) == 0 {
+				return
 			}
-			if err := a.read(name, adder(rows, shares)); err != nil {
+			rows, err := load()
+			if err == nil {
+				err = decodeRows(rows, adder(accounts))
+			}
+			if err != nil {
 				log.Warn("cannot read a day of uptime; it counts as unknown", "file", name, "error", err)
 			}
 		}
-		for i, row := range rows {
-			span := min(date.Add(Day).Unix(), q.Now.Unix()) - max(date.Unix(), row.FirstSeen.Unix())
-			if span < 0 {
-				continue // what the files say is of a device that was forgotten since
-			}
-			share := shares[i]
-			if date.Equal(q.Today) {
-				share.Up, share.Down = share.Up+seconds(row.Up), share.Down+seconds(row.Down)
-			}
-			// Three numbers were rounded to seconds, so one more or less means nothing.
-			if rest := span - share.Up - share.Down; rest > 1 {
-				share.Unknown = rest
-			}
-			add(&result.Devices[i].Totals, share)
-			add(&day.Totals, share)
+		for _, name := range names {
+			enter(name, func() (string, error) { return a.read(name) })
+		}
+		for _, s := range q.Unarchived {
+			enter(s.Name, s.sorted)
+		}
+		for i := range accounts {
+			add(&day.Totals, accounts[i].closeDay(date, q))
 		}
 		add(&result.Fleet, day.Totals)
 		day.Percent = percent(day.Totals)
 		result.Days = append(result.Days, day)
 	}
-	for i := range result.Devices {
-		d := &result.Devices[i]
-		d.Device, d.Percent = rows[i].Device, percent(d.Totals)
+	result.Devices = make([]report.DeviceUptime, len(accounts))
+	for i, ac := range accounts {
+		ac.total.Percent = percent(ac.total)
+		result.Devices[i] = report.DeviceUptime{Device: ac.Device, Totals: ac.total}
 	}
 	result.Fleet.Percent = percent(result.Fleet)
 	return result, nil
 }
 
-// adder merges a file's rows into the shares of the sorted rows.
-func adder(rows []Row, shares []report.Totals) func(id []byte, up, down int64) {
+// openAccounts leaves out the devices first seen after the range, and sorts the rest.
+func openAccounts(q Query) (accounts []account) {
+	slices.SortFunc(q.Rows, byDevice)
+	for _, row := range q.Rows {
+		if !IsSet(row.FirstSeen) || row.FirstSeen.After(q.Now) {
+			accounts = append(accounts, account{Row: row})
+		} else if row.FirstSeen.Before(q.To.Add(Day)) {
+			accounts = append(accounts, account{Row: row, counted: row.FirstSeen})
+		}
+	}
+	return accounts
+}
+
+// closeDay returns the device's share of a date whose files have been added.
+func (ac *account) closeDay(date time.Time, q Query) report.Totals {
+	share, end := ac.today, min(date.Add(Day).Unix(), q.Now.Unix())
+	if ac.today = (report.Totals{}); date.Equal(q.Current.Date) {
+		add(&share, report.Totals{Up: seconds(ac.Up), Down: seconds(ac.Down)})
+	}
+	if known := share.Up + share.Down; ac.counted.IsZero() && known > 0 {
+		ac.counted = time.Unix(end-known, 0)
+	}
+	if ac.counted.IsZero() || end < ac.counted.Unix() {
+		return report.Totals{} // what the files say is of a device that was forgotten since
+	}
+	// Three numbers were rounded to seconds, so one more or less means nothing.
+	if rest := end - max(date.Unix(), ac.counted.Unix()) - share.Up - share.Down; rest > 1 {
+		share.Unknown = rest
+	}
+	add(&ac.total, share)
+	return share
+}
+
+// adder merges sorted rows into sorted accounts.
+func adder(accounts []account) visitor {
 	i := 0
 	return func(id []byte, up, down int64) {
-		for i < len(rows) && rows[i].Device < string(id) {
+		for i < len(accounts) && accounts[i].Device < string(id) {
 			i++
 		}
-		if i < len(rows) && rows[i].Device == string(id) {
-			add(&shares[i], report.Totals{Up: up, Down: down})
+		if i < len(accounts) && accounts[i].Device == string(id) {
+			add(&accounts[i].today, report.Totals{Up: up, Down: down})
 		}
 	}
 }

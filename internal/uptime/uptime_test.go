@@ -33,7 +33,7 @@ func newArchive(tb testing.TB) Archive {
 // expect checks the hours up, down and unknown of "pump-2" over the first two days.
 func expect(t *testing.T, a Archive, firstSeen time.Time, up, down, unknown int64) report.Totals {
 	t.Helper()
-	q := Query{From: day(0), To: day(1), Now: day(9), Today: day(9), Rows: []Row{{Device: "pump-2", FirstSeen: firstSeen}}}
+	q := Query{From: day(0), To: day(1), Now: day(9), Current: Period{Date: day(9)}, Rows: []Row{{Device: "pump-2", FirstSeen: firstSeen}}}
 	u, err := a.Report(t.Context(), q, slog.New(slog.DiscardHandler))
 	must(t, err)
 	got := u.Devices[0].Totals
@@ -50,7 +50,7 @@ func rows() []Row {
 func TestWritingAPeriodTwiceCountsItOnce(t *testing.T) {
 	a := newArchive(t)
 	for _, start := range []time.Duration{0, 0, time.Hour} {
-		must(t, a.Write(Period{day(0), start}, rows()))
+		must(t, a.Write(NewSheet(Period{day(0), start}, slices.Values(rows()))))
 	}
 	if got := *expect(t, a, day(0), 4, 2, 42).Percent; got != 66.666 {
 		t.Errorf("got %v percent", got)
@@ -59,18 +59,18 @@ func TestWritingAPeriodTwiceCountsItOnce(t *testing.T) {
 
 func TestDaysBeforeADeviceWasForgottenAreNotItsOwn(t *testing.T) {
 	a := newArchive(t)
-	must(t, a.Write(Period{Date: day(0)}, rows()))
-	must(t, a.Write(Period{Date: day(1)}, rows()))
+	must(t, a.Write(NewSheet(Period{Date: day(0)}, slices.Values(rows()))))
+	must(t, a.Write(NewSheet(Period{Date: day(1)}, slices.Values(rows()))))
 	expect(t, a, day(1).Add(20*time.Hour), 2, 1, 1)
 }
 
 func TestDamagedFileAddsNothing(t *testing.T) {
 	a := newArchive(t)
-	must(t, a.Write(Period{Date: day(0)}, rows()))
+	must(t, a.Write(NewSheet(Period{Date: day(0)}, slices.Values(rows()))))
 	path := filepath.Join(a.Dir, "2026-11-01.0.v1.gz")
 	whole, err := os.ReadFile(path)
 	must(t, err)
-	must(t, a.Write(Period{Date: day(1)}, rows()))
+	must(t, a.Write(NewSheet(Period{Date: day(1)}, slices.Values(rows()))))
 	flipped := slices.Clone(whole)
 	flipped[len(whole)/2] ^= 4
 	for _, damaged := range [][]byte{nil, whole[:len(whole)-1], flipped} {
@@ -123,7 +123,7 @@ func BenchmarkDay(b *testing.B) {
 			}
 			for b.Loop() {
 				a := newArchive(b)
-				must(b, a.Write(Period{Date: first}, all))
+				must(b, a.Write(NewSheet(Period{Date: first}, slices.Values(all))))
 				info, err := os.Stat(filepath.Join(a.Dir, "2026-11-01.0.v1.gz"))
 				must(b, err)
 				b.ReportMetric(float64(info.Size())/float64(len(all)), "B/device")
@@ -134,4 +134,12 @@ func BenchmarkDay(b *testing.B) {
 
 func TestFormat1IsRead(t *testing.T) {
 	expect(t, Archive{Dir: filepath.Join("testdata", "format1")}, day(0), 2, 1, 45)
+}
+
+func TestDeviceFirstSeenByAWrongClockCountsFromItsFirstRow(t *testing.T) {
+	a := newArchive(t)
+	must(t, a.Write(NewSheet(Period{Date: day(0)}, slices.Values(rows()))))
+	for _, firstSeen := range []time.Time{time.Unix(30, 0), day(365)} {
+		expect(t, a, firstSeen, 2, 1, 24)
+	}
 }

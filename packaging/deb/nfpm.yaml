@@ -9,7 +9,7 @@ description: |-
   MQTT edge gateway that knows which devices are there
   An MQTT broker that keeps a presence record for each device on disk, and
   publishes it as a retained message.
-depends: [adduser]
+depends: [adduser, procps] # procps for the kill of a reload
 recommends: [ca-certificates]
 umask: 0o022
 contents:
