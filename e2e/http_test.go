@@ -209,7 +209,10 @@ func TestHTTPBackupRestores(t *testing.T) {
 	last := s.api().follow("match=d?").expect("presence d1", "presence d2", "ready")
 
 	s.stop()
-	noError(t, gateway.Restore(s.cfg, file, slog.New(slog.DiscardHandler)))
+	backup, err := os.Open(file)
+	noError(t, err)
+	defer backup.Close()
+	noError(t, gateway.Restore(s.cfg, backup, slog.New(slog.DiscardHandler)))
 	s.start()
 	s.settle()
 	equal(t, "restored", s.api().listed("match=d?"), "d1")
