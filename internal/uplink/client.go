@@ -3,6 +3,7 @@ package uplink
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 )
 
@@ -24,6 +25,12 @@ var (
 
 	errClosed = errors.New("the connection is closed")
 )
+
+// A reasonCode is a refusal that came in the centre's answer to a message.
+type reasonCode byte
+
+func (c reasonCode) Error() string { return fmt.Sprintf("refused with reason code %#02x", byte(c)) }
+func (c reasonCode) Unwrap() error { return errRefused }
 
 // A message is published at QoS 1.
 type message struct {

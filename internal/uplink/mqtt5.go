@@ -99,7 +99,7 @@ func (c *mqtt5) publish(m message) receipt {
 		case err != nil || !ok:
 			return errClosed
 		case ack.ReasonCode >= 0x80:
-			return fmt.Errorf("%w with reason code %#02x", errRefused, ack.ReasonCode)
+			return reasonCode(ack.ReasonCode)
 		}
 		return nil
 	}

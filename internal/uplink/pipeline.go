@@ -52,6 +52,7 @@ type pipeline struct {
 	bytes   int       // of flying
 	waiting time.Time // since when the first of flying has been the first
 	held    *parcel   // waits to fly alone
+	spurned *message  // refused by the centre, which has taken nothing since
 	proven  bool      // the connection has carried a message
 }
 
@@ -122,14 +123,24 @@ func (p *pipeline) answer(refusal error) {
 	f := p.flying[0]
 	p.flying[0] = flight{}
 	p.flying, p.bytes, p.waiting, p.proven = p.flying[1:], p.bytes-f.size(), time.Now(), true
-	if p.suspects.acquit(f.topic); refusal != nil {
+	if _, said := errors.AsType[reasonCode](refusal); said {
+		p.spurned = &f.message
+	} else if p.suspects.acquit(f.topic); refusal == nil {
+		p.spurned = nil
+	}
+	if refusal != nil {
 		p.refused(f.message, refusal)
 	}
 	f.answered(refusal, f.doubtful)
 }
 
-// blame holds the end of the connection against the messages without an answer.
+// blame holds the end of the connection against the messages without an answer,
+// unless it came straight after a refusal: Mosquitto can answer and then hang up.
 func (p *pipeline) blame() {
+	if p.spurned != nil && time.Since(p.waiting) < stallTime {
+		p.suspects.blame([]message{*p.spurned})
+		return
+	}
 	var unanswered []message
 	for _, f := range p.flying {
 		if !f.probe {
