@@ -1,0 +1,23 @@
+package e2e
+
+import "testing"
+
+func TestUplinkLeavesTheCentreAloneWhileRecordsAreWithheld(t *testing.T) {
+	t.Parallel()
+	c := newCentre(t)
+	config := configPlus(t, uplinkTable("5", c.addr))
+	d := serve(t, config)
+	d.connect("hub").bindMany("d", 50, 0)
+	c.awaitEqual(d.endpoint)
+	d.kill()
+	c.awaitStatus("the will", func(s siteStatus) bool { return !s.Online })
+	c.connect().publish(retainedOn(atCentre+"checkpoint", "")) // calls for an audit
+	before := c.records("plant")
+
+	d = serveOnFullDisk(t, config)
+	equal(t, "caught up", c.awaitStatus("a connection", func(s siteStatus) bool { return s.Online }).CaughtUp, false)
+	d.expectFailing()
+	equal(t, "change at the centre", recordsDiffer(c.records("plant"), before), "")
+	d.fillDisk(false)
+	c.awaitEqual(d.endpoint)
+}

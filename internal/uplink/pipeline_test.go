@@ -1,0 +1,130 @@
+package uplink
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// A taker is a client whose centre takes every message.
+type taker struct{ client }
+
+func (taker) window() int             { return 4 }
+func (taker) publish(message) receipt { return settled(nil) }
+
+// A lane is messages that stay until they are answered, like the spool's.
+type lane struct {
+	suspects                 suspects
+	queue                    []message
+	taken, refused, doubtful []string
+}
+
+func newLane(topics ...string) *lane {
+	l := new(lane)
+	for _, topic := range topics {
+		l.queue = append(l.queue, message{topic: topic})
+	}
+	return l
+}
+
+// connect sends until the lane is empty, or ends says so of a message.
+func (l *lane) connect(ends func(topic string) bool) {
+	p := newPipeline(taker{}, &l.suspects, func(m message, _ error) { l.refused = append(l.refused, m.topic) })
+	p.proven = true
+	unsent := l.queue
+	for len(l.queue) > 0 {
+		p.fill(func() *parcel {
+			if len(unsent) == 0 {
+				return nil
+			}
+			m := unsent[0]
+			unsent = unsent[1:]
+			return &parcel{message: m, answered: func(refusal error, doubtful bool) {
+				if l.queue = l.queue[1:]; refusal == nil {
+					l.taken = append(l.taken, m.topic)
+				}
+				if doubtful {
+					l.doubtful = append(l.doubtful, m.topic)
+				}
+			}}
+		})
+		// The end also loses the answers to what went before.
+		if slices.ContainsFunc(p.flying, func(f flight) bool { return !l.suspects.bars(f.message) && ends(f.topic) }) {
+			p.blame()
+			return
+		}
+		p.answer((<-p.receipts)(context.Background()))
+	}
+}
+
+func expect(t *testing.T, what string, got []string, want string) {
+	t.Helper()
+	if strings.Join(got, ",") != want {
+		t.Errorf("%s: got %q, want %s", what, got, want)
+	}
+}
+
+func TestOnlyWhatEndsConnectionsIsGivenUp(t *testing.T) {
+	l := newLane("a", "b", "x 1", "c", "bad", "d", "x 2", "bad", "e")
+	for range 2*strikesToBar + 1 {
+		l.connect(func(topic string) bool { return topic == "bad" || strings.HasPrefix(topic, "x") })
+	}
+	expect(t, "taken", l.taken, "a,b,c,d,e")
+	expect(t, "refused", l.refused, "x 1,bad,x 2,bad")
+}
+
+func TestABadLinkCostsNoMessage(t *testing.T) {
+	l := newLane("a", "b", "c", "d", "e")
+	for range strikesToBar - 1 {
+		l.connect(func(string) bool { return true })
+	}
+	l.connect(func(string) bool { return false })
+	expect(t, "taken", l.taken, "a,b,c,d,e")
+}
+
+func TestABarSparesSmallerMessagesAndEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var s suspects
+		large, small := message{topic: "a", payload: []byte("large")}, message{topic: "a"}
+		for range strikesToBar {
+			s.blame([]message{large})
+		}
+		if !s.bars(large) || s.bars(small) {
+			t.Errorf("barred: the large one %v, the small one %v", s.bars(large), s.bars(small))
+		}
+		if time.Sleep(barTime); s.bars(large) {
+			t.Error("the bar stays")
+		}
+	})
+}
+
+func TestAnswersAfterAStallAreDoubted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLane("a", "b", "c", "d", "e", "f")
+		l.connect(func(topic string) bool {
+			if topic == "b" && len(l.taken) == 1 {
+				time.Sleep(stallTime + 1)
+			}
+			return false
+		})
+		expect(t, "doubted", l.doubtful, "b,c,d,e")
+	})
+}
+
+func TestAnEchoIsPassedOverOnceAndNotForEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var e echoes
+		m := message{topic: "a", payload: []byte("on")}
+		e.expect(m)
+		if e.take(message{topic: "a"}) || !e.take(m) || e.take(m) {
+			t.Error("want only the same message passed over, once")
+		}
+		e.expect(m)
+		if time.Sleep(3 * echoTime); e.take(m) {
+			t.Error("an echo that never came swallowed a later message")
+		}
+	})
+}

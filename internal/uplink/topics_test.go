@@ -1,0 +1,45 @@
+package uplink
+
+import (
+	"net/url"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"example.com/rollcall/internal/wire"
+)
+
+func TestRecordTopics(t *testing.T) {
+	names := newTopics("a")
+	for id, level := range map[string]string{
+		"pump-1": "pump-1", "a b": "a%20b", "a%20b": "a%2520b", "a/+#": "a%2F%2B%23", "é\u00a0\x7f": "é%C2%A0%7F", "*": "%2A", "a*": "a*",
+	} {
+		if got := names.record(wire.PresenceTopic(id)); got != "sites/a/presence/"+level {
+			t.Errorf("%q is on %s, want %s", id, got, level)
+		}
+	}
+	for _, level := range []string{"a b", "%61", "%2f", "%"} {
+		if key := names.key(names.presence + level); key != "" {
+			t.Errorf("%q is taken for %s", level, key)
+		}
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		id := rapid.String().Draw(t, "id")
+		name := names.record(wire.PresenceTopic(id))
+		if decoded, _ := url.PathUnescape(strings.TrimPrefix(name, names.presence)); decoded != id || names.key(name) != wire.PresenceTopic(id) {
+			t.Fatalf("%s reads back as %q and %q", name, decoded, names.key(name))
+		}
+	})
+}
+
+func TestOverlap(t *testing.T) {
+	for pair, want := range map[[2]string]bool{
+		{"a", "a"}: true, {"a/+", "+/b"}: true, {"a/#", "a"}: true, {"#", "a/b"}: true,
+		{"a", "b"}: false, {"a/+", "a"}: false, {"a/+/c", "a/+/d"}: false, {"a/b/#", "a"}: false,
+	} {
+		if Overlap(pair[0], pair[1]) != want || Overlap(pair[1], pair[0]) != want {
+			t.Errorf("%q: want %v", pair, want)
+		}
+	}
+}
