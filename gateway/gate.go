@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -121,20 +120,4 @@ func (g *gate) verify(ctx context.Context, p *policy, user string, password []by
 	defer cancel()
 	host, _, _ := net.SplitHostPort(from)
 	return g.checker.Verify(ctx, p.accounts, user, password, host)
-}
-
-func (l Listener) kind() string    { return cmp.Or(l.Type, "tcp") }
-func (l Listener) encrypted() bool { return l.Type == "tls" || l.Type == "wss" }
-func (l Listener) webSocket() bool { return l.Type == "ws" || l.Type == "wss" }
-
-func (l Listener) anonymous(auth AuthConfig) bool {
-	if l.AllowAnonymous != nil {
-		return *l.AllowAnonymous
-	}
-	return loopback(l.Address) && auth.PasswordFile == "" && l.ClientCAFile == ""
-}
-
-func loopback(address string) bool {
-	host, _, _ := net.SplitHostPort(address)
-	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }

@@ -11,8 +11,7 @@ import (
 //
 // It applies Auth, Devices, Log, Pool, Presence but for its Sources, and each
 // listener's certificates, origins and AllowAnonymous, and HTTP's certificate and
-// hosts. Any other change takes a restart,
-// and is logged as such.
+// hosts. Any other change takes a restart, and is logged as such.
 func (g *Gateway) Reload(cfg Config) error {
 	if err := cfg.Validate(); err != nil {
 		return err
