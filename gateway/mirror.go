@@ -19,7 +19,7 @@ type mirror struct {
 	fleet     *fleet
 	discovery hass.Discovery
 	log       *slog.Logger
-	wake      chan struct{}
+	wake      nudger
 
 	broker  *broker.Broker // set by start
 	cursor  *storage.Cursor
@@ -33,7 +33,7 @@ type mirror struct {
 func newMirror(f *fleet, cfg HomeAssistantConfig, log *slog.Logger) *mirror {
 	return &mirror{
 		fleet: f, log: log, discovery: hass.Discovery{On: cfg.Discovery, Prefix: cfg.Prefix, Devices: cfg.Devices},
-		wake: make(chan struct{}, 1), closing: make(chan struct{}), written: map[string]struct{}{},
+		wake: make(nudger, 1), closing: make(chan struct{}), written: map[string]struct{}{},
 	}
 }
 
@@ -64,13 +64,6 @@ func (m *mirror) close() {
 	m.wg.Wait()
 }
 
-func (m *mirror) nudge() {
-	select {
-	case m.wake <- struct{}{}:
-	default:
-	}
-}
-
 // observe has a status checked after it is stored, since its device may have
 // come or gone between the gateway's seeing the message and then.
 func (m *mirror) observe(msg *broker.Message) {
@@ -78,7 +71,7 @@ func (m *mirror) observe(msg *broker.Message) {
 		m.mu.Lock()
 		m.written[signal.ID] = struct{}{}
 		m.mu.Unlock()
-		m.nudge()
+		m.wake.nudge()
 	}
 }
 
@@ -86,7 +79,7 @@ func (m *mirror) observe(msg *broker.Message) {
 func (m *mirror) reconcile() {
 	records := m.fleet.records
 	head := records.Head()
-	m.cursor = records.Follow(storage.Position{After: head, DeletedAfter: head}, m.nudge)
+	m.cursor = records.Follow(storage.Position{After: head, DeletedAfter: head}, m.wake.nudge)
 	m.cursor.WatchAll(true)
 	for msg := range m.broker.Retained() {
 		switch id, described := hass.Device(msg.Topic); {

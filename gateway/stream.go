@@ -20,16 +20,6 @@ func (a api) Follow(after uint64) httpapi.Stream {
 	return s
 }
 
-// A nudger is a channel of one that says "look again".
-type nudger chan struct{}
-
-func (n nudger) nudge() {
-	select {
-	case n <- struct{}{}:
-	default:
-	}
-}
-
 type stream struct {
 	*storage.Cursor
 	ready   nudger
