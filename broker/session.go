@@ -13,15 +13,9 @@ import (
 	"example.com/rollcall/internal/timers"
 )
 
-const (
-	// absenceStep is how often the time that clients have been away is stored, so
-	// that sessions also expire on a machine that is only ever switched off.
-	absenceStep = time.Hour
-
-	// resubscribeTime is how long a clean start leaves the former session's
-	// subscriptions on disk. Most clients make the same ones again at once.
-	resubscribeTime = 10 * time.Second
-)
+// resubscribeTime is how long a clean start leaves the former session's
+// subscriptions on disk. Most clients make the same ones again at once.
+const resubscribeTime = 10 * time.Second
 
 // A session is what MQTT keeps for a client id, perhaps across connections.
 type session struct {
@@ -35,7 +29,7 @@ type session struct {
 	syncing  sync.Mutex  // taken under no other lock
 	unsynced atomic.Bool // a stored value has changed, and may not be on disk
 
-	// Guarded by b.mu. The last two are used only between connections.
+	// Guarded by b.mu. Only between connections are vacated and will used.
 	holder  *conn    // has claimed it, and has not let go
 	kept    bool     // it is stored, and counts against MaxSessions
 	former  []string // the filters of the session that it replaced, which are still stored
@@ -179,61 +173,5 @@ func (b *Broker) release(c *conn) {
 	} else {
 		b.publishWillLocked(s)
 		b.awaitExpiryLocked(s)
-	}
-}
-
-// sessionDueLocked does what a session's timer was set for.
-func (b *Broker) sessionDueLocked(s *session) {
-	switch away := b.timers.Now() - s.vacated; {
-	case s.holder != nil:
-		b.pruneLocked(s)
-	case away >= s.expiry:
-		if s.expiry == b.cfg.Limits.SessionExpiry {
-			b.refusals.add("session_expiry")
-		}
-		b.discardLocked(s)
-	default:
-		if b.publishWillLocked(s); away >= absenceStep {
-			b.saveLocked(s, away)
-		}
-		b.awaitExpiryLocked(s)
-	}
-}
-
-// awaitExpiryLocked has all sessions take their steps together, in one commit.
-func (b *Broker) awaitExpiryLocked(s *session) {
-	now := b.timers.Now()
-	step := now.Truncate(absenceStep) + absenceStep
-	b.timers.Set(&s.timer, now+min(step-now, s.expiry-(now-s.vacated)))
-}
-
-// discardLocked ends a session that has no connection.
-func (b *Broker) discardLocked(s *session) {
-	if delete(b.sessions, s.id); s.kept {
-		b.eraseLocked(s)
-	}
-	b.keepLocked(s, false)
-	b.timers.Stop(&s.timer)
-
-	b.routes.Lock()
-	s.mu.Lock()
-	for _, sub := range s.subs {
-		b.subs.Remove(sub.filter, sub)
-	}
-	b.queuedBytes.Add(-int64(s.bytes))
-	s.mu.Unlock()
-	b.routes.Unlock()
-
-	b.publishWillLocked(s)
-}
-
-func (b *Broker) publishWillLocked(s *session) {
-	will := s.will
-	if s.will = nil; will == nil || !(*s.peer.Load()).Will(will) {
-		return
-	}
-	if err := b.publish(will, s); err != nil {
-		will.Retain = false // there is no room to keep it, and nobody to tell
-		_ = b.publish(will, s)
 	}
 }
