@@ -262,7 +262,7 @@ func TestNewDevicePastMaxDevicesIsRefused(t *testing.T) {
 		s.expect(pump, online("hub"))
 
 		equal(t, "answer to a bind", hub.Publish(bindMessage("extra", "")), refusal(v, codeQuotaExceeded))
-		equal(t, "refused binds", s.gw.Stats().RefusedBinds, 1)
+		s.expectRefusals("max_devices", 1)
 		want := byte(3) // server unavailable
 		if v == mqtttest.V5 {
 			want = codeQuotaExceeded

@@ -2,74 +2,15 @@ package e2e
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
 	"example.com/rollcall/internal/mqtttest"
-	"example.com/rollcall/internal/report"
 	"example.com/rollcall/internal/wire"
 )
-
-var servingHTTP = regexp.MustCompile(`url=(http://127\.0\.0\.1:\d+)\s`)
-
-// configEndingIn is [newConfig] with more tables.
-func configEndingIn(t *testing.T, tables string) string {
-	t.Helper()
-	path := newConfig(t)
-	return putFile(t, path, fileText(t, path)+tables)
-}
-
-// awaitServing is [serve] for a gateway that was started in some other way.
-func awaitServing(t *testing.T, p *process) daemon {
-	t.Helper()
-	mqtttest.Eventually(t, "the gateway to listen", func() bool { return listening.MatchString(p.stderr.String()) })
-	return daemon{endpoint{t, listening.FindStringSubmatch(p.stderr.String())[1]}, p}
-}
-
-// fetch returns the status and the body of an HTTP GET.
-func (d daemon) fetch(path string) (int, string) {
-	t := d.endpoint.t
-	t.Helper()
-	var match []string
-	mqtttest.Eventually(t, "the gateway to serve HTTP", func() bool {
-		match = servingHTTP.FindStringSubmatch(d.stderr.String())
-		return match != nil
-	})
-	web := http.Client{Timeout: mqtttest.Patience, Transport: &http.Transport{DisableKeepAlives: true}}
-	resp, err := web.Get(match[1] + path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer resp.Body.Close()
-	body, err := io.ReadAll(resp.Body)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return resp.StatusCode, string(body)
-}
-
-func (d daemon) report() (s report.Status) {
-	d.endpoint.t.Helper()
-	code, body := d.fetch("/api/v1/status")
-	if code != http.StatusOK || json.Unmarshal([]byte(body), &s) != nil {
-		d.endpoint.t.Fatalf("the status is %d %s", code, body)
-	}
-	return s
-}
-
-func (d daemon) expectLogged(texts ...string) {
-	d.endpoint.t.Helper()
-	for _, text := range texts {
-		mqtttest.Eventually(d.endpoint.t, "the log to say "+text, func() bool { return strings.Contains(d.stderr.String(), text) })
-	}
-}
 
 // A wreck is what a killed gateway left of a hub and its devices, of which
 // every other one had a lease.

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"os"
 	"testing"
 	"time"
 
@@ -9,20 +8,6 @@ import (
 	"example.com/rollcall/internal/mqtttest"
 	"example.com/rollcall/internal/wire"
 )
-
-// configPlus is newConfig with more tables.
-func configPlus(t *testing.T, tables string) string {
-	t.Helper()
-	path := newConfig(t)
-	text, err := os.ReadFile(path)
-	if err == nil {
-		err = os.WriteFile(path, append(text, tables...), 0o600)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
 
 func silentVia(hub string) mqtttest.State {
 	return mqtttest.State{Bound: true, Reason: wire.Silent, Via: hub}

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"net"
 	"strings"
 	"sync"
 	"testing"
@@ -72,14 +71,4 @@ func TestEverySubscriberGetsTheWholeFleet(t *testing.T) {
 	unacked.Resume()
 	expectFleet("a full socket", unread)
 	expectFleet("a full window", unacked)
-}
-
-// dialSmallBuffer keeps the kernel from growing the receive buffer, in which a
-// paused subscriber's whole backlog might otherwise fit.
-func dialSmallBuffer(address string) (net.Conn, error) {
-	conn, err := net.Dial("tcp", address)
-	if err != nil {
-		return nil, err
-	}
-	return conn, conn.(*net.TCPConn).SetReadBuffer(128 << 10)
 }

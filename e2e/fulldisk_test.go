@@ -77,7 +77,7 @@ func TestFullDiskHoldsPresenceBackUntilThereIsRoom(t *testing.T) {
 	t.Parallel()
 	// Each change is a record with the device's attributes: 200 MB, if all were kept.
 	const devices, rounds, peakMiB = 500, 101, 180
-	attributes, config := attributesOf(4000), configEndingIn(t, "[presence]\nflap_count = 0\n")
+	attributes, config := attributesOf(4000), configPlus(t, "[presence]\nflap_count = 0\n")
 	d := serve(t, config)
 	live, stalled := d.watch(), d.watch()
 	hub, leaver := d.connect("hub"), d.connect("leaver")

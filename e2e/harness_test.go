@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
+	"example.com/rollcall/broker"
 	"example.com/rollcall/gateway"
 	"example.com/rollcall/internal/mqtttest"
 	"example.com/rollcall/internal/wire"
@@ -35,85 +38,6 @@ var (
 	offline  = mqtttest.Offline
 	deleted  = mqtttest.State{Deleted: true}
 )
-
-// An endpoint is where a gateway listens, in this process or another.
-type endpoint struct {
-	t    *testing.T
-	addr string
-}
-
-// A client is a connection that binds and unbinds devices.
-type client struct {
-	*mqtttest.Client
-	t *testing.T
-}
-
-func (e endpoint) connectWith(o mqtttest.Options) client {
-	e.t.Helper()
-	return client{mqtttest.Connect(e.t, e.addr, o), e.t}
-}
-
-func (e endpoint) connect(id string) client {
-	e.t.Helper()
-	return e.connectWith(mqtttest.Options{ID: id})
-}
-
-// tool connects with a server-assigned id, and so has no record of its own.
-func (e endpoint) tool() client {
-	e.t.Helper()
-	return e.connect("")
-}
-
-func (e endpoint) watch(subs ...mqtttest.Subscription) *mqtttest.Watcher {
-	e.t.Helper()
-	return mqtttest.Watch(e.t, e.addr, mqtttest.Options{}, subs...)
-}
-
-// retained returns the record that a new subscriber is given.
-func (e endpoint) retained(id string) mqtttest.Record {
-	e.t.Helper()
-	w := e.watch(mqtttest.Subscription{Filter: wire.PresenceTopic(id), QoS: 1})
-	defer w.Disconnect()
-	r := w.AwaitFunc(id, "the retained record", anyRecord)
-	if !r.Message.Retain {
-		e.t.Errorf("a new subscriber got %s without RETAIN", r)
-	}
-	return r
-}
-
-func anyRecord(mqtttest.Record) bool { return true }
-
-func bindMessage(id, payload string) mqtttest.Message {
-	return mqtttest.Message{Topic: wire.DeviceTopic(id, wire.VerbBind), Payload: payload, QoS: 1}
-}
-
-func unbindMessage(id string) mqtttest.Message {
-	return mqtttest.Message{Topic: wire.DeviceTopic(id, wire.VerbUnbind), QoS: 1}
-}
-
-// numbered returns attributes that tell one change of a device from another.
-func numbered(n int) wire.Attributes { return wire.Attributes(fmt.Sprintf(`{"n":%d}`, n)) }
-
-// carrying returns a bind payload that sets attributes.
-func carrying(a wire.Attributes) string { return `{"attributes":` + string(a) + `}` }
-
-// publish sends a message that must be accepted.
-func (c client) publish(m mqtttest.Message) {
-	c.t.Helper()
-	if code := c.Publish(m); code >= 0x80 {
-		c.t.Fatalf("publish %.80q to %s: refused with %#02x", m.Payload, m.Topic, code)
-	}
-}
-
-func (c client) bind(id, payload string) {
-	c.t.Helper()
-	c.publish(bindMessage(id, payload))
-}
-
-func (c client) unbind(id string) {
-	c.t.Helper()
-	c.publish(unbindMessage(id))
-}
 
 // A site is a gateway in the test process, with a subscriber that has watched
 // presence/# since it started.
@@ -291,4 +215,73 @@ func (l *logBuffer) String() string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.buf.String()
+}
+
+func noError(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func putFile(t *testing.T, path, content string) string {
+	t.Helper()
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func fileText(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func names(prefix string, n int) []string {
+	ids := make([]string, n)
+	for i := range ids {
+		ids[i] = fmt.Sprint(prefix, i)
+	}
+	return ids
+}
+
+// attributesOf returns attributes that take exactly size bytes.
+func attributesOf(size int) wire.Attributes {
+	return wire.Attributes(`{"a":"` + strings.Repeat("x", size-len(`{"a":""}`)) + `"}`)
+}
+
+func withRule(r gateway.Rule) func(*gateway.Config) {
+	return func(cfg *gateway.Config) { cfg.Devices = append(cfg.Devices, r) }
+}
+
+// forget forgets a device that is not bound, and waits for the deletion.
+func (s *site) forget(id string) {
+	s.t.Helper()
+	if err := s.gw.Forget(id); err != nil {
+		s.t.Fatalf("forget %q: %v", id, err)
+	}
+	s.live.Expect(id, deleted)
+}
+
+// reload applies s.cfg, whose lists the gateway shares: replace them, do not edit them.
+func (s *site) reload() {
+	s.t.Helper()
+	if err := s.gw.Reload(s.cfg); err != nil {
+		s.t.Fatalf("reload: %v", err)
+	}
+}
+
+// expectRefusals waits for a counter, which may rise just after its client has noticed.
+func (s *site) expectRefusals(kind broker.Refusal, want uint64) {
+	s.t.Helper()
+	var got uint64
+	mqtttest.Eventually(s.t, fmt.Sprintf("%d refusals for %s", want, kind), func() bool {
+		got = s.gw.Stats().Broker.Refusals[kind]
+		return got >= want
+	})
+	equal(s.t, "refusals for "+string(kind), got, want)
 }

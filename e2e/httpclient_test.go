@@ -134,10 +134,3 @@ func (e eventStream) expect(events ...string) (id string) {
 	}
 	return id
 }
-
-func noError(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}

@@ -80,15 +80,6 @@ func TestStalledSubscriberDoesNotHoldUpTheStop(t *testing.T) {
 	s.live.Await(pump, offline(wire.Shutdown, ""))
 }
 
-// forget forgets a device that is not bound, and waits for the deletion.
-func (s *site) forget(id string) {
-	s.t.Helper()
-	if err := s.gw.Forget(id); err != nil {
-		s.t.Fatalf("forget %q: %v", id, err)
-	}
-	s.live.Expect(id, deleted)
-}
-
 func TestForgetIsRefusedWhileBoundOrUnknown(t *testing.T) {
 	t.Parallel()
 	s := start(t)

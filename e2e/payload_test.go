@@ -9,11 +9,6 @@ import (
 	"example.com/rollcall/internal/wire"
 )
 
-// attributesOf returns attributes that take exactly size bytes.
-func attributesOf(size int) wire.Attributes {
-	return wire.Attributes(`{"a":"` + strings.Repeat("x", size-len(`{"a":""}`)) + `"}`)
-}
-
 func TestPayloadsThatCountAsEmpty(t *testing.T) {
 	t.Parallel()
 	s := start(t)
@@ -63,7 +58,7 @@ func TestBadPayloadIsRefusedLoggedAndCounted(t *testing.T) {
 		}
 
 		s.expectNothing("newcomer", "known")
-		equal(t, "refused binds", s.gw.Stats().RefusedBinds, uint64(2*len(bad)))
+		s.expectRefusals("bad_payload", uint64(2*len(bad)))
 		if !strings.Contains(s.log.String(), "newcomer") {
 			t.Error("the log does not name the device")
 		}

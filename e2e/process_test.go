@@ -1,17 +1,22 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"example.com/rollcall/internal/mqtttest"
+	"example.com/rollcall/internal/report"
 )
 
 // A process is a program that a test started. It is killed when the test ends.
@@ -75,15 +80,19 @@ func writeConfig(t *testing.T, dir, address string) string {
 	t.Helper()
 	path := filepath.Join(dir, "gateway.toml")
 	text := fmt.Sprintf("[[listeners]]\naddress = %q\n\n[http]\naddress = \"127.0.0.1:0\"\n\n[storage]\npath = \"presence.db\"\n", address)
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
+	return putFile(t, path, text)
 }
 
 func newConfig(t *testing.T) string {
 	t.Helper()
 	return writeConfig(t, t.TempDir(), "127.0.0.1:0")
+}
+
+// configPlus is [newConfig] with more tables.
+func configPlus(t *testing.T, tables string) string {
+	t.Helper()
+	path := newConfig(t)
+	return putFile(t, path, fileText(t, path)+tables)
 }
 
 // spawnServe runs "rollcall serve", which may fail to start.
@@ -106,7 +115,12 @@ var listening = regexp.MustCompile(`msg=listening type=tcp address=(127\.0\.0\.1
 
 func serve(t *testing.T, config string) daemon {
 	t.Helper()
-	p := spawnServe(t, config)
+	return awaitServing(t, spawnServe(t, config))
+}
+
+// awaitServing is [serve] for a gateway that was started in some other way.
+func awaitServing(t *testing.T, p *process) daemon {
+	t.Helper()
 	var match []string
 	mqtttest.Eventually(t, "the gateway to listen", func() bool {
 		select {
@@ -118,4 +132,44 @@ func serve(t *testing.T, config string) daemon {
 		return match != nil
 	})
 	return daemon{endpoint{t, match[1]}, p}
+}
+
+var servingHTTP = regexp.MustCompile(`url=(http://127\.0\.0\.1:\d+)\s`)
+
+// fetch returns the status and the body of an HTTP GET.
+func (d daemon) fetch(path string) (int, string) {
+	t := d.endpoint.t
+	t.Helper()
+	var match []string
+	mqtttest.Eventually(t, "the gateway to serve HTTP", func() bool {
+		match = servingHTTP.FindStringSubmatch(d.stderr.String())
+		return match != nil
+	})
+	web := http.Client{Timeout: mqtttest.Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	resp, err := web.Get(match[1] + path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return resp.StatusCode, string(body)
+}
+
+func (d daemon) report() (s report.Status) {
+	d.endpoint.t.Helper()
+	code, body := d.fetch("/api/v1/status")
+	if code != http.StatusOK || json.Unmarshal([]byte(body), &s) != nil {
+		d.endpoint.t.Fatalf("the status is %d %s", code, body)
+	}
+	return s
+}
+
+func (d daemon) expectLogged(texts ...string) {
+	d.endpoint.t.Helper()
+	for _, text := range texts {
+		mqtttest.Eventually(d.endpoint.t, "the log to say "+text, func() bool { return strings.Contains(d.stderr.String(), text) })
+	}
 }

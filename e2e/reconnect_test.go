@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"sync"
 	"testing"
 
@@ -20,14 +19,6 @@ func attempt(id string, n int) mqtttest.Options {
 		o.Resume, o.SessionExpiry = true, 60
 	}
 	return o
-}
-
-func names(prefix string, n int) []string {
-	ids := make([]string, n)
-	for i := range ids {
-		ids[i] = fmt.Sprint(prefix, i)
-	}
-	return ids
 }
 
 // expectUndisturbed checks that each device was published as online once and

@@ -13,14 +13,6 @@ import (
 	"example.com/rollcall/internal/wire"
 )
 
-// reload applies s.cfg, whose lists the gateway shares: replace them, do not edit them.
-func (s *site) reload() {
-	s.t.Helper()
-	if err := s.gw.Reload(s.cfg); err != nil {
-		s.t.Fatalf("reload: %v", err)
-	}
-}
-
 func (s *site) editListener(i int) *gateway.Listener {
 	s.cfg.Listeners = slices.Clone(s.cfg.Listeners)
 	return &s.cfg.Listeners[i]
@@ -160,15 +152,6 @@ func TestReloadCertificates(t *testing.T) {
 	s.door(1).expectShutOut(device("goes", renewed, dropped))
 	s.door(1).expectShutOut(device("late", old, kept))
 	s.door(1).connectWith(device("late", renewed, kept))
-}
-
-func fileText(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(text)
 }
 
 func TestReloadDeviceRules(t *testing.T) {

@@ -10,22 +10,9 @@ import (
 	"example.com/rollcall/internal/mqtttest"
 )
 
-func retainedOn(topic, payload string) mqtttest.Message {
-	return mqtttest.Message{Topic: topic, Payload: payload, QoS: 1, Retain: true}
-}
-
 func expiringIn(seconds uint32, m mqtttest.Message) mqtttest.Message {
 	m.Properties = mqtttest.Properties{{Property: mqtttest.PropMessageExpiry, Number: seconds}}
 	return m
-}
-
-// firstPass returns the retained messages that a new subscriber is given.
-func (e endpoint) firstPass(filter string) []mqtttest.Message {
-	e.t.Helper()
-	c := e.tool()
-	defer c.Disconnect()
-	c.Subscribe(mqtttest.Subscription{Filter: filter, QoS: 2}, mqtttest.Subscription{Filter: "end"})
-	return e.owedTo(c.Client)
 }
 
 func TestRetainedMessagesSurviveAKill(t *testing.T) {

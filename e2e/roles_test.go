@@ -1,44 +1,11 @@
 package e2e
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
 	"example.com/rollcall/internal/mqtttest"
-	"example.com/rollcall/internal/wire"
 )
-
-func (c client) expectMayNotPublish(topic string) {
-	c.t.Helper()
-	equal(c.t, "answer to a publish to "+topic, c.Publish(mqtttest.Message{Topic: topic, Payload: "x", QoS: 1}), codeNotAuthorized)
-}
-
-func (c client) subscribeTo(filter string) byte {
-	c.t.Helper()
-	return c.Subscribe(mqtttest.Subscription{Filter: filter, QoS: 1})[0]
-}
-
-func (c client) say(topics ...string) {
-	c.t.Helper()
-	for _, topic := range topics {
-		c.publish(mqtttest.Message{Topic: topic, Payload: "x", QoS: 1})
-	}
-}
-
-// expectTopics checks what arrives before last, presence aside.
-func (c client) expectTopics(last string, want ...string) {
-	c.t.Helper()
-	var got []string
-	for _, m := range c.Until(last) {
-		if !strings.HasPrefix(m.Topic, wire.PresenceRoot+"/") && m.Topic != bindMessage(marker, "").Topic {
-			got = append(got, m.Topic)
-		}
-	}
-	if !slices.Equal(got, want) {
-		c.t.Errorf("got messages on %q, want %q", got, want)
-	}
-}
 
 const plantACL = `
 pattern write logs/%u/%c
@@ -254,11 +221,6 @@ func TestNobodyTakesOverAnotherUsersConnection(t *testing.T) {
 	squatter := s.connect("mosq-1")
 	s.connectWith(asClient("viewer", "mosq-1"))
 	squatter.WaitClosed()
-}
-
-func resuming(o mqtttest.Options) mqtttest.Options {
-	o.Resume, o.SessionExpiry = true, 3600
-	return o
 }
 
 // leaveSession stores a session of o's that is owed a message on topic.

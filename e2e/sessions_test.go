@@ -23,14 +23,6 @@ func (e endpoint) owedTo(c *mqtttest.Client) []mqtttest.Message {
 	return c.Until("end")
 }
 
-func payloadsOf(messages []mqtttest.Message) string {
-	var all []string
-	for _, m := range messages {
-		all = append(all, m.Payload)
-	}
-	return strings.Join(all, " ")
-}
-
 var ordersAndEnd = []mqtttest.Subscription{{Filter: "orders/#", QoS: 2}, {Filter: "end", QoS: 1}}
 
 func TestSessionSurvivesARestart(t *testing.T) {

@@ -26,10 +26,6 @@ func availability(id string) string { return "zigbee2mqtt/" + id + "/availabilit
 // withPresets turns them all on, so that one's getting in another's way shows.
 func withPresets(cfg *gateway.Config) { cfg.Presence.Sources = sources.Presets() }
 
-func withRule(r gateway.Rule) func(*gateway.Config) {
-	return func(cfg *gateway.Config) { cfg.Devices = append(cfg.Devices, r) }
-}
-
 func willing(o mqtttest.Options, topic, payload string) mqtttest.Options {
 	o.Will = &mqtttest.Will{Topic: topic, Payload: payload, QoS: 1, Retain: true}
 	return o
@@ -55,11 +51,6 @@ func (e endpoint) zigbeeBridge(clientID string, devices ...string) client {
 		c.retain(availability(id), zigbeeOnline)
 	}
 	return c
-}
-
-func (c client) retain(topic, payload string) {
-	c.t.Helper()
-	c.publish(mqtttest.Message{Topic: topic, Payload: payload, QoS: 1, Retain: true})
 }
 
 func (c client) tell(topic, payload string) {

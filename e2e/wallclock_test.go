@@ -87,7 +87,7 @@ type steppedClock struct {
 
 func newSteppedClock(t *testing.T, binary string) *steppedClock {
 	t.Helper()
-	config := configEndingIn(t, steppedRules)
+	config := configPlus(t, steppedRules)
 	f, err := os.OpenFile(putFile(t, config+".offset", string(make([]byte, 8))), os.O_RDWR, 0)
 	if err != nil {
 		t.Fatal(err)
