@@ -124,13 +124,12 @@ type Store struct {
 
 // Stats is a store's state at one moment.
 type Stats struct {
-	Seq        uint64        // the last number committed
-	Commits    uint64        // since Open
-	Failures   uint64        // commits that failed, since Open
-	CommitTime time.Duration // spent on all commits
-	Backlog    int           // changes that wait for a commit
-	FileSize   int64         // bytes in use
-	Err        error         // why commits fail, or that one has hung for 30 s; otherwise nil
+	Seq      uint64 // the last number committed
+	Commits  uint64 // since Open
+	Failures uint64 // commits that failed, since Open
+	Backlog  int    // changes that wait for a commit
+	FileSize int64  // bytes in use
+	Err      error  // why commits fail, or that one has hung for 30 s; otherwise nil
 }
 
 // Open opens or creates the store and loads its tables. A damaged file is

@@ -222,7 +222,6 @@ func (s *Store) committed(c *commit, took time.Duration) {
 	s.ceiling.raiseFloor(c.manifest.seq)
 	s.mu.Lock()
 	s.stats.Commits++
-	s.stats.CommitTime += took
 	s.stats.Seq, s.stats.FileSize = c.manifest.seq, c.fileSize
 	s.mu.Unlock()
 	for _, b := range c.batches {
