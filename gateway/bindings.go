@@ -10,7 +10,6 @@ import (
 func (f *fleet) bindLocked(p *peer, id string, b wire.Bind) error {
 	d, err := f.deviceForLocked(id, b)
 	if err != nil {
-		f.refusedBinds.Add(1)
 		return err
 	}
 	before := d.status()

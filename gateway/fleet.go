@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"example.com/rollcall/broker"
@@ -41,8 +40,6 @@ type fleet struct {
 	sources *sources.Set
 	metrics *metrics.Metrics
 	cancel  context.CancelFunc // ends the asker's requests
-
-	refusedBinds atomic.Uint64
 
 	mu            sync.Mutex
 	cfg           Config

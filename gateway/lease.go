@@ -3,8 +3,6 @@ package gateway
 import (
 	"math/bits"
 	"time"
-
-	"example.com/rollcall/internal/timers"
 )
 
 // leaseLocked makes d's explicit binding a lease of p's, which ends ttl after d
@@ -51,19 +49,6 @@ func (d *device) tolerance() time.Duration {
 	return d.deadlines.ttl / 4
 }
 
-// maxClockGap is the most uptime that a crash can turn into unknown.
-const maxClockGap = 5 * time.Minute
-
-// A runClock stores the run clock often enough that a crash, which sets it
-// back to what was stored, adds at most a quarter to any lease. Early in a run
-// it stores more often, or leases would never end on a box that keeps crashing.
-type runClock struct {
-	timer   timers.Timer[*device] // has no owner
-	started time.Duration
-	stored  time.Duration
-	leases  [64]int // by the bit length of their ttl
-}
-
 func (f *fleet) setTTLLocked(d *device, ttl time.Duration) {
 	t, leases := d.deadlines, &f.clock.leases
 	if t.ttl > 0 {
@@ -75,22 +60,4 @@ func (f *fleet) setTTLLocked(d *device, ttl time.Duration) {
 			f.scheduleClockLocked()
 		}
 	}
-}
-
-func (f *fleet) scheduleClockLocked() {
-	gap := maxClockGap
-	for class, n := range f.clock.leases {
-		if n > 0 {
-			shortest := time.Duration(1) << (class - 1)
-			gap = min(shortest/4, max(f.clock.stored-f.clock.started, time.Second), gap)
-			break
-		}
-	}
-	f.timers.Set(&f.clock.timer, f.clock.stored+gap)
-}
-
-func (f *fleet) storeClockLocked() {
-	f.clock.stored = f.timers.Now()
-	f.state.Put(runKey, run{clock: f.clock.stored, stopped: f.stopped, period: f.period}.encode())
-	f.scheduleClockLocked()
 }

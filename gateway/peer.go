@@ -63,7 +63,6 @@ func (p *peer) Publish(m *broker.Message) error {
 	}
 	bind, err := in.parseBind(m.Payload)
 	if err != nil {
-		p.fleet.refusedBinds.Add(1)
 		return err
 	}
 

@@ -39,14 +39,6 @@ func uptimeRow(topic, stored string, now time.Duration, period uptime.Period) up
 	return uptime.Row{Device: id, Up: t.up, Down: t.down, FirstSeen: time.Unix(t.firstSeen, 0)}
 }
 
-// nowLocked reads the run clock, also before it has started.
-func (f *fleet) nowLocked() time.Duration {
-	if f.timers == nil {
-		return f.clock.stored
-	}
-	return f.timers.Now()
-}
-
 func (f *fleet) currentPeriod() (period uptime.Period, now time.Duration) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
