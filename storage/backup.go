@@ -2,8 +2,10 @@ package storage
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -152,7 +154,7 @@ func restore(cfg Config, backup io.Reader) error {
 
 	report, err := p.restoreFrom(img)
 	if err == nil {
-		cfg.Log.Info("restored the database from a backup", report...)
+		cfg.Log.LogAttrs(context.Background(), slog.LevelInfo, "restored the database from a backup", report...)
 	}
 	return err
 }

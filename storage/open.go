@@ -1,8 +1,10 @@
 package storage
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 )
@@ -104,7 +106,7 @@ func (p *site) repair() error {
 	if err != nil {
 		return fmt.Errorf("renumber an older copy: %w", err)
 	}
-	p.cfg.Log.Warn("database was an older copy or another store's; restored from it", report...)
+	p.cfg.Log.LogAttrs(context.Background(), slog.LevelWarn, "database was an older copy or another store's; restored from it", report...)
 	return nil
 }
 

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"log/slog"
 	"os"
@@ -34,7 +35,7 @@ const (
 //
 // After a power cut the next Open finds the old file, and starts over, or a
 // whole draft in place of a missing database, or the new file.
-func (p *site) rebuild(from *image, keepAs string) (report []any, err error) {
+func (p *site) rebuild(from *image, keepAs string) (report []slog.Attr, err error) {
 	c, known := p.ceiling, p.ceiling.id
 	if known == "" && p.image.damage == nil {
 		known = p.image.id
@@ -68,11 +69,14 @@ func (p *site) rebuild(from *image, keepAs string) (report []any, err error) {
 	}
 	c.raiseFloor(m.seq)
 
-	var counts []any
+	var counts []slog.Attr
 	for _, t := range p.cfg.Tables {
-		counts = append(counts, t.Name, len(entries[t.Name]))
+		counts = append(counts, slog.Int(t.Name, len(entries[t.Name])))
 	}
-	return []any{"path", p.cfg.Path, "kept", keepAs, slog.Group("entries", counts...), "new_id", known == ""}, nil
+	return []slog.Attr{
+		slog.String("path", p.cfg.Path), slog.String("kept", keepAs),
+		slog.GroupAttrs("entries", counts...), slog.Bool("new_id", known == ""),
+	}, nil
 }
 
 // renumber gives the entries that Salvage keeps numbers above used.
@@ -137,7 +141,6 @@ func (p *site) step(name string, do func() error) error {
 	return do()
 }
 
-// replaceDamaged keeps the database under the next number, and salvages it.
 // keptFiles returns the files that were kept under a suffix and a number, oldest
 // first, and the name for the next.
 func (p *site) keptFiles(suffix string) (paths []string, next string, err error) {
@@ -159,7 +162,7 @@ func (p *site) keptFiles(suffix string) (paths []string, next string, err error)
 
 // restoreFrom keeps every database that it replaces: someone who tries one
 // backup after another must not lose the original.
-func (p *site) restoreFrom(img *image) (report []any, err error) {
+func (p *site) restoreFrom(img *image) (report []slog.Attr, err error) {
 	var keepAs string
 	if p.file != nil {
 		if _, keepAs, err = p.keptFiles(restoreSuffix); err != nil {
@@ -169,6 +172,7 @@ func (p *site) restoreFrom(img *image) (report []any, err error) {
 	return p.rebuild(img, keepAs)
 }
 
+// replaceDamaged keeps the database under the next number, and salvages it.
 func (p *site) replaceDamaged() error {
 	kept, next, err := p.keptFiles(corruptSuffix)
 	if err != nil {
@@ -182,6 +186,7 @@ func (p *site) replaceDamaged() error {
 	if err != nil {
 		return fmt.Errorf("it is damaged (%w), and writing a new one failed: %w", p.image.damage, err)
 	}
-	p.cfg.Log.Error("database was damaged; salvaged what verifies", append(report, "cause", p.image.damage)...)
+	report = append(report, slog.Any("cause", p.image.damage))
+	p.cfg.Log.LogAttrs(context.Background(), slog.LevelError, "database was damaged; salvaged what verifies", report...)
 	return nil
 }
