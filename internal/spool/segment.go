@@ -31,8 +31,8 @@ func (seg *segment) countAfter(number uint64) int {
 	return int(min(uint64(seg.count), seg.last()-min(number, seg.last())))
 }
 
-func (seg *segment) messages() ([]Message, error) {
-	b, err := os.ReadFile(seg.path)
+func (s *Spool) messages(seg *segment) ([]Message, error) {
+	b, err := s.cfg.read(seg.path)
 	if err != nil {
 		return nil, err
 	}
@@ -52,9 +52,11 @@ func (s *Spool) load() error {
 		if seg.first == 0 || seg.path != s.path(seg.first, done) {
 			continue
 		}
-		messages, err := seg.messages()
+		messages, err := s.messages(seg)
 		if errors.Is(err, errNewer) {
 			return fmt.Errorf("%s: %w", seg.path, err)
+		} else if errors.Is(err, fs.ErrPermission) { // as after a run by root: the messages are intact
+			return fmt.Errorf("%w; give the spool's files to the user that runs rollcall", err)
 		} else if err != nil {
 			s.cfg.Log.Warn("part of the spool is lost", "path", seg.path, "kept", len(messages), "error", err)
 		}
@@ -81,7 +83,7 @@ func (s *Spool) segmentAfterLocked(number uint64) *segment {
 func (s *Spool) read(seg segment, number uint64) (_ Message, err error) {
 	i := int(number - seg.first)
 	if i >= len(s.loaded) || s.loaded[i].Number != number {
-		s.loaded, err = seg.messages()
+		s.loaded, err = s.messages(&seg)
 	}
 	if i >= len(s.loaded) {
 		return Message{}, cmp.Or(err, errDamaged)

@@ -10,13 +10,14 @@
 //   - The files stay within MaxBytes, and memory does not grow with them. To
 //     make room the oldest messages are dropped, and counted.
 //   - A damaged file loses its messages from the damage on, and no others.
-//   - A file of a newer format is refused and left untouched.
+//   - A file of a newer format, or one that may not be read, is refused and left untouched.
 package spool
 
 import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"sync"
 	"syscall"
 	"time"
@@ -39,6 +40,7 @@ type Config struct {
 	Log      *slog.Logger
 
 	write func(path string, offset int64, b []byte) error // replaced by tests
+	read  func(path string) ([]byte, error)               // likewise
 }
 
 // A Message is what the spool holds. Its Payload is shared, and must not change.
@@ -83,6 +85,9 @@ type Stats struct {
 func Open(cfg Config) (*Spool, error) {
 	if cfg.write == nil {
 		cfg.write = writeAt
+	}
+	if cfg.read == nil {
+		cfg.read = os.ReadFile
 	}
 	s := &Spool{cfg: cfg, ready: make(chan struct{}, 1), look: make(chan struct{}, 1), closing: make(chan struct{})}
 	if err := s.load(); err != nil {

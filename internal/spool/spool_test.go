@@ -209,6 +209,45 @@ func TestNewerFormatIsRefused(t *testing.T) {
 	}
 }
 
+func TestForbiddenFileIsRefused(t *testing.T) {
+	cfg := config(t, 1<<20)
+	s := open(t, cfg)
+	put(s, 0, 3, 10)
+	s.Close()
+
+	forbidden := cfg
+	forbidden.read = func(string) ([]byte, error) { return nil, os.ErrPermission }
+	if _, err := Open(forbidden); !errors.Is(err, os.ErrPermission) {
+		t.Fatalf("got %v", err)
+	}
+	s = open(t, cfg)
+	defer s.Close()
+	expect(t, s, 0, 3)
+}
+
+// The files stand for those at sites, so they are never written anew. The name of
+// the first says that its first message was acknowledged.
+func TestFormat1IsRead(t *testing.T) {
+	cfg := config(t, 1<<20)
+	if err := os.CopyFS(cfg.Dir, os.DirFS("testdata/format1")); err != nil {
+		t.Fatal(err)
+	}
+	s := open(t, cfg)
+	defer s.Close()
+	var got []Message
+	for m, ok := s.Next(0); ok; m, ok = s.Next(m.Number) {
+		got = append(got, m)
+	}
+	want := []Message{
+		{2, "devices/a/telemetry", []byte("21.5"), false},
+		{3, "devices/ü/state", []byte{0, 0xff}, true},
+		{4, "cleared", []byte{}, true},
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 // Every message comes out in order, or is counted as dropped.
 func TestAgainstAModel(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
