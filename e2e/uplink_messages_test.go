@@ -166,3 +166,21 @@ func TestUplinkIsOffWithoutAURL(t *testing.T) {
 	s.tool().publish(said("data", ""))
 	equal(t, "uplink", fetch[report.Status](s.api(), "status").Uplink, nil)
 }
+
+// This centre takes many messages at a time but returns one, so its echoes fall behind.
+func TestUplinkDoesNotDeliverItsOwnBacklog(t *testing.T) {
+	t.Parallel()
+	const backlog = 30_000
+	c := newCentre(t, "max_inflight_messages 1")
+	w := newWAN(t, c.addr)
+	w.cut()
+	s := start(t, linkedTo("3.1.1", w.addr), forwarding("data/#"), receiving("data/#"))
+	here := s.tool()
+	here.publishMany("data/a", 0, backlog)
+	here.Subscribe(mqtttest.Subscription{Filter: "data/end"})
+	w.mend()
+	s.awaitLink("an empty spool", func(u report.Uplink) bool { return u.Forwarded == backlog })
+	c.connect().publish(said(atCentre+"data/end", ""))
+	here.Until("data/end")
+	equal(t, "received", s.awaitLink("the last message", func(u report.Uplink) bool { return u.Received > 0 }).Received, 1)
+}

@@ -26,6 +26,8 @@ func TestUplinkMistakesNameTheKeyButNoSecret(t *testing.T) {
 		{named + "url = 'centre:1883'", `"uplink.url" must start with mqtt://`},
 		{named + "url = 'mqtt://u:271828@a b'", `"uplink.url" must start with mqtt://`},
 		{named + "url = 'mqtt://u:271828@a'", `"uplink.url" must not hold a login`},
+		{named + "url = 'mqtt://a:88830'", `"uplink.url" must have a port from 1 to 65535`},
+		{named + "url = 'mqtt://a:0'", `"uplink.url" must have a port from 1 to 65535`},
 		{named + "url = 'mqtt://a'\nca_file = 'ca'", `"uplink.url" must be mqtts:// or wss://`},
 		{"uplink.url = 'mqtt://a'", `"uplink.site" must be 1 to 64`},
 		{"uplink = {url = 'mqtt://a', site = 'a/b'}", `"uplink.site" must be 1 to 64`},

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/url"
 	"slices"
+	"strconv"
 	"time"
 
 	paho311 "github.com/eclipse/paho.mqtt.golang"
@@ -25,8 +26,15 @@ func ParseURL(text string) (*url.URL, error) {
 		return nil, errors.New(`must start with mqtt://, mqtts://, ws:// or wss:// and name a host, such as "mqtts://central.example.com:8883"`)
 	case u.User != nil:
 		return nil, errors.New("must not hold a login; use username, and password or password_file")
+	case !validPort(u.Port()):
+		return nil, errors.New("must have a port from 1 to 65535, or none")
 	}
 	return u, nil
+}
+
+func validPort(text string) bool {
+	port, err := strconv.ParseUint(text, 10, 16)
+	return text == "" || err == nil && port > 0
 }
 
 // Encrypted reports whether an address is reached over TLS.

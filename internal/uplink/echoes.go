@@ -6,11 +6,13 @@ import (
 	"time"
 )
 
-// An echo is expected for at least echoTime, or maxEchoes further messages.
+// An echo is expected for at least echoTime, or maxEchoes further messages, and
+// beyond that while those of its age keep arriving, with gaps of up to echoGap.
 // One that comes later is delivered at the site, but goes no further.
 const (
 	echoTime  = answerTimeout
 	maxEchoes = 16 * maxFlying
+	echoGap   = 5 * time.Second
 )
 
 // echoes recognises the site's own messages when the centre sends them back, as
@@ -20,12 +22,21 @@ type echoes struct {
 	mu           sync.Mutex
 	young, older map[digest]int
 	born         time.Time // of young
+	heard        time.Time // when one of older last came back
 }
 
 type digest [sha256.Size]byte
 
 func digestOf(m message) digest {
 	return sha256.Sum256(append([]byte(m.topic+"\x00"), m.payload...))
+}
+
+// full reports whether forwarding has to wait for the centre to send more back.
+func (e *echoes) full() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.ageLocked()
+	return len(e.young) >= maxEchoes
 }
 
 func (e *echoes) expect(m message) {
@@ -42,6 +53,9 @@ func (e *echoes) take(m message) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.ageLocked()
+	if e.older[d] > 0 {
+		e.heard = time.Now()
+	}
 	for _, expected := range []map[digest]int{e.older, e.young} {
 		if expected[d] > 0 {
 			if expected[d]--; expected[d] == 0 {
@@ -54,8 +68,11 @@ func (e *echoes) take(m message) bool {
 }
 
 func (e *echoes) ageLocked() {
-	age := time.Since(e.born)
-	if age > 2*echoTime {
+	age, silence := time.Since(e.born), time.Since(e.heard)
+	if len(e.older) > 0 && silence < echoGap {
+		return
+	}
+	if age > 2*echoTime && silence > echoTime {
 		e.young = nil
 	}
 	if age > echoTime || len(e.young) >= maxEchoes {

@@ -10,6 +10,9 @@ type forwarder struct {
 }
 
 func (f *forwarder) next() *parcel {
+	if f.cfg.Protocol == MQTT311 && f.echoes.full() {
+		return nil
+	}
 	queued, ok := f.spool.Next(f.sent)
 	if !ok {
 		return nil

@@ -2,7 +2,9 @@ package uplink
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"example.com/rollcall/internal/report"
@@ -15,11 +17,15 @@ const (
 
 	// steady is how long a connection has to last for the pause to start afresh.
 	steady = 10 * time.Second
+
+	// maxCauses caps the warnings of one outage. Further failures are debug lines.
+	maxCauses = 8
 )
 
 // run makes one connection after another until the uplink stops. No error is
 // final: a password may be added at the centre, and the date may be set.
 func (u *Uplink) run() {
+	var warned causes
 	for at, failures := 0, 0; ; failures++ {
 		address := u.cfg.URLs[at]
 		u.update(func(s *report.Uplink) { s.URL = display(address) })
@@ -28,7 +34,7 @@ func (u *Uplink) run() {
 		if u.stopping.Err() != nil {
 			return
 		}
-		u.reportDown(err)
+		u.reportDown(err, &warned)
 		if !wasUp {
 			at = (at + 1) % len(u.cfg.URLs)
 		} else if time.Since(began) >= steady || u.memory.suspects.closingIn() {
@@ -47,8 +53,12 @@ func (u *Uplink) reportUp() {
 	u.cfg.Log.Info("uplink connected", "url", address)
 }
 
-// reportDown logs only the first failure of an outage as a warning.
-func (u *Uplink) reportDown(err error) {
+// causes are those of one outage.
+type causes []string
+
+// reportDown warns once of each cause of an outage, so that a centre that comes
+// back and refuses the login does not pass for one that is still away.
+func (u *Uplink) reportDown(err error, warned *causes) {
 	var before report.Uplink
 	u.update(func(s *report.Uplink) {
 		if before = *s; s.Connected {
@@ -57,10 +67,22 @@ func (u *Uplink) reportDown(err error) {
 		s.Connected, s.CaughtUp, s.Error = false, false, err.Error()
 	})
 	if before.Error == "" {
+		*warned = nil
+	}
+	if cause := rootCause(err); len(*warned) < maxCauses && !slices.Contains(*warned, cause) {
+		*warned = append(*warned, cause)
 		u.cfg.Log.Warn("uplink is down; trying again", "url", before.URL, "error", err)
 	} else {
 		u.cfg.Log.Debug("uplink is still down", "url", before.URL, "error", err)
 	}
+}
+
+// rootCause leaves out the addresses, which differ from one attempt to the next.
+func rootCause(err error) string {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err.Error()
 }
 
 func doubled(first time.Duration, times int, most time.Duration) time.Duration {
