@@ -38,7 +38,7 @@ func (b *Broker) load() {
 		return
 	}
 	b.mu.Lock()
-	l := loader{Broker: b, horizon: horizon(b.cfg.Feed), messages: map[uint64]*Message{}}
+	l := loader{Broker: b, horizon: b.cfg.Feed.Horizon(), messages: map[uint64]*Message{}}
 	for _, stored := range readSessions(store) {
 		if err := l.session(stored); err != nil {
 			b.cfg.Log.Warn("dropped a stored session", "client", stored.id, "error", err)
@@ -87,22 +87,6 @@ func readSessions(store Source) []storedSession {
 	}
 	slices.SortStableFunc(all, func(x, y storedSession) int { return cmp.Compare(x.away, y.away) })
 	return all
-}
-
-// horizon finds the least Seq after which a follower can be given the deletions.
-func horizon(feed Feed) uint64 {
-	low, high := uint64(0), feed.Head()
-	for low < high {
-		middle := low + (high-low)/2
-		f := feed.Follow(0, middle, func() {})
-		if _, err := f.Next(make([]Entry, 1), 0); err == nil {
-			high = middle
-		} else {
-			low = middle + 1
-		}
-		f.Close()
-	}
-	return low
 }
 
 // session restores all of a session or none of it. Without some of its

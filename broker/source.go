@@ -61,6 +61,9 @@ type Feed interface {
 
 	Root() string
 
+	// Horizon returns the Seq after which a follower can be given the deletions.
+	Horizon() uint64
+
 	// Follow returns a cursor on the changes after a Seq, without the deletions
 	// up to another. Wake is called when there may be more, and does not block.
 	//

@@ -29,10 +29,7 @@ func (a api) Trend() []report.Sample   { return a.chores.samples() }
 func (a api) Sync() error              { return a.store.Sync() }
 func (a api) Backup(w io.Writer) error { return writeBackup(w, a.store, a.ledger.archive) }
 
-func (a api) Withheld() bool {
-	n, _ := a.fleet.records.Size()
-	return n > 0 && a.fleet.records.Head() == 0
-}
+func (a api) Withheld() bool { return a.fleet.records.Withheld() }
 
 func (a api) Status() report.Status {
 	mqtt, store := a.broker.Stats(), a.store.Stats()

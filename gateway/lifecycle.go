@@ -136,3 +136,10 @@ func (g *Gateway) stop() error {
 	}
 	return g.store.Close()
 }
+
+// observe sees each message that the site's clients publish.
+func (g *Gateway) observe(m *broker.Message) {
+	if g.mirror.observe(m); g.uplink != nil {
+		g.uplink.Observe(m.Topic, m.Payload, m.Retain)
+	}
+}

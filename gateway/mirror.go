@@ -8,6 +8,7 @@ import (
 
 	"example.com/rollcall/broker"
 	"example.com/rollcall/internal/hass"
+	"example.com/rollcall/internal/nudge"
 	"example.com/rollcall/internal/wire"
 	"example.com/rollcall/storage"
 )
@@ -19,7 +20,7 @@ type mirror struct {
 	fleet     *fleet
 	discovery hass.Discovery
 	log       *slog.Logger
-	wake      nudger
+	wake      nudge.Chan
 
 	broker  *broker.Broker // set by start
 	cursor  *storage.Cursor
@@ -33,7 +34,7 @@ type mirror struct {
 func newMirror(f *fleet, cfg HomeAssistantConfig, log *slog.Logger) *mirror {
 	return &mirror{
 		fleet: f, log: log, discovery: hass.Discovery{On: cfg.Discovery, Prefix: cfg.Prefix, Devices: cfg.Devices},
-		wake: make(nudger, 1), closing: make(chan struct{}), written: map[string]struct{}{},
+		wake: nudge.New(), closing: make(chan struct{}), written: map[string]struct{}{},
 	}
 }
 
@@ -71,7 +72,7 @@ func (m *mirror) observe(msg *broker.Message) {
 		m.mu.Lock()
 		m.written[signal.ID] = struct{}{}
 		m.mu.Unlock()
-		m.wake.nudge()
+		m.wake.Nudge()
 	}
 }
 
@@ -79,7 +80,7 @@ func (m *mirror) observe(msg *broker.Message) {
 func (m *mirror) reconcile() {
 	records := m.fleet.records
 	head := records.Head()
-	m.cursor = records.Follow(storage.Position{After: head, DeletedAfter: head}, m.wake.nudge)
+	m.cursor = records.Follow(storage.Position{After: head, DeletedAfter: head}, m.wake.Nudge)
 	m.cursor.WatchAll(true)
 	for msg := range m.broker.Retained() {
 		switch id, described := hass.Device(msg.Topic); {

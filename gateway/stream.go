@@ -5,24 +5,25 @@ import (
 	"math"
 
 	"example.com/rollcall/internal/httpapi"
+	"example.com/rollcall/internal/nudge"
 	"example.com/rollcall/internal/report"
 	"example.com/rollcall/storage"
 )
 
 func (a api) Follow(after uint64) httpapi.Stream {
-	s := &stream{ready: make(nudger, 1)}
+	s := &stream{ready: nudge.New()}
 	from := storage.Position{After: after}
 	if after == 0 {
 		from.DeletedAfter = a.fleet.records.Head()
 	}
-	s.Cursor = a.fleet.records.Follow(from, s.ready.nudge)
+	s.Cursor = a.fleet.records.Follow(from, s.ready.Nudge)
 	s.WatchAll(true)
 	return s
 }
 
 type stream struct {
 	*storage.Cursor
-	ready   nudger
+	ready   nudge.Chan
 	changes []report.Change
 }
 

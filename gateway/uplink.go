@@ -130,13 +130,6 @@ func openUplink(cfg Config, store *storage.Store, log *slog.Logger) (*uplink.Upl
 	return uplink.Open(link)
 }
 
-// observe sees each message that the site's clients publish.
-func (g *Gateway) observe(m *broker.Message) {
-	if g.mirror.observe(m); g.uplink != nil {
-		g.uplink.Observe(m.Topic, m.Payload, m.Retain)
-	}
-}
-
 var errSpeaksForDevice = errors.New("only the site may say whether a device is there")
 
 // deliver passes on a message from the centre. A bind or a status would change no

@@ -45,6 +45,8 @@ import (
 	"time"
 
 	bolt "go.etcd.io/bbolt"
+
+	"example.com/rollcall/internal/nudge"
 )
 
 // Config describes a store.
@@ -101,7 +103,7 @@ type Store struct {
 	cfg     Config
 	db      *bolt.DB
 	tables  []*Table
-	nudge   chan struct{} // tells the writer that due, waiters or closing changed
+	wake    nudge.Chan // tells the writer that due, waiters or closing changed
 	stopped chan struct{}
 
 	// These are the writer's, once it runs.
@@ -136,7 +138,7 @@ type Stats struct {
 // salvaged, and one that is older than the store's last is treated as by
 // [Restore]; both need room for a new file. Otherwise nothing has to be written.
 func Open(cfg Config) (*Store, error) {
-	s := &Store{cfg: cfg.withDefaults(), nudge: make(chan struct{}, 1), stopped: make(chan struct{})}
+	s := &Store{cfg: cfg.withDefaults(), wake: nudge.New(), stopped: make(chan struct{})}
 	if err := s.open(); err != nil {
 		return nil, fmt.Errorf("open database %s: %w", cfg.Path, err)
 	}
@@ -169,7 +171,7 @@ func (s *Store) Sync() error {
 	}
 	s.waiters = append(s.waiters, done)
 	s.mu.Unlock()
-	s.wakeWriter()
+	s.wake.Nudge()
 	return <-done
 }
 
@@ -196,7 +198,7 @@ func (s *Store) Close() error {
 	if again {
 		return errClosed
 	}
-	s.wakeWriter()
+	s.wake.Nudge()
 	<-s.stopped
 
 	stats := s.Stats()
@@ -209,11 +211,4 @@ func (s *Store) Close() error {
 		return fmt.Errorf("close database %s: %w", s.cfg.Path, err)
 	}
 	return nil
-}
-
-func (s *Store) wakeWriter() {
-	select {
-	case s.nudge <- struct{}{}:
-	default:
-	}
 }

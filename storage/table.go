@@ -156,6 +156,14 @@ func (t *Table) Head() uint64 {
 	return t.visibleHeadLocked()
 }
 
+// Horizon returns the Seq after which every deletion is still kept: the least
+// position from which a cursor is not lost.
+func (t *Table) Horizon() uint64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return min(t.horizon, t.visibleHeadLocked())
+}
+
 // From yields the current entries in key order, starting at first. The table
 // may change meanwhile, also from within the loop.
 func (t *Table) From(first string) iter.Seq[*Entry] {

@@ -22,6 +22,13 @@ func (t *Table) Withhold() {
 	t.withheld = true
 }
 
+// Withheld reports whether [Table.Withhold] is still in effect.
+func (t *Table) Withheld() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.withheld
+}
+
 func (t *Table) reveal() {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -56,12 +56,12 @@ func (s *Store) write() {
 				notBefore = time.Now().Add(retryInterval)
 			}
 		case due.IsZero():
-			<-s.nudge
+			<-s.wake
 		default:
 			timer.Reset(wait)
 			select {
 			case <-timer.C:
-			case <-s.nudge:
+			case <-s.wake:
 			}
 		}
 	}
@@ -70,7 +70,7 @@ func (s *Store) write() {
 func (s *Store) dueByLocked(t time.Time) {
 	if s.due.IsZero() || t.Before(s.due) {
 		s.due = t
-		s.wakeWriter()
+		s.wake.Nudge()
 	}
 }
 

@@ -83,8 +83,7 @@ func (p *presence) close() {
 // step does what is due, other than sending.
 func (p *presence) step() {
 	if p.cursor == nil {
-		// A withheld table has records but no head.
-		if devices, _ := p.cfg.Records.Size(); devices > 0 && p.cfg.Records.Head() == 0 {
+		if p.cfg.Records.Withheld() {
 			return
 		}
 		p.follow(p.seq)
@@ -113,23 +112,11 @@ func (p *presence) advance(seq uint64) {
 // follow opens the cursor after a seq, with as many of the later deletions as the
 // table still has. If that is not all, only an audit can find the others.
 func (p *presence) follow(after uint64) {
-	records := p.cfg.Records
-	lost := func(deletedAfter uint64) bool {
-		_, err := records.Follow(storage.Position{After: after, DeletedAfter: deletedAfter}, nil).Next(nil, 0)
-		return err != nil
-	}
-	low := after
-	if lost(low) {
+	horizon := p.cfg.Records.Horizon()
+	if after < horizon {
 		p.startOver()
-		for high := records.Head(); low < high; {
-			if middle := low + (high-low)/2; lost(middle) {
-				low = middle + 1
-			} else {
-				high = middle
-			}
-		}
 	}
-	p.cursor = records.Follow(storage.Position{After: after, DeletedAfter: low}, p.wake.nudge)
+	p.cursor = p.cfg.Records.Follow(storage.Position{After: after, DeletedAfter: horizon}, p.wake.Nudge)
 	p.cursor.WatchAll(true)
 }
 

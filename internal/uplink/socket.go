@@ -7,6 +7,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"example.com/rollcall/internal/nudge"
 )
 
 var errUnread = errors.New("the centre has stopped reading")
@@ -19,14 +21,14 @@ type socket struct {
 
 	in     *bufio.Reader
 	limit  int
-	filled nudger
+	filled nudge.Chan
 
 	mu     sync.Mutex
 	unsent []byte // past limit, writes fail
 }
 
 func newSocket(conn net.Conn, limit int) *socket {
-	return &socket{Conn: conn, in: bufio.NewReader(conn), limit: limit, filled: make(nudger, 1)}
+	return &socket{Conn: conn, in: bufio.NewReader(conn), limit: limit, filled: nudge.New()}
 }
 
 func (s *socket) Read(p []byte) (int, error) { return s.in.Read(p) }
@@ -38,7 +40,7 @@ func (s *socket) Write(p []byte) (int, error) {
 		return 0, errors.Join(errUnread, s.Close())
 	}
 	s.unsent = append(s.unsent, p...)
-	s.filled.nudge()
+	s.filled.Nudge()
 	return len(p), nil
 }
 

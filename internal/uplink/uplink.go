@@ -147,13 +147,3 @@ func (u *Uplink) setProgress(p progress) {
 }
 
 func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
-
-// A nudger is a channel of one that says "look again".
-type nudger chan struct{}
-
-func (n nudger) nudge() {
-	select {
-	case n <- struct{}{}:
-	default:
-	}
-}
