@@ -2,7 +2,6 @@ package storage
 
 import (
 	"cmp"
-	"encoding/binary"
 	"slices"
 	"sort"
 	"strings"
@@ -15,7 +14,7 @@ const maxRun = 256
 // built from sorted entries at once, and needs no search for keys that come in
 // order. A start does both, to every entry.
 type index struct {
-	runs [][]*Entry // none is empty or longer than maxRun
+	runs []*run // none is empty or longer than maxRun
 	len  int
 
 	// Where the last search ended. It is only a guess, and may be out of range.
@@ -30,12 +29,12 @@ func newIndex(entries []*Entry) index {
 	}
 	sortByKey(items, entries, 0)
 	x := index{len: len(entries)}
+	var sorted [maxRun]*Entry
 	for chunk := range slices.Chunk(items, maxRun) {
-		run := make([]*Entry, len(chunk))
 		for i, item := range chunk {
-			run[i] = entries[item.entry]
+			sorted[i] = entries[item.entry]
 		}
-		x.runs = append(x.runs, run)
+		x.runs = append(x.runs, newRun(sorted[:len(chunk)]))
 	}
 	return x
 }
@@ -50,12 +49,8 @@ type sortItem struct {
 func sortByKey(items []sortItem, entries []*Entry, depth int) {
 	longer := false
 	for i := range items {
-		var digits [8]byte
-		if key := entries[items[i].entry].Key; len(key) > depth {
-			copy(digits[:], key[depth:])
-			longer = true
-		}
-		items[i].digits = binary.BigEndian.Uint64(digits[:])
+		key := entries[items[i].entry].Key
+		items[i].digits, longer = digits(key, depth), longer || len(key) > depth
 	}
 	if !longer { // they differ only in trailing zero bytes
 		slices.SortFunc(items, func(a, b sortItem) int { return strings.Compare(entries[a.entry].Key, entries[b.entry].Key) })
@@ -80,13 +75,12 @@ func (x *index) seek(key string) (found bool) {
 		x.run, x.at = 0, 0
 		return false
 	}
-	if x.at++; x.run < len(x.runs) && x.at < len(x.runs[x.run]) && x.runs[x.run][x.at].Key == key {
+	if x.at++; x.run < len(x.runs) && x.runs[x.run].holds(x.at, key) {
 		return true
 	}
-	x.run = sort.Search(len(x.runs)-1, func(i int) bool { return x.runs[i+1][0].Key > key })
-	run := x.runs[x.run]
-	x.at = sort.Search(len(run), func(i int) bool { return run[i].Key >= key })
-	return x.at < len(run) && run[x.at].Key == key
+	x.run = sort.Search(len(x.runs)-1, func(i int) bool { return x.runs[i+1].floor > key })
+	x.at, found = x.runs[x.run].search(key)
+	return found
 }
 
 // get returns nil for a missing key.
@@ -94,23 +88,25 @@ func (x *index) get(key string) *Entry {
 	if !x.seek(key) {
 		return nil
 	}
-	return x.runs[x.run][x.at]
+	return x.runs[x.run].entries[x.at]
 }
 
 // put returns the entry that e replaces, if any.
 func (x *index) put(e *Entry) (old *Entry) {
 	if x.seek(e.Key) {
-		old, x.runs[x.run][x.at] = x.runs[x.run][x.at], e
+		entries := x.runs[x.run].entries
+		old, entries[x.at] = entries[x.at], e
 		return old
 	}
 	x.len++
 	if len(x.runs) == 0 {
-		x.runs = append(x.runs, nil)
+		x.runs = append(x.runs, newRun([]*Entry{e}))
+		return nil
 	}
-	run := slices.Insert(x.runs[x.run], x.at, e)
-	if x.runs[x.run] = run; len(run) >= maxRun {
-		half := len(run) / 2
-		x.runs = slices.Replace(x.runs, x.run, x.run+1, slices.Clone(run[:half]), slices.Clone(run[half:]))
+	r := x.runs[x.run]
+	if r.insert(x.at, e); len(r.entries) >= maxRun {
+		half := len(r.entries) / 2
+		x.runs = slices.Replace(x.runs, x.run, x.run+1, newRun(r.entries[:half]), newRun(r.entries[half:]))
 	}
 	return nil
 }
@@ -120,13 +116,9 @@ func (x *index) delete(key string) {
 		return
 	}
 	x.len--
-	switch run := slices.Delete(x.runs[x.run], x.at, x.at+1); {
-	case len(run) == 0:
+	r := x.runs[x.run]
+	if r.delete(x.at); len(r.entries) == 0 {
 		x.runs = slices.Delete(x.runs, x.run, x.run+1)
-	case len(run) < cap(run)/4:
-		x.runs[x.run] = slices.Clone(run)
-	default:
-		x.runs[x.run] = run
 	}
 }
 
@@ -134,8 +126,8 @@ func (x *index) delete(key string) {
 func (x *index) ascend(first string, visit func(*Entry) bool) {
 	x.seek(first)
 	at := x.at
-	for _, run := range x.runs[x.run:] {
-		for _, e := range run[at:] {
+	for _, r := range x.runs[x.run:] {
+		for _, e := range r.entries[at:] {
 			if !visit(e) {
 				return
 			}

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -51,5 +52,23 @@ func TestIndexAgreesWithAMap(t *testing.T) {
 	}
 	if x.ascend("", nil); len(x.runs) > 0 {
 		t.Errorf("%d runs hold nothing", len(x.runs))
+	}
+}
+
+func BenchmarkIndexPut(b *testing.B) {
+	for _, n := range []int{100_000, 1_000_000} {
+		entries := make([]*Entry, n)
+		for i, id := range rand.Perm(n) {
+			entries[i] = &Entry{Key: fmt.Sprintf("presence/dev-%08d", id)}
+		}
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			for b.Loop() {
+				var x index
+				for _, e := range entries {
+					x.put(e)
+				}
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N*n), "ns/put")
+		})
 	}
 }
