@@ -300,7 +300,7 @@ func dashboardShowsTheGatewaysState(t *testing.T, browser context.Context) {
 	p.see(rowOf("pump-1")+" .for", "3d") // by the gateway's clock, not the browser's
 	p.see(".pool", "Near rejecting", "90,000 of 100,000")
 	p.see(".duplicates", "pump-1 192.0.2.1:4000 and 192.0.2.2:4000")
-	p.see(".uplink", "Down", "connection refused", "1 MiB of 64 MiB", "Lag 1,200 changes", "2h ago")
+	p.see(".uplink", "Down", "connection refused", "1 MiB of 64 MiB", "Lag in seq 1,200", "2h ago")
 	p.seeNo(".alert")
 
 	door.amendStatus(func(st *report.Status) { st.Problem, st.Pool.Rejecting = "no space left on device", true })

@@ -87,10 +87,10 @@ func span(seconds int64) string {
 }
 
 func size(bytes int64) string {
-	if bytes < 1e6 {
-		return fmt.Sprintf("%.1f kB", float64(bytes)/1e3)
+	if bytes < 1<<20 {
+		return fmt.Sprintf("%.1f KiB", float64(bytes)/(1<<10))
 	}
-	return fmt.Sprintf("%.1f MB", float64(bytes)/1e6)
+	return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
 }
 
 // printable escapes what could move the cursor, reorder text or forge a line,

@@ -65,7 +65,7 @@ function brokerCard({ broker, listeners }) {
       ['Messages received', broker.received],
       ['Messages sent', broker.sent],
       ['Messages dropped', broker.dropped],
-      ['Slowest subscriber’s lag', plural(broker.subscriberLag, 'change')],
+      ['Slowest subscriber’s lag in seq', broker.subscriberLag],
       ['Stale unbinds', broker.staleUnbinds],
       ['Duplicate ids', broker.duplicateIds],
       ...refusals.map(({ kind, count: n }) => [['Refused: ', h('code', kind)], n]),

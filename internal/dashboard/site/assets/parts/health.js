@@ -33,7 +33,7 @@ export function uplinkCard(uplink, now, ...more) {
     uplink.maxSpoolBytes > 0 && meter('Spool', uplink.spoolBytes, uplink.maxSpoolBytes, { format: bytes }),
     facts(
       [uplink.connected ? 'Connected' : 'Went down', Date.parse(uplink.since) > 0 && ago(uplink.since, now)],
-      ['Lag', plural(uplink.lag, 'change')],
+      ['Lag in seq', uplink.lag],
       ['Spooled', plural(uplink.spoolMessages, 'message')],
       ['Dropped', uplink.dropped > 0 && plural(uplink.dropped, 'message')],
       ...more));
