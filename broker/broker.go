@@ -84,7 +84,7 @@ type Broker struct {
 	retaining sync.Mutex // makes the order of storing and of routing the same
 	sweeper   sweeper
 
-	admitting   atomic.Int64 // bytes of large CONNECTs that wait for the Handler
+	admitting   atomic.Int64 // bytes of large CONNECTs that are being read or wait for the Handler
 	queuedBytes atomic.Int64 // in all outboxes
 	received    atomic.Uint64
 	sent        atomic.Uint64

@@ -19,8 +19,8 @@ const (
 	// maxConnectSize caps what a client can make the broker hold before it is known.
 	maxConnectSize = 32 << 10
 
-	// maxAdmitting caps the CONNECTs larger than plainConnectSize that wait for
-	// the Handler, in bytes. How many others wait is the Handler's business.
+	// maxAdmitting caps the CONNECTs larger than plainConnectSize that are being
+	// read or wait for the Handler, in bytes. Smaller ones are capped in number.
 	maxAdmitting     = 8 << 20
 	plainConnectSize = 1 << 10
 )
@@ -59,7 +59,26 @@ func (c *conn) handshake() error {
 	if err := c.readHeader(&header); err != nil {
 		return err
 	}
+	if size := int64(header.Remaining); size > plainConnectSize {
+		if c.b.admitting.Add(size) > maxAdmitting {
+			c.b.admitting.Add(-size)
+			return c.refuseUnread(header)
+		}
+		defer c.b.admitting.Add(-size)
+	}
 	return c.connect(&header)
+}
+
+// refuseUnread reads no more of a CONNECT than it takes to answer in its protocol version.
+func (c *conn) refuseUnread(header packets.FixedHeader) error {
+	header.Remaining = len("\x00\x06MQIsdp\x03") // the longer of the two openings
+	// Decoding fails, but not before the version.
+	pk, _ := c.client.ReadPacket(&header)
+	if c.readErr != nil {
+		return c.readErr
+	}
+	c.prepareConnect(&pk)
+	return c.refuseConnect(fmt.Errorf("%w: too many large CONNECTs are waiting", ErrUnavailable))
 }
 
 // connect gives a CONNECT a session, or refuses it.
@@ -73,14 +92,7 @@ func (c *conn) connect(header *packets.FixedHeader) error {
 	c.prepareConnect(&pk)
 	cl.ParseConnect("", pk)
 	c.negotiate(cl, &pk)
-	var waiting int64
-	if size := int64(header.Remaining); size > plainConnectSize {
-		waiting = c.b.admitting.Add(size)
-		defer c.b.admitting.Add(-size)
-	}
-	if err = c.validate(&pk); err == nil && waiting > maxAdmitting {
-		err = fmt.Errorf("%w: too many large CONNECTs are waiting", ErrUnavailable)
-	} else if err == nil {
+	if err = c.validate(&pk); err == nil {
 		err = c.admit(Client{
 			ID:       c.id,
 			Assigned: pk.Connect.ClientIdentifier == "",

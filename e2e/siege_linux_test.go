@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"os/exec"
 	"path/filepath"
@@ -225,5 +226,37 @@ func TestWaitingLoginsAreBounded(t *testing.T) {
 	o := as("pump-1")
 	o.Dial = dialFrom(2)
 	d.connectWith(o)
-	d.expectPeakUnder(256)
+	d.expectPeakUnder(192)
+}
+
+func TestUnfinishedConnectsAreBounded(t *testing.T) {
+	const sockets = 4000
+	needDescriptors(t, sockets)
+	config, _ := guardedConfig(t)
+	putFile(t, config, fileText(t, config)+"[limits]\nconnect_timeout = '1h'\n")
+	d := serve(t, config)
+	large := as("pump-1")
+	large.Will = &mqtttest.Will{Topic: "devices/pump-1/will", Payload: strings.Repeat("x", 31<<10)}
+	packet := large.ConnectPacket()
+
+	var crowd []net.Conn
+	for range sockets {
+		nc := d.socket()
+		_, _ = nc.Write(packet[:len(packet)-1])
+		crowd = append(crowd, nc)
+	}
+	d.stderr.expectText(t, "too many large CONNECTs")
+	for version, code := range map[mqtttest.Version]byte{mqtttest.V31: 3, mqtttest.V311: 3, mqtttest.V5: 0x88} {
+		o := large
+		o.Version = version
+		d.expectRefused(o, code)
+	}
+	d.connectWith(as("pump-2"))
+	d.expectPeakUnder(128)
+
+	for _, nc := range crowd {
+		_ = nc.(*net.TCPConn).CloseWrite()
+		_, _ = io.Copy(io.Discard, nc) // until the gateway has let go of it
+	}
+	d.connectWith(large)
 }
