@@ -67,16 +67,17 @@ type Broker struct {
 	closing sync.Once
 
 	// Locks are taken in this order: mu, routes, retaining, a session's mu.
-	mu        sync.Mutex
-	closed    bool
-	listeners []net.Listener
-	conns     map[*conn]struct{}
-	pending   list.List        // the conns that have yet to send CONNECT, oldest first
-	owners    map[string]*conn // by client id: the newest that was admitted
-	sessions  map[string]*session
-	kept      int    // sessions that outlive their connection, and places promised to such
-	lastID    uint64 // of a session
-	timers    *timers.Queue[*session]
+	mu         sync.Mutex
+	closed     bool
+	listeners  []net.Listener
+	conns      map[*conn]struct{}
+	pending    list.List        // the conns that have yet to send CONNECT, oldest first
+	unfinished list.List        // those of them that are reading a large one
+	owners     map[string]*conn // by client id: the newest that was admitted
+	sessions   map[string]*session
+	kept       int    // sessions that outlive their connection, and places promised to such
+	lastID     uint64 // of a session
+	timers     *timers.Queue[*session]
 
 	routes sync.RWMutex
 	subs   topic.Tree[*subscription]

@@ -20,16 +20,17 @@ const quietAfter = 2 * time.Second
 
 // A conn is one client's connection, from accept to close.
 type conn struct {
-	b        *Broker
-	listener net.Listener
-	accepted time.Time
-	pending  *list.Element // in b.pending, until CONNECT
-	socket   socket
-	pump     pump
-	ending   atomic.Pointer[ending] // the first reason to end it
-	freed    atomic.Bool            // an acknowledgement has made room that the pump has not heard of
-	expelled atomic.Bool            // its Peer is no longer welcome, nor its session or will
-	done     chan struct{}          // closed once it has let go of its session
+	b          *Broker
+	listener   net.Listener
+	accepted   time.Time
+	pending    *list.Element // in b.pending, until CONNECT
+	unfinished *list.Element // in b.unfinished, while it reads a large CONNECT
+	socket     socket
+	pump       pump
+	ending     atomic.Pointer[ending] // the first reason to end it
+	freed      atomic.Bool            // an acknowledgement has made room that the pump has not heard of
+	expelled   atomic.Bool            // its Peer is no longer welcome, nor its session or will
+	done       chan struct{}          // closed once it has let go of its session
 
 	// Set by CONNECT, before anything is delivered.
 	id        string

@@ -113,6 +113,23 @@ func TestHugePacketIsRefusedByItsHeader(t *testing.T) {
 	equal(t, "advertised", r.connect(options{}).Connack.Properties.Numbers(mqtttest.PropMaxPacketSize), []uint32{1000})
 }
 
+func TestLargeConnectsWaitInBoundedMemory(t *testing.T) {
+	eachVersion(t, func(t *testing.T, r *rig, v mqtttest.Version) {
+		large := options{Version: v, User: "waiting", Password: make([]byte, 31<<10)}
+		const tooMany = 8<<20/(31<<10) + 1
+		for range tooMany {
+			r.raw(string(large.ConnectPacket()))
+		}
+		mqtttest.Eventually(t, "a refusal", func() bool { return r.logged("too many large CONNECTs") > 0 })
+		unavailable := byte(3)
+		if v == mqtttest.V5 {
+			unavailable = 0x88
+		}
+		equal(t, "code", mqtttest.Refused(t, r.address, large), unavailable)
+		must(t, r.connect(options{Version: v, ID: "small"}).Ping())
+	})
+}
+
 // A failingListener is out of file descriptors at its first Accept.
 type failingListener struct {
 	net.Listener

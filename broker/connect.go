@@ -18,11 +18,6 @@ const (
 
 	// maxConnectSize caps what a client can make the broker hold before it is known.
 	maxConnectSize = 32 << 10
-
-	// maxAdmitting caps the CONNECTs larger than plainConnectSize that are being
-	// read or wait for the Handler, in bytes. Smaller ones are capped in number.
-	maxAdmitting     = 8 << 20
-	plainConnectSize = 1 << 10
 )
 
 // placeholder stands in for an empty will or password, which mochi refuses
@@ -60,8 +55,7 @@ func (c *conn) handshake() error {
 		return err
 	}
 	if size := int64(header.Remaining); size > plainConnectSize {
-		if c.b.admitting.Add(size) > maxAdmitting {
-			c.b.admitting.Add(-size)
+		if !c.b.reserve(c, size) {
 			return c.refuseUnread(header)
 		}
 		defer c.b.admitting.Add(-size)

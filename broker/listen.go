@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"container/list"
 	"errors"
 	"net"
 	"time"
@@ -16,6 +17,11 @@ const (
 	// connectAllowance is the least time that a socket gets to send CONNECT,
 	// however many others want its place.
 	connectAllowance = time.Second
+
+	// maxAdmitting caps the CONNECTs larger than plainConnectSize that are being
+	// read or wait for the Handler, in bytes. Smaller ones are capped in number.
+	maxAdmitting     = 8 << 20
+	plainConnectSize = 1 << 10
 )
 
 // Serve accepts clients on l, in the background, until [Broker.Close] closes it.
@@ -38,13 +44,13 @@ func (b *Broker) accept(l net.Listener) {
 			return
 		case err != nil:
 			b.cfg.Log.Warn("cannot accept connections; retrying", "address", l.Addr(), "error", err)
-			for b.evict(0) { // their descriptors are better spent on a client that talks
+			for b.evict(&b.pending, 0) != nil { // their descriptors are better spent on a client that talks
 			}
 			time.Sleep(acceptPause)
 		default:
 			// Meanwhile further sockets wait in the kernel's backlog.
 			for !b.open(l, nc) {
-				if !b.evict(b.cfg.Limits.MaxPendingConnections) {
+				if b.evict(&b.pending, b.cfg.Limits.MaxPendingConnections) == nil {
 					time.Sleep(acceptPause)
 				}
 			}
@@ -69,25 +75,41 @@ func (b *Broker) open(l net.Listener, nc net.Conn) bool {
 	return true
 }
 
-// evict closes the oldest socket that has not sent CONNECT, if at least so many
-// have not and it has had its allowance.
-func (b *Broker) evict(atLeast int) bool {
+// reserve counts a large CONNECT that c is about to read. Others that have
+// stalled halfway give way to it.
+func (b *Broker) reserve(c *conn, size int64) bool {
+	for b.admitting.Add(size) > maxAdmitting {
+		b.admitting.Add(-size)
+		stalled := b.evict(&b.unfinished, 0)
+		if stalled == nil {
+			return false
+		}
+		<-stalled.done
+	}
 	b.mu.Lock()
-	var oldest *conn
-	if b.pending.Len() >= max(atLeast, 1) {
-		oldest = b.pending.Front().Value.(*conn)
+	defer b.mu.Unlock()
+	c.unfinished = b.unfinished.PushBack(c)
+	return true
+}
+
+// evict closes the oldest in a list of sockets that have not sent CONNECT, if
+// there are at least so many and it has had its allowance.
+func (b *Broker) evict(from *list.List, atLeast int) (oldest *conn) {
+	b.mu.Lock()
+	if from.Len() >= max(atLeast, 1) {
+		oldest = from.Front().Value.(*conn)
 	}
 	if oldest == nil || time.Since(oldest.accepted) < connectAllowance {
 		b.mu.Unlock()
-		return false
+		return nil
 	}
-	b.pending.Remove(oldest.pending)
+	from.Remove(from.Front())
 	b.mu.Unlock()
 
 	b.refusals.add("max_pending_connections")
 	b.cfg.Log.Warn("closing a socket that has not sent CONNECT, to make room", "address", oldest.socket.nc.RemoteAddr())
 	oldest.end(Lost, packets.CodeSuccess)
-	return true
+	return oldest
 }
 
 // settle takes c off the sockets that have yet to send CONNECT.
@@ -95,4 +117,7 @@ func (b *Broker) settle(c *conn) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.pending.Remove(c.pending) // nothing, if it was before
+	if c.unfinished != nil {
+		b.unfinished.Remove(c.unfinished)
+	}
 }

@@ -214,7 +214,7 @@ func (r *rig) peer(id string) peer {
 }
 
 // A peer refuses the user "banned" and topics under "denied", and keeps those
-// under "fleeting" from being retained.
+// under "fleeting" from being retained. The user "waiting" waits out the test.
 type peer struct {
 	broker.Client
 	r      *rig
@@ -226,6 +226,9 @@ type peer struct {
 func (r *rig) Admit(c broker.Client) (broker.Peer, error) {
 	if c.User == "banned" {
 		return nil, broker.ErrNotAuthorized
+	}
+	if c.User == "waiting" {
+		<-r.t.Context().Done()
 	}
 	return &peer{Client: c, r: r}, nil
 }

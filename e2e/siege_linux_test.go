@@ -239,24 +239,16 @@ func TestUnfinishedConnectsAreBounded(t *testing.T) {
 	large.Will = &mqtttest.Will{Topic: "devices/pump-1/will", Payload: strings.Repeat("x", 31<<10)}
 	packet := large.ConnectPacket()
 
-	var crowd []net.Conn
 	for range sockets {
-		nc := d.socket()
-		_, _ = nc.Write(packet[:len(packet)-1])
-		crowd = append(crowd, nc)
-	}
-	d.stderr.expectText(t, "too many large CONNECTs")
-	for version, code := range map[mqtttest.Version]byte{mqtttest.V31: 3, mqtttest.V311: 3, mqtttest.V5: 0x88} {
-		o := large
-		o.Version = version
-		d.expectRefused(o, code)
+		_, _ = d.socket().Write(packet[:len(packet)-1])
 	}
 	d.connectWith(as("pump-2"))
+	mqtttest.Eventually(t, "a stalled CONNECT to give way", func() bool {
+		nc, connack := d.socket(), make([]byte, 4)
+		defer nc.Close()
+		_, _ = nc.Write(packet)
+		_, err := io.ReadFull(nc, connack)
+		return err == nil && connack[3] == 0
+	})
 	d.expectPeakUnder(128)
-
-	for _, nc := range crowd {
-		_ = nc.(*net.TCPConn).CloseWrite()
-		_, _ = io.Copy(io.Discard, nc) // until the gateway has let go of it
-	}
-	d.connectWith(large)
 }
