@@ -62,9 +62,7 @@ func TestLoginNeedsTheRightPassword(t *testing.T) {
 
 func TestUserNameProvesNothingWithoutAPasswordFile(t *testing.T) {
 	t.Parallel()
-	s := start(t, withACL(t, "user root\ntopic #\n"), func(cfg *gateway.Config) {
-		cfg.Auth.Users = []gateway.User{{Match: "root", Role: "admin"}}
-	})
+	s := start(t, withACL(t, "user root\ntopic #\n"))
 	s.connectWith(asClient("root", "")).expectMayNotPublish("plant/stop")
 }
 

@@ -114,9 +114,7 @@ func (c Config) validate(prefix string) error {
 		s.Check(func(key, problem string) { v.entry("sources", i).require(false, key, "%s", problem) })
 	}
 	v.table("home_assistant").topicPrefix("prefix", c.HomeAssistant.Prefix)
-	for i, u := range c.Auth.Users {
-		u.validate(v.table("auth").entry("users", i))
-	}
+	c.Auth.validate(v.table("auth"), c.Listeners)
 	c.Uplink.validate(v.table("uplink"))
 	c.Limits.validate(v.table("limits"))
 	c.Log.validate(v.table("log"))

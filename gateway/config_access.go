@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"net"
 	"slices"
+	"strings"
 
 	"example.com/rollcall/internal/accounts"
+	"example.com/rollcall/internal/glob"
 )
 
 // A Listener is an address on which MQTT clients connect.
@@ -92,6 +94,15 @@ type AuthConfig struct {
 	Users        []User `toml:"users"`         // the first that matches applies
 }
 
+func (a AuthConfig) validate(v validator, listeners []Listener) {
+	logins := a.PasswordFile != "" || slices.ContainsFunc(listeners, func(l Listener) bool { return l.ClientCAFile != "" })
+	v.require(logins || len(a.Users) == 0, "password_file", "or a listener's client_ca_file must be given "+
+		"for [[auth.users]] to apply: without logins every client is anonymous")
+	for i, u := range a.Users {
+		u.validate(v.entry("users", i), a.Users[:i])
+	}
+}
+
 // A User gives a role to the users whose name fits the glob Match. Any other
 // user is a device.
 type User struct {
@@ -101,8 +112,19 @@ type User struct {
 	Clients []string `toml:"clients"` // globs for its client ids; by default its user name
 }
 
-func (u User) validate(v validator) {
+// hides reports whether u fits every name that a later entry does. It misses some such pairs.
+func (u User) hides(later User) bool {
+	if strings.Contains(u.Match, "?") && strings.Contains(later.Match, "*") {
+		return false
+	}
+	return later.Match != "" && glob.Match(u.Match, later.Match)
+}
+
+func (u User) validate(v validator, earlier []User) {
 	v.require(u.Match != "", "match", `must be given; "*" matches every user`)
+	for _, e := range earlier {
+		v.require(!e.hides(u), "match", "%q would never apply, since the first entry that fits does: move it above %q", u.Match, e.Match)
+	}
 	role := accounts.Role(u.Role)
 	known := slices.Contains([]accounts.Role{"", accounts.Device, accounts.Hub, accounts.Observer, accounts.Admin}, role)
 	v.require(known, "role", `must be "device", "hub", "observer" or "admin", not %q`, u.Role)

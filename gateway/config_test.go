@@ -97,6 +97,7 @@ func TestConfigAcceptsItsLimits(t *testing.T) {
 
 func TestConfigMistakesNameFileAndKey(t *testing.T) {
 	const rule = "[[devices]]\nmatch = 'a'\n[[devices]]\nmatch = 'b'\n"
+	const logins = "auth.password_file = 'passwords'\nauth.users = "
 	for _, tt := range []struct{ content, want string }{
 		{"listeners = []", `"listeners" must have an entry`},
 		{"listeners = [{type = 'tcp'}]", `"listeners.address" (entry 1) must be a host and a port`},
@@ -104,6 +105,9 @@ func TestConfigMistakesNameFileAndKey(t *testing.T) {
 		{"listeners = [{address = ':65536'}]", `"listeners.address" (entry 1) must be a host and a port`},
 		{"listeners = [{address = 'localhost:1'}, {address = 'localhost:1'}]", `"listeners.address" (entry 2) repeats "localhost:1"`},
 		{"listeners = [{address = 'localhost:1', type = 'udp'}]", `"listeners.type" (entry 1) must be "tcp"`},
+		{"auth.users = [{match = 'ops', role = 'observer'}]", `"auth.password_file" or a listener's client_ca_file must be given`},
+		{logins + "[{match = '*'}, {match = 'ops'}]", `"auth.users.match" (entry 2) "ops" would never apply`},
+		{logins + "[{match = 'hub-?'}, {match = 'hub-*'}, {match = 'hub-a*'}]", `"auth.users.match" (entry 3) "hub-a*" would never apply`},
 		{"storage.path = ''", `"storage.path" must name a file`},
 		{"storage.commit_interval = '-1s'", `"storage.commit_interval" must be at least 0s, not -1s`},
 		{"pool.min_workers = 0", `"pool.min_workers" must be at least 1, not 0`},
