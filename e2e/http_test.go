@@ -221,7 +221,6 @@ func TestHTTPBackupRestores(t *testing.T) {
 }
 
 func TestStalledHTTPClientDelaysNobody(t *testing.T) {
-	t.Parallel()
 	s := start(t)
 	api, tool := s.api(), s.tool()
 	stalled := api.follow("match=d*")

@@ -138,7 +138,6 @@ func TestUplinkRefillsTheCentre(t *testing.T) {
 }
 
 func TestUplinkDeletesWhatTheSiteNoLongerRemembers(t *testing.T) {
-	t.Parallel()
 	const many = 15_000
 	c := newCentre(t)
 	w := newWAN(t, c.addr)

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/getkin/kin-openapi/openapi3"
@@ -18,9 +19,21 @@ var deviceInPath = regexp.MustCompile(`/devices/[^/]*`)
 // A Contract is a valid OpenAPI file.
 type Contract struct{ Doc *openapi3.T }
 
+// loaded is the latest file. Tests that poll would spend their time parsing it.
+var loaded struct {
+	sync.Mutex
+	text string
+	doc  *openapi3.T
+}
+
 // Load reads and checks the text of an OpenAPI file.
 func Load(t testing.TB, text string) Contract {
 	t.Helper()
+	loaded.Lock()
+	defer loaded.Unlock()
+	if loaded.doc != nil && loaded.text == text {
+		return Contract{loaded.doc}
+	}
 	doc, err := openapi3.NewLoader().LoadFromData([]byte(text))
 	if err == nil {
 		err = doc.Validate(t.Context())
@@ -28,6 +41,7 @@ func Load(t testing.TB, text string) Contract {
 	if err != nil {
 		t.Fatalf("load the OpenAPI file: %v", err)
 	}
+	loaded.text, loaded.doc = text, doc
 	return Contract{doc}
 }
 
