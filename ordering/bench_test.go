@@ -134,4 +134,5 @@ func benchmarkSlowKey(b *testing.B, c contender, slow int) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(all[len(all)/2].Seconds()*1e6, "p50-wait-µs")
 	b.ReportMetric(all[len(all)*99/100].Seconds()*1e6, "p99-wait-µs")
+	b.ReportMetric(all[len(all)*999/1000].Seconds()*1e6, "p99.9-wait-µs")
 }
