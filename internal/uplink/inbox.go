@@ -35,6 +35,7 @@ func newInbox(l *link) *inbox {
 }
 
 // open subscribes, and returns the centre's checkpoint; zero if it has none.
+// That comes first, since a wide filter's replay could hold it up for too long.
 func (in *inbox) open() (found checkpoint, err error) {
 	found, err = in.readCheckpoint()
 	if errors.Is(err, errRefused) {

@@ -24,6 +24,7 @@ const (
 
 // run makes one connection after another until the uplink stops. No error is
 // final: a password may be added at the centre, and the date may be set.
+// Both protocols share this loop, in place of their libraries' own.
 func (u *Uplink) run() {
 	var warned causes
 	for at, failures := 0, 0; ; failures++ {
