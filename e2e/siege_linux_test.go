@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"io"
 	"net"
 	"os/exec"
 	"path/filepath"
@@ -244,11 +243,8 @@ func TestUnfinishedConnectsAreBounded(t *testing.T) {
 	}
 	d.connectWith(as("pump-2"))
 	mqtttest.Eventually(t, "a stalled CONNECT to give way", func() bool {
-		nc, connack := d.socket(), make([]byte, 4)
-		defer nc.Close()
-		_, _ = nc.Write(packet)
-		_, err := io.ReadFull(nc, connack)
-		return err == nil && connack[3] == 0
+		_, err := mqtttest.Dial(t, d.addr, large)
+		return err == nil
 	})
 	d.expectPeakUnder(128)
 }
