@@ -7,7 +7,9 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"os"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -25,10 +27,20 @@ type apiClient struct {
 	contract apitest.Contract
 }
 
+var loadContract = sync.OnceValues(func() (apitest.Contract, error) {
+	text, err := os.ReadFile("../internal/httpapi/openapi.yaml")
+	if err != nil {
+		return apitest.Contract{}, err
+	}
+	return apitest.Load(text)
+})
+
 func newAPIClient(t *testing.T, base string, secure *tls.Config) apiClient {
 	t.Helper()
 	client := &http.Client{Timeout: 2 * time.Minute, Transport: &http.Transport{TLSClientConfig: secure, DisableKeepAlives: true}}
-	return apiClient{t, base, client, http.Header{}, apitest.Load(t, fileText(t, "../internal/httpapi/openapi.yaml"))}
+	contract, err := loadContract()
+	noError(t, err)
+	return apiClient{t, base, client, http.Header{}, contract}
 }
 
 func (s *site) api() apiClient {

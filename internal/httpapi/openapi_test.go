@@ -18,7 +18,11 @@ import (
 )
 
 func (r *rig) contract() apitest.Contract {
-	return apitest.Load(r.t, r.expect(200, "GET /api/v1/openapi.yaml").text)
+	contract, err := apitest.Load([]byte(r.expect(200, "GET /api/v1/openapi.yaml").text))
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	return contract
 }
 
 func TestRoutesAndParametersAreThoseOfTheFile(t *testing.T) {

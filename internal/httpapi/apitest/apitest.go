@@ -2,11 +2,12 @@
 package apitest
 
 import (
+	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/getkin/kin-openapi/openapi3"
@@ -19,30 +20,16 @@ var deviceInPath = regexp.MustCompile(`/devices/[^/]*`)
 // A Contract is a valid OpenAPI file.
 type Contract struct{ Doc *openapi3.T }
 
-// loaded is the latest file. Tests that poll would spend their time parsing it.
-var loaded struct {
-	sync.Mutex
-	text string
-	doc  *openapi3.T
-}
-
 // Load reads and checks the text of an OpenAPI file.
-func Load(t testing.TB, text string) Contract {
-	t.Helper()
-	loaded.Lock()
-	defer loaded.Unlock()
-	if loaded.doc != nil && loaded.text == text {
-		return Contract{loaded.doc}
-	}
-	doc, err := openapi3.NewLoader().LoadFromData([]byte(text))
+func Load(text []byte) (Contract, error) {
+	doc, err := openapi3.NewLoader().LoadFromData(text)
 	if err == nil {
-		err = doc.Validate(t.Context())
+		err = doc.Validate(context.Background())
 	}
 	if err != nil {
-		t.Fatalf("load the OpenAPI file: %v", err)
+		return Contract{}, fmt.Errorf("load the OpenAPI file: %w", err)
 	}
-	loaded.text, loaded.doc = text, doc
-	return Contract{doc}
+	return Contract{doc}, nil
 }
 
 // Check fails the test unless the file describes resp, whose body is given.
