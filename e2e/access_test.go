@@ -7,6 +7,7 @@ import (
 
 	"example.com/rollcall/gateway"
 	"example.com/rollcall/internal/mqtttest"
+	"example.com/rollcall/internal/testcert"
 )
 
 const (
@@ -62,7 +63,11 @@ func TestLoginNeedsTheRightPassword(t *testing.T) {
 
 func TestUserNameProvesNothingWithoutAPasswordFile(t *testing.T) {
 	t.Parallel()
-	s := start(t, withACL(t, "user root\ntopic #\n"))
+	ca := testcert.NewCA(t) // roles need a way to log in, here on another listener
+	certified := withListener(gateway.Listener{Type: "tls", ClientCAFile: ca.File}, ca)
+	s := start(t, withACL(t, "user root\ntopic #\n"), certified, func(cfg *gateway.Config) {
+		cfg.Auth.Users = []gateway.User{{Match: "root", Role: "admin"}}
+	})
 	s.connectWith(asClient("root", "")).expectMayNotPublish("plant/stop")
 }
 
