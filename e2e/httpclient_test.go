@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/rollcall/internal/httpapi/apitest"
+	"example.com/rollcall/internal/apitest"
 	"example.com/rollcall/internal/report"
 	"example.com/rollcall/internal/wire"
 )
@@ -28,7 +28,7 @@ type apiClient struct {
 }
 
 var loadContract = sync.OnceValues(func() (apitest.Contract, error) {
-	text, err := os.ReadFile("../internal/httpapi/openapi.yaml")
+	text, err := os.ReadFile("../gateway/internal/web/httpapi/openapi.yaml")
 	if err != nil {
 		return apitest.Contract{}, err
 	}

@@ -7,7 +7,6 @@ import (
 
 	"example.com/rollcall/gateway"
 	"example.com/rollcall/internal/mqtttest"
-	"example.com/rollcall/internal/sources"
 	"example.com/rollcall/internal/wire"
 )
 
@@ -24,7 +23,9 @@ const (
 func availability(id string) string { return "zigbee2mqtt/" + id + "/availability" }
 
 // withPresets turns them all on, so that one's getting in another's way shows.
-func withPresets(cfg *gateway.Config) { cfg.Presence.Sources = sources.Presets() }
+func withPresets(cfg *gateway.Config) {
+	cfg.Presence.Sources = []string{"tasmota", "zigbee2mqtt", "homie", "thingsboard", "sparkplug", "shelly", "esphome"}
+}
 
 func willing(o mqtttest.Options, topic, payload string) mqtttest.Options {
 	o.Will = &mqtttest.Will{Topic: topic, Payload: payload, QoS: 1, Retain: true}

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"example.com/rollcall/broker"
-	"example.com/rollcall/internal/httpapi"
+	"example.com/rollcall/gateway/internal/web/httpapi"
 	"example.com/rollcall/internal/report"
 	"example.com/rollcall/internal/version"
 	"example.com/rollcall/internal/wire"

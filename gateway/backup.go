@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"example.com/rollcall/internal/uptime"
+	"example.com/rollcall/gateway/internal/uptime"
 	"example.com/rollcall/storage"
 )
 

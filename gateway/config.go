@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"example.com/rollcall/broker"
-	"example.com/rollcall/internal/tomlfile"
+	"example.com/rollcall/gateway/internal/tomlfile"
 	"example.com/rollcall/ordering"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"example.com/rollcall/internal/sources"
+	"example.com/rollcall/gateway/internal/sources"
 )
 
 // PresenceConfig says what counts as a device.

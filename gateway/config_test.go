@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/rollcall/internal/tomlfile"
+	"example.com/rollcall/gateway/internal/tomlfile"
 )
 
 func writeConfigFile(t *testing.T, content string) string {

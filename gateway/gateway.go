@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"example.com/rollcall/broker"
-	"example.com/rollcall/internal/httpapi"
-	"example.com/rollcall/internal/quietlog"
-	"example.com/rollcall/internal/uplink"
+	"example.com/rollcall/gateway/internal/quietlog"
+	"example.com/rollcall/gateway/internal/uplink"
+	"example.com/rollcall/gateway/internal/web/httpapi"
 	"example.com/rollcall/ordering"
 	"example.com/rollcall/storage"
 )

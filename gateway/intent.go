@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"example.com/rollcall/broker"
-	"example.com/rollcall/internal/sources"
+	"example.com/rollcall/gateway/internal/sources"
 	"example.com/rollcall/internal/wire"
 )
 

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"example.com/rollcall/gateway/internal/uptime"
 	"example.com/rollcall/internal/report"
-	"example.com/rollcall/internal/uptime"
 	"example.com/rollcall/internal/wire"
 )
 

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"example.com/rollcall/broker"
+	"example.com/rollcall/gateway/internal/uptime"
 	"example.com/rollcall/internal/report"
-	"example.com/rollcall/internal/uptime"
 	"example.com/rollcall/internal/wire"
 )
 

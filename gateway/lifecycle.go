@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"example.com/rollcall/broker"
-	"example.com/rollcall/internal/dashboard"
-	"example.com/rollcall/internal/httpapi"
-	"example.com/rollcall/internal/metrics"
-	"example.com/rollcall/internal/quietlog"
+	"example.com/rollcall/gateway/internal/quietlog"
+	"example.com/rollcall/gateway/internal/web/dashboard"
+	"example.com/rollcall/gateway/internal/web/httpapi"
+	"example.com/rollcall/gateway/internal/web/metrics"
 	"example.com/rollcall/storage"
 )
 

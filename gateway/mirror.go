@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"example.com/rollcall/broker"
-	"example.com/rollcall/internal/hass"
+	"example.com/rollcall/gateway/internal/hass"
 	"example.com/rollcall/internal/nudge"
 	"example.com/rollcall/internal/wire"
 	"example.com/rollcall/storage"

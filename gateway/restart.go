@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"example.com/rollcall/gateway/internal/uptime"
 	"example.com/rollcall/internal/timers"
-	"example.com/rollcall/internal/uptime"
 	"example.com/rollcall/internal/wire"
 )
 

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"example.com/rollcall/broker"
-	"example.com/rollcall/internal/metrics"
+	"example.com/rollcall/gateway/internal/web/metrics"
 	"example.com/rollcall/internal/wire"
 	"example.com/rollcall/storage"
 )

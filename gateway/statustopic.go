@@ -1,7 +1,7 @@
 package gateway
 
 import (
-	"example.com/rollcall/internal/sources"
+	"example.com/rollcall/gateway/internal/sources"
 	"example.com/rollcall/internal/wire"
 )
 

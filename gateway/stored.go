@@ -5,8 +5,8 @@ import (
 	"log/slog"
 	"time"
 
+	"example.com/rollcall/gateway/internal/uptime"
 	"example.com/rollcall/internal/pack"
-	"example.com/rollcall/internal/uptime"
 	"example.com/rollcall/internal/wire"
 	"example.com/rollcall/storage"
 )

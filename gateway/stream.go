@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	"example.com/rollcall/internal/httpapi"
+	"example.com/rollcall/gateway/internal/web/httpapi"
 	"example.com/rollcall/internal/nudge"
 	"example.com/rollcall/internal/report"
 	"example.com/rollcall/storage"

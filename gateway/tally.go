@@ -3,7 +3,7 @@ package gateway
 import (
 	"time"
 
-	"example.com/rollcall/internal/uptime"
+	"example.com/rollcall/gateway/internal/uptime"
 	"example.com/rollcall/internal/wire"
 )
 

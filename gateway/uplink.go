@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"example.com/rollcall/broker"
+	"example.com/rollcall/gateway/internal/uplink"
 	"example.com/rollcall/internal/topic"
-	"example.com/rollcall/internal/uplink"
 	"example.com/rollcall/storage"
 )
 

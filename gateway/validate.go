@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"example.com/rollcall/internal/tomlfile"
+	"example.com/rollcall/gateway/internal/tomlfile"
 	"example.com/rollcall/internal/wire"
 )
 

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"example.com/rollcall/gateway/internal/web/httpapi"
 	"example.com/rollcall/internal/accounts"
-	"example.com/rollcall/internal/httpapi"
 	"example.com/rollcall/internal/wire"
 )
 

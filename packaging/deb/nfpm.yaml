@@ -19,7 +19,7 @@ contents:
   - {src: README.md, dst: /usr/share/doc/rollcall/README.md}
   - {src: gateway.toml, dst: /usr/share/doc/rollcall/gateway.toml}
   - {src: packaging/alerts.yml, dst: /usr/share/doc/rollcall/packaging/alerts.yml}
-  - {src: internal/httpapi/openapi.yaml, dst: /usr/share/doc/rollcall/internal/httpapi/openapi.yaml}
+  - {src: gateway/internal/web/httpapi/openapi.yaml, dst: /usr/share/doc/rollcall/gateway/internal/web/httpapi/openapi.yaml}
   - {src: docs/*, dst: /usr/share/doc/rollcall/docs/}
 scripts:
   postinstall: packaging/deb/postinst

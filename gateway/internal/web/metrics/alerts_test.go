@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	rulesFile     = "../../packaging/alerts.yml"
-	ruleTestsFile = "../../packaging/alerts_test.yml"
-	manualFile    = "../../docs/monitoring.md"
+	rulesFile     = "../../../../packaging/alerts.yml"
+	ruleTestsFile = "../../../../packaging/alerts_test.yml"
+	manualFile    = "../../../../docs/monitoring.md"
 )
 
 // found returns the first group of each match in a text.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/getkin/kin-openapi/openapi3"
 
-	"example.com/rollcall/internal/httpapi/apitest"
+	"example.com/rollcall/internal/apitest"
 	"example.com/rollcall/internal/report"
 	"example.com/rollcall/internal/wire"
 )
