@@ -8,7 +8,7 @@ import (
 
 	"example.com/rollcall/broker"
 	"example.com/rollcall/gateway/internal/hass"
-	"example.com/rollcall/internal/nudge"
+	"example.com/rollcall/internal/wakeup"
 	"example.com/rollcall/internal/wire"
 	"example.com/rollcall/storage"
 )
@@ -20,7 +20,7 @@ type mirror struct {
 	fleet     *fleet
 	discovery hass.Discovery
 	log       *slog.Logger
-	wake      nudge.Chan
+	wake      wakeup.Signal
 
 	broker  *broker.Broker // set by start
 	cursor  *storage.Cursor
@@ -34,7 +34,7 @@ type mirror struct {
 func newMirror(f *fleet, cfg HomeAssistantConfig, log *slog.Logger) *mirror {
 	return &mirror{
 		fleet: f, log: log, discovery: hass.Discovery{On: cfg.Discovery, Prefix: cfg.Prefix, Devices: cfg.Devices},
-		wake: nudge.New(), closing: make(chan struct{}), written: map[string]struct{}{},
+		wake: wakeup.New(), closing: make(chan struct{}), written: map[string]struct{}{},
 	}
 }
 
@@ -72,7 +72,7 @@ func (m *mirror) observe(msg *broker.Message) {
 		m.mu.Lock()
 		m.written[signal.ID] = struct{}{}
 		m.mu.Unlock()
-		m.wake.Nudge()
+		m.wake.Notify()
 	}
 }
 
@@ -80,7 +80,7 @@ func (m *mirror) observe(msg *broker.Message) {
 func (m *mirror) reconcile() {
 	records := m.fleet.records
 	head := records.Head()
-	m.cursor = records.Follow(storage.Position{After: head, DeletedAfter: head}, m.wake.Nudge)
+	m.cursor = records.Follow(storage.Position{After: head, DeletedAfter: head}, m.wake.Notify)
 	m.cursor.WatchAll(true)
 	for msg := range m.broker.Retained() {
 		switch id, described := hass.Device(msg.Topic); {

@@ -5,25 +5,25 @@ import (
 	"math"
 
 	"example.com/rollcall/gateway/internal/web/httpapi"
-	"example.com/rollcall/internal/nudge"
 	"example.com/rollcall/internal/report"
+	"example.com/rollcall/internal/wakeup"
 	"example.com/rollcall/storage"
 )
 
 func (a api) Follow(after uint64) httpapi.Stream {
-	s := &stream{ready: nudge.New()}
+	s := &stream{ready: wakeup.New()}
 	from := storage.Position{After: after}
 	if after == 0 {
 		from.DeletedAfter = a.fleet.records.Head()
 	}
-	s.Cursor = a.fleet.records.Follow(from, s.ready.Nudge)
+	s.Cursor = a.fleet.records.Follow(from, s.ready.Notify)
 	s.WatchAll(true)
 	return s
 }
 
 type stream struct {
 	*storage.Cursor
-	ready   nudge.Chan
+	ready   wakeup.Signal
 	changes []report.Change
 }
 

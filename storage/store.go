@@ -46,7 +46,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"example.com/rollcall/internal/nudge"
+	"example.com/rollcall/internal/wakeup"
 )
 
 // Config describes a store.
@@ -103,7 +103,7 @@ type Store struct {
 	cfg     Config
 	db      *bolt.DB
 	tables  []*Table
-	wake    nudge.Chan // tells the writer that due, waiters or closing changed
+	wake    wakeup.Signal // tells the writer that due, waiters or closing changed
 	stopped chan struct{}
 
 	// These are the writer's, once it runs.
@@ -138,7 +138,7 @@ type Stats struct {
 // salvaged, and one that is older than the store's last is treated as by
 // [Restore]; both need room for a new file. Otherwise nothing has to be written.
 func Open(cfg Config) (*Store, error) {
-	s := &Store{cfg: cfg.withDefaults(), wake: nudge.New(), stopped: make(chan struct{})}
+	s := &Store{cfg: cfg.withDefaults(), wake: wakeup.New(), stopped: make(chan struct{})}
 	if err := s.open(); err != nil {
 		return nil, fmt.Errorf("open database %s: %w", cfg.Path, err)
 	}
@@ -171,7 +171,7 @@ func (s *Store) Sync() error {
 	}
 	s.waiters = append(s.waiters, done)
 	s.mu.Unlock()
-	s.wake.Nudge()
+	s.wake.Notify()
 	return <-done
 }
 
@@ -198,7 +198,7 @@ func (s *Store) Close() error {
 	if again {
 		return errClosed
 	}
-	s.wake.Nudge()
+	s.wake.Notify()
 	<-s.stopped
 
 	stats := s.Stats()

@@ -70,7 +70,7 @@ func (s *Store) write() {
 func (s *Store) dueByLocked(t time.Time) {
 	if s.due.IsZero() || t.Before(s.due) {
 		s.due = t
-		s.wake.Nudge()
+		s.wake.Notify()
 	}
 }
 

@@ -103,7 +103,7 @@ func (p *presence) stepAudit() {
 	p.running, p.outdated = a, false
 	p.crew.Go(func() {
 		a.done <- a.read()
-		a.wake.Nudge()
+		a.wake.Notify()
 	})
 }
 
@@ -135,7 +135,7 @@ func (p *presence) finishAudit(err error) {
 		p.cfg.Log.Warn("the centre does not show the records that it was sent; check its access rules and queue limits",
 			"missing", len(missing), "undeleted", len(strays))
 	}
-	p.wake.Nudge()
+	p.wake.Notify()
 }
 
 // abandonAudit puts off the next audit if connections keep ending during one.

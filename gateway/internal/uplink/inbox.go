@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"example.com/rollcall/internal/nudge"
 	"example.com/rollcall/internal/report"
+	"example.com/rollcall/internal/wakeup"
 )
 
 // replayTime is how long a centre may pause before or between the retained
@@ -23,15 +23,15 @@ type inbox struct {
 	audit  atomic.Pointer[audit] // nil unless one is reading
 
 	checkpoints chan []byte
-	cleared     nudge.Chan // someone has deleted the checkpoint
-	overwritten nudge.Chan // the status no longer says that the site is online
+	cleared     wakeup.Signal // someone has deleted the checkpoint
+	overwritten wakeup.Signal // the status no longer says that the site is online
 
 	opened time.Time
 	heard  atomic.Int64 // when the last retained message came, since opened
 }
 
 func newInbox(l *link) *inbox {
-	return &inbox{link: l, checkpoints: make(chan []byte, 1), cleared: nudge.New(), overwritten: nudge.New(), opened: time.Now()}
+	return &inbox{link: l, checkpoints: make(chan []byte, 1), cleared: wakeup.New(), overwritten: wakeup.New(), opened: time.Now()}
 }
 
 // open subscribes, and returns the centre's checkpoint; zero if it has none.
@@ -102,14 +102,14 @@ func (in *inbox) sort(m message) {
 	switch local, ours := strings.CutPrefix(m.topic, in.topics.prefix); {
 	case !ours || in.ctx.Err() != nil:
 	case local == checkpointTopic && len(m.payload) == 0:
-		in.cleared.Nudge()
+		in.cleared.Notify()
 	case local == checkpointTopic && m.retain:
 		select {
 		case in.checkpoints <- m.payload:
 		default:
 		}
 	case local == statusTopic && !m.retain && !saysOnline(m.payload):
-		in.overwritten.Nudge() // as by the late will of an earlier connection
+		in.overwritten.Notify() // as by the late will of an earlier connection
 	case Reserved(local):
 		if a := in.audit.Load(); a != nil && m.retain {
 			a.see(m)
@@ -122,7 +122,7 @@ func (in *inbox) sort(m message) {
 func (in *inbox) receive(local string, m message) {
 	if matchAny(in.cfg.Forward, local) && (m.retain || in.echoes.take(m)) {
 		// It is the site's own or, if retained, possibly so. Forwarding may be waiting for it.
-		in.wake.Nudge()
+		in.wake.Notify()
 		return
 	}
 	var err error

@@ -116,7 +116,7 @@ func (p *presence) follow(after uint64) {
 	if after < horizon {
 		p.startOver()
 	}
-	p.cursor = p.cfg.Records.Follow(storage.Position{After: after, DeletedAfter: horizon}, p.wake.Nudge)
+	p.cursor = p.cfg.Records.Follow(storage.Position{After: after, DeletedAfter: horizon}, p.wake.Notify)
 	p.cursor.WatchAll(true)
 }
 

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"example.com/rollcall/internal/nudge"
 	"example.com/rollcall/internal/report"
+	"example.com/rollcall/internal/wakeup"
 )
 
 const (
@@ -32,7 +32,7 @@ type link struct {
 	client
 	ctx  context.Context // ends with the connection
 	end  context.CancelCauseFunc
-	wake nudge.Chan     // has the session look for work
+	wake wakeup.Signal  // has the session look for work
 	crew sync.WaitGroup // the goroutines that end with ctx
 }
 
@@ -51,7 +51,7 @@ type session struct {
 // runSession returns once the connection has ended, and says whether it got as
 // far as publishing the status.
 func (u *Uplink) runSession(address *url.URL) (wasUp bool, err error) {
-	s := &session{link: &link{Uplink: u, wake: nudge.New()}}
+	s := &session{link: &link{Uplink: u, wake: wakeup.New()}}
 	s.ctx, s.end = context.WithCancelCause(context.Background())
 	defer s.crew.Wait()
 	defer s.end(nil)

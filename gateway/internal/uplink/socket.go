@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"example.com/rollcall/internal/nudge"
+	"example.com/rollcall/internal/wakeup"
 )
 
 var errUnread = errors.New("the centre has stopped reading")
@@ -21,14 +21,14 @@ type socket struct {
 
 	in     *bufio.Reader
 	limit  int
-	filled nudge.Chan
+	filled wakeup.Signal
 
 	mu     sync.Mutex
 	unsent []byte // past limit, writes fail
 }
 
 func newSocket(conn net.Conn, limit int) *socket {
-	return &socket{Conn: conn, in: bufio.NewReader(conn), limit: limit, filled: nudge.New()}
+	return &socket{Conn: conn, in: bufio.NewReader(conn), limit: limit, filled: wakeup.New()}
 }
 
 func (s *socket) Read(p []byte) (int, error) { return s.in.Read(p) }
@@ -40,7 +40,7 @@ func (s *socket) Write(p []byte) (int, error) {
 		return 0, errors.Join(errUnread, s.Close())
 	}
 	s.unsent = append(s.unsent, p...)
-	s.filled.Nudge()
+	s.filled.Notify()
 	return len(p), nil
 }
 
