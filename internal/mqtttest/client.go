@@ -5,6 +5,8 @@
 // A method that returns no error fails the test instead, so it belongs on the
 // test's goroutine. Those that return one are safe anywhere. Every wait gives
 // up after [Patience]. Connections are closed when the test ends.
+//
+// Through a [Listener], clients and their server can run under testing/synctest.
 package mqtttest
 
 import (
@@ -34,7 +36,10 @@ type Client struct {
 	done    chan struct{} // closed when reading has ended
 	wg      sync.WaitGroup
 
-	writing sync.Mutex // keeps packets whole; taken before the monitor
+	// writing is a lock that keeps packets whole, and is taken before the monitor.
+	// It is a channel because synctest's clock stands still while a goroutine
+	// waits for a mutex.
+	writing chan struct{}
 
 	monitor
 	inbox   []Message
@@ -82,7 +87,7 @@ func Dial(t testing.TB, address string, o Options) (*Client, error) {
 	}
 	c := &Client{
 		t: t, opts: o, version: o.version(), conn: conn, window: 1024,
-		ackDue: make(chan struct{}, 1), done: make(chan struct{}),
+		ackDue: make(chan struct{}, 1), done: make(chan struct{}), writing: make(chan struct{}, 1),
 		pending: map[uint16]*Pending{}, unacked: map[uint16]bool{},
 	}
 	r := bufio.NewReader(conn)
@@ -126,8 +131,8 @@ func (c *Client) handshake(r *bufio.Reader) error {
 
 // Write sends raw bytes, after any acknowledgements that are due.
 func (c *Client) Write(raw []byte) error {
-	c.writing.Lock()
-	defer c.writing.Unlock()
+	c.writing <- struct{}{}
+	defer func() { <-c.writing }()
 	c.mu.Lock()
 	out := c.acks
 	c.acks = nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"time"
 )
 
 func (c *Client) readLoop(r *bufio.Reader) {
@@ -41,10 +42,7 @@ func (c *Client) handle(p *packet) error {
 	}
 	c.mu.Lock()
 	for c.paused && !c.closing {
-		changed := c.changedLocked()
-		c.mu.Unlock()
-		<-changed
-		c.mu.Lock()
+		c.waitLocked(time.Time{})
 	}
 	closing := c.closing
 	c.mu.Unlock()

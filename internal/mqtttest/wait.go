@@ -30,37 +30,45 @@ func (m *monitor) update(change func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	change()
+	m.wakeLocked()
+}
+
+func (m *monitor) wakeLocked() {
 	if m.changed != nil {
 		close(m.changed)
 		m.changed = nil
 	}
 }
 
-func (m *monitor) changedLocked() <-chan struct{} {
+// waitLocked releases the lock until there is a change or the deadline passes.
+// A zero deadline never does.
+func (m *monitor) waitLocked(deadline time.Time) {
 	if m.changed == nil {
 		m.changed = make(chan struct{})
 	}
-	return m.changed
+	changed := m.changed
+	m.mu.Unlock()
+	defer m.mu.Lock()
+	var timeout <-chan time.Time
+	if !deadline.IsZero() {
+		timeout = time.After(time.Until(deadline))
+	}
+	select {
+	case <-changed:
+	case <-timeout:
+	}
 }
+
+func passed(deadline time.Time) bool { return !deadline.IsZero() && !time.Now().Before(deadline) }
 
 // wait reports whether ready, which runs under the lock, held within [Patience].
 func (m *monitor) wait(ready func() bool) bool {
-	var timeout <-chan time.Time
-	for {
-		m.mu.Lock()
-		if ready() {
-			m.mu.Unlock()
-			return true
-		}
-		changed := m.changedLocked()
-		m.mu.Unlock()
-		if timeout == nil {
-			timeout = time.After(Patience)
-		}
-		select {
-		case <-changed:
-		case <-timeout:
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for deadline := time.Now().Add(Patience); !ready(); m.waitLocked(deadline) {
+		if passed(deadline) {
 			return false
 		}
 	}
+	return true
 }
