@@ -119,7 +119,7 @@ func New(cfg Config) (*Broker, error) {
 		sessions: map[string]*session{},
 	}
 	b.refusals.counts = newRefusals()
-	b.timers = timers.New(0, &b.mu, b.sessionDueLocked)
+	b.timers = timers.New(timers.NewClock(0).Start(), &b.mu, b.sessionDueLocked)
 	b.startSweeper()
 	b.load()
 	return b, nil

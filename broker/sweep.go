@@ -26,7 +26,7 @@ type sweeper struct {
 func (b *Broker) startSweeper() {
 	b.retaining.Lock()
 	defer b.retaining.Unlock()
-	b.sweeper.timers, b.sweeper.timer.Owner = timers.New(0, &b.retaining, (*Broker).sweep), b
+	b.sweeper.timers, b.sweeper.timer.Owner = timers.New(timers.NewClock(0).Start(), &b.retaining, (*Broker).sweep), b
 	b.deleteExpired()
 }
 

@@ -104,7 +104,7 @@ func (f *fleet) resume(waiting []waiter) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	clock := f.clock.stored
-	f.timers, f.clock.started = timers.New(clock, &f.mu, f.dueLocked), clock
+	f.timers, f.clock.started = timers.New(timers.NewClock(clock).Start(), &f.mu, f.dueLocked), clock
 	f.scheduleClockLocked()
 	for _, w := range waiting {
 		d, t := w.device, w.timed()

@@ -25,7 +25,7 @@ type Timer[T any] struct {
 type Queue[T any] struct {
 	lock  sync.Locker
 	fire  func(T)
-	epoch time.Time
+	clock *Clock
 
 	timers timerHeap[T]
 	alarm  *time.Timer   // nil while it is not set
@@ -33,13 +33,14 @@ type Queue[T any] struct {
 	closed bool
 }
 
-// New returns a queue whose clock reads now. Fire is called with lock held.
-func New[T any](now time.Duration, lock sync.Locker, fire func(T)) *Queue[T] {
-	return &Queue[T]{lock: lock, fire: fire, epoch: time.Now().Add(-now)}
+// New returns a queue whose deadlines are times on clock. Fire is called with
+// lock held.
+func New[T any](clock *Clock, lock sync.Locker, fire func(T)) *Queue[T] {
+	return &Queue[T]{lock: lock, fire: fire, clock: clock}
 }
 
 // Now reads the queue's clock, which setting the date does not move.
-func (q *Queue[T]) Now() time.Duration { return time.Since(q.epoch) }
+func (q *Queue[T]) Now() time.Duration { return q.clock.Now() }
 
 // Set makes t fire when the clock reads at, instead of when it would have.
 func (q *Queue[T]) Set(t *Timer[T], at time.Duration) {

@@ -15,7 +15,7 @@ func TestEachTimerFiresOnceAtItsLastDeadline(t *testing.T) {
 		var mu sync.Mutex
 		var q *Queue[int]
 		got, want := map[int]time.Duration{}, map[int]time.Duration{}
-		q = New(start, &mu, func(i int) { got[i] += q.Now() })
+		q = New(NewClock(start).Start(), &mu, func(i int) { got[i] += q.Now() })
 
 		random, timers := rand.New(rand.NewPCG(1, 2)), make([]Timer[int], 10*slice)
 		mu.Lock()
