@@ -78,6 +78,8 @@ type Table struct {
 
 	watchAll map[*Cursor]struct{}
 	watchKey map[string]map[*Cursor]struct{}
+
+	aggregates []func(value string, sign int) // see [Table.Aggregate]
 }
 
 func newTable(s *Store, cfg TableConfig) *Table {
@@ -236,6 +238,9 @@ func (t *Table) tallyLocked(e *Entry, sign int) {
 	}
 	t.count += sign
 	t.size += sign * e.size()
+	for _, add := range t.aggregates {
+		add(e.Value, sign)
+	}
 }
 
 // sweepLocked drops from the log what no cursor is owed: outside the window,

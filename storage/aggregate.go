@@ -1,0 +1,16 @@
+package storage
+
+// Aggregate keeps a total over the table's values up to date, so that reading
+// the total needs no scan. Add is called with sign +1 for each current value and
+// for each that readers can see from then on, and with -1 for each that is
+// replaced or deleted. It runs under the table's lock, before any cursor is
+// woken, so it must be quick and must not use the table.
+func (t *Table) Aggregate(add func(value string, sign int)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.aggregates = append(t.aggregates, add)
+	t.ascendLocked("", func(e *Entry) bool {
+		add(e.Value, +1)
+		return true
+	})
+}
