@@ -59,8 +59,8 @@ func (b *backlog) keepNewest() {
 
 // trimBacklogLocked follows a failed commit, with the store's mu held. Beside
 // replaced changes it drops the deletions of keys that the file does not have,
-// or keys that come and go would pile up. The file also has unsettled.
-func (t *Table) trimBacklogLocked(unsettled []*Entry) {
+// or keys that come and go would pile up. The file also has unsynced.
+func (t *Table) trimBacklogLocked(unsynced []*Entry) {
 	b := &t.backlog
 	b.keepNewest()
 	var pending map[string]bool
@@ -69,8 +69,8 @@ func (t *Table) trimBacklogLocked(unsettled []*Entry) {
 			return !e.first
 		}
 		if pending == nil {
-			pending = make(map[string]bool, len(unsettled))
-			for _, e := range unsettled {
+			pending = make(map[string]bool, len(unsynced))
+			for _, e := range unsynced {
 				pending[e.Key] = true
 			}
 		}

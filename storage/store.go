@@ -11,6 +11,7 @@
 //   - Put never waits for the disk or for a reader. While commits fail, they are
 //     retried once a second, and the backlog is cut down to each key's newest
 //     change, or to nothing for a key that came and went.
+//   - Sync and Close stop waiting for a commit that hangs.
 //   - The file stays within a constant factor of the current entries plus each
 //     table's History, however many changes are made.
 //   - A sound file opens on a full disk.
@@ -103,25 +104,30 @@ type Store struct {
 	cfg     Config
 	db      *bolt.DB
 	tables  []*Table
-	wake    wakeup.Signal // tells the writer that due, waiters or closing changed
-	stopped chan struct{}
+	wake    wakeup.Signal // tells the writer that due, nextSync or closing changed
+	stopped chan struct{} // closed by the writer, after the files
 
-	// These are the writer's, once it runs.
-	ceiling   *ceiling
-	manifest  manifest // of the last commit
-	unsettled *commit  // in the file, but not known to be on disk
+	// Only the writer uses these, once it runs.
+	ceiling  *ceiling
+	manifest manifest // of the last commit
+	unsynced *commit  // a commit that is in the file, but is not known to be on disk
+	closeErr error    // may be read once stopped is closed
 
-	rewriting sync.Mutex   // held by a commit with a checkpoint, or by a backup to keep those off
+	// rewriting is held by a commit that carries a checkpoint. A backup holds it to
+	// keep checkpoints from starting.
+	rewriting sync.Mutex
 	viewing   sync.RWMutex // shared by read transactions
 
 	// mu also guards each table's backlog, and is taken before a table's mu.
-	mu       sync.Mutex
-	seq      uint64       // the last number given out
-	due      time.Time    // when the backlog should be committed; zero if there is none
-	waiters  []chan error // calls of Sync that the next commit answers
-	flushing time.Time    // when the commit under way began; zero if there is none
-	closing  bool
-	stats    Stats
+	mu           sync.Mutex
+	seq          uint64       // the last number given out
+	due          time.Time    // when the backlog should be committed; zero if there is none
+	nextSync     *syncRequest // nil unless Sync was called since the last flush began
+	busySince    time.Time    // when the write under way began; zero if there is none
+	writingBytes int          // the memory of the changes in that write
+	flushes      flushCounts
+	closing      bool
+	stats        Stats
 }
 
 // Stats is a store's state at one moment.
@@ -160,28 +166,13 @@ func (s *Store) Table(name string) *Table {
 // ids cannot be compared.
 func (s *Store) ID() string { return s.ceiling.id }
 
-// Sync commits the backlog now, whatever CommitInterval and Lag say, and
-// returns that commit's error. While commits fail, it waits for the next retry.
-func (s *Store) Sync() error {
-	done := make(chan error, 1)
-	s.mu.Lock()
-	if s.closing {
-		s.mu.Unlock()
-		return errClosed
-	}
-	s.waiters = append(s.waiters, done)
-	s.mu.Unlock()
-	s.wake.Notify()
-	return <-done
-}
-
 // Stats returns the store's counters.
 func (s *Store) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	stats := s.stats
-	if waited := time.Since(s.flushing); !s.flushing.IsZero() && waited > stallTime {
-		stats.Err = fmt.Errorf("%w for %v", errStalled, waited.Truncate(time.Second))
+	if busy := s.busyForLocked(); busy > stallTime {
+		stats.Err = stalledFor(busy)
 	}
 	for _, t := range s.tables {
 		stats.Backlog += len(t.backlog.entries)
@@ -190,24 +181,28 @@ func (s *Store) Stats() Stats {
 }
 
 // Close commits the backlog and closes the file. Later changes are discarded.
+//
+// It gives up on a commit that has taken ten seconds, plus one for each MiB that
+// is left to write. The file then stays open until the disk answers.
 func (s *Store) Close() error {
 	s.mu.Lock()
 	again := s.closing
 	s.closing = true
+	unwritten := s.writingBytes
+	for _, t := range s.tables {
+		unwritten += t.backlog.bytes
+	}
 	s.mu.Unlock()
 	if again {
 		return errClosed
 	}
 	s.wake.Notify()
-	<-s.stopped
 
-	stats := s.Stats()
-	err := stats.Err
-	if err == nil && stats.Seq < s.ceiling.limit {
-		// Give the rest of the block back, so that an orderly restart leaves no gap.
-		err = s.ceiling.set(stats.Seq)
+	err := s.awaitWriter(s.stopped, closeTimeout+time.Duration(unwritten/closeRate)*time.Second)
+	if err == nil {
+		err = s.closeErr
 	}
-	if err = errors.Join(err, s.ceiling.close(), s.db.Close()); err != nil {
+	if err != nil {
 		return fmt.Errorf("close database %s: %w", s.cfg.Path, err)
 	}
 	return nil

@@ -73,8 +73,9 @@ type Table struct {
 	deleted int      // bytes of the deletions in index
 	credit  int      // bytes that log may grow by before the next sweep
 
-	withheld bool   // cursors see nothing
-	revealed uint64 // head when that ended
+	withheld bool   // hides all entries from cursors
+	revealAt uint64 // the first flush whose success ends that
+	revealed uint64 // the head when it ended
 
 	watchAll map[*Cursor]struct{}
 	watchKey map[string]map[*Cursor]struct{}

@@ -1,11 +1,11 @@
 package storage
 
-// Withhold hides the table's entries from Head, Snapshot, Follow and History
-// until the next commit succeeds. Get, From and Size still show them. It is for
-// entries that are out of date until changes that could not be committed are.
+// Withhold hides the table's entries from Head, Snapshot, Follow and History until the next
+// commit succeeds. Get, From and Size still show them. It is for entries that are out of date
+// until changes that could not be committed are on disk.
 //
-// Call it after Open or a failed Sync, before any cursor exists. If commits have
-// succeeded again since that Sync, it does nothing.
+// Call it after Open or a failed Sync, before any cursor exists. After a failed Sync it lasts
+// until the changes made before that Sync are committed, and does nothing if they already are.
 //
 // Meanwhile Head is zero and snapshots are empty. Afterwards every follower is
 // woken, and one that began at that Head gets the current entry of each key
@@ -14,12 +14,13 @@ func (t *Table) Withhold() {
 	s := t.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.stats.Failures > 0 && s.stats.Err == nil {
+	hadTrouble := s.stats.Failures > 0 || s.flushes.overdue > 0
+	if hadTrouble && s.stats.Err == nil && s.flushes.succeeded >= s.flushes.overdue {
 		return
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.withheld = true
+	t.withheld, t.revealAt = true, s.flushes.overdue
 }
 
 // Withheld reports whether [Table.Withhold] is still in effect.
@@ -29,10 +30,12 @@ func (t *Table) Withheld() bool {
 	return t.withheld
 }
 
-func (t *Table) reveal() {
+// reveal ends Withhold after a flush has succeeded. A slow flush that was already under
+// way when Sync was called does not count, since it lacks the latest changes.
+func (t *Table) reveal(flush uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.withheld {
+	if !t.withheld || flush < t.revealAt {
 		return
 	}
 	t.withheld, t.revealed = false, t.head

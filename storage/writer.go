@@ -9,16 +9,8 @@ import (
 	bolt "go.etcd.io/bbolt"
 )
 
-const (
-	// retryInterval is the gap between commits while they fail.
-	retryInterval = time.Second
-
-	// stallTime is how long a commit may take before it counts as a fault. A
-	// dying card often hangs instead of returning an error.
-	stallTime = 30 * time.Second
-)
-
-var errStalled = errors.New("a commit has been waiting for the disk")
+// retryInterval is the gap between commits while they fail.
+const retryInterval = time.Second
 
 // A commit is one transaction's work.
 type commit struct {
@@ -43,12 +35,12 @@ func (s *Store) write() {
 	var notBefore time.Time
 	for {
 		s.mu.Lock()
-		due, closing, urgent := s.due, s.closing, len(s.waiters) > 0 && s.stats.Err == nil
+		due, closing, urgent := s.due, s.closing, s.nextSync != nil && s.stats.Err == nil
 		s.mu.Unlock()
 
 		switch wait := max(time.Until(due), time.Until(notBefore)); {
 		case closing:
-			_ = s.flush() // Close reads the error from the stats
+			s.closeErr = s.closeFiles()
 			return
 		case urgent, !due.IsZero() && wait <= 0:
 			notBefore = time.Now().Add(s.cfg.CommitInterval)
@@ -77,11 +69,12 @@ func (s *Store) dueByLocked(t time.Time) {
 // flush commits every table's backlog, and answers the calls of Sync.
 func (s *Store) flush() error {
 	s.mu.Lock()
-	waiters, failing := s.waiters, s.stats.Err != nil
-	s.waiters, s.flushing = nil, time.Now()
+	request, failing := s.nextSync, s.stats.Err != nil
+	s.nextSync, s.busySince = nil, time.Now()
+	s.flushes.begun++
 	s.mu.Unlock()
 
-	err := s.settle()
+	err := s.retryLastSync()
 	if err == nil {
 		err = s.commitBacklog(failing)
 	}
@@ -90,9 +83,33 @@ func (s *Store) flush() error {
 	} else {
 		s.failed(err)
 	}
-	for _, done := range waiters {
-		done <- err
+
+	s.mu.Lock()
+	s.busySince, s.writingBytes = time.Time{}, 0
+	s.mu.Unlock()
+	if request != nil {
+		request.err = err
+		close(request.done)
 	}
+	return err
+}
+
+// closeFiles makes the last commit and closes the files. It runs in the writer, so
+// that Close need not hang with the disk.
+func (s *Store) closeFiles() error {
+	err := s.flush()
+	s.mu.Lock()
+	seq := s.stats.Seq
+	s.busySince = time.Now()
+	s.mu.Unlock()
+	if err == nil && seq < s.ceiling.limit {
+		// Give the rest of the block back, so that an orderly restart leaves no gap.
+		err = s.ceiling.set(seq)
+	}
+	err = errors.Join(err, s.ceiling.close(), s.db.Close())
+	s.mu.Lock()
+	s.busySince = time.Time{}
+	s.mu.Unlock()
 	return err
 }
 
@@ -113,7 +130,7 @@ func (s *Store) commitBacklog(failing bool) error {
 	case err == nil:
 		s.committed(c, time.Since(start))
 	case inFile:
-		s.unsettled = c
+		s.unsynced = c
 	default:
 		s.mu.Lock()
 		for _, b := range c.batches {
@@ -141,6 +158,7 @@ func (s *Store) takeBatches(checkpoints map[*Table]*checkpoint) *commit {
 	defer s.mu.Unlock()
 	c := &commit{manifest: manifest{s.manifest.id, s.seq, maps.Clone(s.manifest.ledgers)}}
 	for _, t := range s.tables {
+		s.writingBytes += t.backlog.bytes
 		entries := t.backlog.take()
 		if len(entries) == 0 {
 			continue
@@ -194,12 +212,12 @@ func (s *Store) update(write func(*bolt.Tx) error) error {
 	return s.cfg.faultAt("last sync")
 }
 
-// settle finishes a commit of which only the last sync failed. bbolt goes on
+// retryLastSync finishes a commit of which only the last sync failed. bbolt goes on
 // from such a commit, so it must not be written again, though the disk may have
 // the one before. An empty transaction writes just the header anew, and so
 // harms neither.
-func (s *Store) settle() error {
-	if s.unsettled == nil {
+func (s *Store) retryLastSync() error {
+	if s.unsynced == nil {
 		return nil
 	}
 	start := time.Now()
@@ -208,8 +226,8 @@ func (s *Store) settle() error {
 	err := s.update(func(*bolt.Tx) error { return nil })
 	s.viewing.Unlock()
 	if err == nil {
-		s.committed(s.unsettled, time.Since(start))
-		s.unsettled = nil
+		s.committed(s.unsynced, time.Since(start))
+		s.unsynced = nil
 	}
 	return err
 }
@@ -238,10 +256,11 @@ func (s *Store) committed(c *commit, took time.Duration) {
 func (s *Store) succeeded() {
 	s.mu.Lock()
 	recovered := s.stats.Err != nil
-	s.stats.Err, s.flushing = nil, time.Time{}
+	s.stats.Err, s.flushes.succeeded = nil, s.flushes.begun
+	flush := s.flushes.succeeded
 	s.mu.Unlock()
 	for _, t := range s.tables {
-		t.reveal()
+		t.reveal(flush)
 	}
 	if recovered {
 		s.cfg.Log.Info("commits succeed again", "path", s.cfg.Path)
@@ -253,9 +272,9 @@ func (s *Store) failed(err error) {
 	s.mu.Lock()
 	first := s.stats.Err == nil
 	s.stats.Failures++
-	s.stats.Err, s.flushing = err, time.Time{}
+	s.stats.Err = err
 	for _, t := range s.tables {
-		t.trimBacklogLocked(s.unsettled.entriesOf(t))
+		t.trimBacklogLocked(s.unsynced.entriesOf(t))
 	}
 	s.dueByLocked(time.Now())
 	s.mu.Unlock()
