@@ -6,7 +6,9 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 
+	"example.com/rollcall/internal/durable"
 	"example.com/rollcall/internal/pack"
 )
 
@@ -64,7 +66,7 @@ func (c *ceiling) set(limit uint64) error {
 		if err != nil {
 			return err
 		}
-		if err := syncFolder(c.path); err != nil {
+		if err := durable.SyncDir(filepath.Dir(c.path)); err != nil {
 			return errors.Join(err, f.Close())
 		}
 		c.file = f

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	bolt "go.etcd.io/bbolt"
+
+	"example.com/rollcall/internal/durable"
 )
 
 const (
@@ -76,16 +78,7 @@ func rename(from, to string) error {
 	if err := os.Rename(from, to); err != nil {
 		return err
 	}
-	return syncFolder(to)
-}
-
-// syncFolder syncs the folder that holds path.
-func syncFolder(path string) error {
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return durable.SyncDir(filepath.Dir(to))
 }
 
 // scratchFile makes a file without a name, which no crash can leave behind.

@@ -23,8 +23,7 @@ type frame struct {
 	seq        uint64
 	key, value []byte
 
-	rest   []byte
-	broken bool
+	rest pack.Reader[[]byte]
 }
 
 // frameKey is a frame's key in its table's bucket: the Seq of its first entry.
@@ -51,46 +50,28 @@ func encodeFrame(table string, pass uint64, entries []*Entry) (sealed []byte, n 
 
 // openFrame returns a frame that stands before its first entry.
 func (u *unsealer) openFrame(sealed []byte) (f frame, ok bool) {
-	if f.rest, ok = u.open(sealed, frameKind); !ok {
+	body, ok := u.open(sealed, frameKind)
+	if !ok {
 		return frame{}, false
 	}
-	f.table = f.text()
-	f.pass = f.number()
-	for check := f; ; {
-		if !check.next() {
-			return f, !check.broken && len(f.rest) > 0
-		}
+	f.rest = pack.NewReader(body)
+	f.table = f.rest.Raw()
+	f.pass = f.rest.Uint()
+	check := f
+	for check.next() {
 	}
+	return f, check.rest.Err() == nil && f.rest.More()
 }
 
 // next moves to the next entry, if there is one.
 func (f *frame) next() bool {
-	if len(f.rest) == 0 {
+	if !f.rest.More() {
 		return false
 	}
-	f.seq += f.number()
-	f.key = f.text()
-	f.value = f.text()
-	return !f.broken
+	f.seq += f.rest.Uint()
+	f.key = f.rest.Raw()
+	f.value = f.rest.Raw()
+	return f.rest.Err() == nil
 }
 
 func (f *frame) entry() *Entry { return &Entry{Seq: f.seq, Key: string(f.key), Value: string(f.value)} }
-
-func (f *frame) number() uint64 {
-	n, size := binary.Uvarint(f.rest)
-	if size <= 0 {
-		f.rest, f.broken = nil, true
-		return 0
-	}
-	f.rest = f.rest[size:]
-	return n
-}
-
-func (f *frame) text() (b []byte) {
-	if n := f.number(); n <= uint64(len(f.rest)) {
-		b, f.rest = f.rest[:n], f.rest[n:]
-	} else {
-		f.rest, f.broken = nil, true
-	}
-	return b
-}

@@ -12,7 +12,9 @@ import (
 //	magic | CRC-32C of the rest | length of body | body      (4 bytes each, big-endian)
 //
 // The magic's first byte is escaped wherever it occurs in the body, so no key
-// or value can pass for a seal, even when the one around it is destroyed.
+// or value can pass for a seal, even when the one around it is destroyed. That is
+// why this is not package eventlog's framing, which can only be read from the start
+// of a file.
 const (
 	sealMagic  = "\xF5rc\x00"
 	sealHeader = 12

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"unicode"
+
+	"example.com/rollcall/internal/durable"
 )
 
 // MaxCredential is the most bytes that MQTT carries in a user name or a password.
@@ -123,7 +125,8 @@ func rewrite(path string, edit func(text string) (string, error)) (err error) {
 	if err := replaceFile(target, text, old); err != nil {
 		return err
 	}
-	_ = dir.Sync() // the edit is made, and not every system can sync a folder
+	// The edit is made, and not every system can sync a folder.
+	_ = durable.SyncDir(dir.Name())
 	return nil
 }
 

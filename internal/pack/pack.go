@@ -65,15 +65,18 @@ func (r *Reader[S]) Int() int64 {
 }
 
 // String reads a string.
-func (r *Reader[S]) String() string {
+func (r *Reader[S]) String() string { return string(r.Raw()) }
+
+// Raw reads a string without copying it.
+func (r *Reader[S]) Raw() S {
 	n := r.Uint()
 	if n > uint64(len(r.rest)) {
 		r.fail()
-		return ""
+return r.rest
 	}
 	s := r.rest[:n]
 	r.rest = r.rest[n:]
-	return string(s)
+	return s
 }
 
 // Flags reads a number made by [Flags] into the same booleans.

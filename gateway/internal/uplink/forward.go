@@ -6,25 +6,28 @@ import "example.com/rollcall/internal/report"
 type forwarder struct {
 	*link
 	echoes *echoes
-	sent   uint64
+}
+
+func newForwarder(l *link, e *echoes) *forwarder {
+	l.spool.Rewind()
+	return &forwarder{link: l, echoes: e}
 }
 
 func (f *forwarder) next() *parcel {
 	if f.cfg.Protocol == MQTT311 && f.echoes.full() {
 		return nil
 	}
-	queued, ok := f.spool.Next(f.sent)
+	queued, number, ok := f.spool.next()
 	if !ok {
 		return nil
 	}
-	f.sent = queued.Number
-	m := message{f.topics.prefix + queued.Topic, queued.Payload, queued.Retain}
-	echoed := f.cfg.Protocol == MQTT311 && matchAny(f.cfg.Receive, queued.Topic)
+	m := message{f.topics.prefix + queued.topic, queued.payload, queued.retain}
+	echoed := f.cfg.Protocol == MQTT311 && matchAny(f.cfg.Receive, queued.topic)
 	if echoed {
 		f.echoes.expect(m)
 	}
 	return &parcel{message: m, answered: func(refusal error, _ bool) {
-		if f.spool.Ack(queued.Number); refusal == nil {
+		if f.spool.Ack(number); refusal == nil {
 			f.update(func(s *report.Uplink) { s.Forwarded++ })
 		} else if echoed {
 			f.echoes.take(m)

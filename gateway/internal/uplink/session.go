@@ -68,7 +68,7 @@ func (u *Uplink) runSession(address *url.URL) (wasUp bool, err error) {
 	s.presence = newPresence(s.link, s.inbox, found)
 	defer s.presence.close()
 	s.announcer = &announcer{link: s.link, presence: s.presence}
-	s.forwarder = &forwarder{link: s.link, echoes: &s.inbox.echoes}
+	s.forwarder = newForwarder(s.link, &s.inbox.echoes)
 	s.pipeline = newPipeline(s.client, &u.memory.suspects, s.countRefusal)
 	s.crew.Go(func() { s.pipeline.collect(s.ctx) })
 
@@ -162,7 +162,7 @@ func (s *session) serve() error {
 				return errNoAnswer
 			}
 		case <-s.wake:
-		case <-s.spool.Ready():
+		case <-s.spool.ready:
 		case <-s.ctx.Done():
 			return nil
 		}

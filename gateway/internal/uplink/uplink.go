@@ -23,7 +23,6 @@ import (
 	"time"
 
 	"example.com/rollcall/internal/report"
-	"example.com/rollcall/internal/spool"
 	"example.com/rollcall/storage"
 )
 
@@ -58,7 +57,7 @@ type Config struct {
 type Uplink struct {
 	cfg      Config
 	topics   topics
-	spool    *spool.Spool
+	spool    *spool
 	deliver  func(topic string, payload []byte) error // set by Start
 	stopping context.Context
 	stop     context.CancelFunc
@@ -90,7 +89,7 @@ func Open(cfg Config) (*Uplink, error) {
 	if _, err := cfg.Login.load(); err != nil {
 		return nil, err
 	}
-	queue, err := spool.Open(spool.Config{Dir: cfg.SpoolDir, MaxBytes: cfg.MaxSpoolBytes, Log: cfg.Log})
+	queue, err := openSpool(cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -107,22 +106,21 @@ func (u *Uplink) Start(deliver func(topic string, payload []byte) error) {
 	u.wg.Go(u.run)
 }
 
-// Observe queues one of the site's messages, if it is to be forwarded. It keeps
-// the payload, which must not change.
+// Observe queues one of the site's messages, if it is to be forwarded.
 func (u *Uplink) Observe(topic string, payload []byte, retain bool) {
 	if matchAny(u.cfg.Forward, topic) && !Reserved(topic) {
-		u.spool.Put(spool.Message{Topic: topic, Payload: payload, Retain: retain})
+		u.spool.put(message{topic, payload, retain})
 	}
 }
 
 // Status returns the link's state and counters.
 func (u *Uplink) Status() report.Uplink {
-	queue, head := u.spool.Stats(), u.cfg.Records.Head()
+	queue, head := u.spool.events.Stats(), u.cfg.Records.Head()
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	s := u.state
 	s.Lag = head - min(u.seq, head) + uint64(u.owed)
-	s.SpoolMessages, s.SpoolBytes, s.Dropped = queue.Messages, queue.Bytes, queue.Dropped
+	s.SpoolMessages, s.SpoolBytes, s.Dropped = queue.Events, queue.Bytes, queue.Dropped
 	return s
 }
 
@@ -131,7 +129,7 @@ func (u *Uplink) Status() report.Uplink {
 func (u *Uplink) Close() {
 	u.stop()
 	u.wg.Wait()
-	u.spool.Close()
+	u.spool.close()
 }
 
 func (u *Uplink) update(change func(*report.Uplink)) {

@@ -36,6 +36,8 @@ import (
 	"time"
 
 	"github.com/natefinch/atomic"
+
+	"example.com/rollcall/internal/durable"
 )
 
 // An Archive is a folder of finished days.
@@ -78,11 +80,7 @@ func (a Archive) Add(name string, content io.Reader) error {
 		return err
 	}
 	// The caller lets go of its own copy next, so the new name has to last.
-	dir, err := os.Open(a.Dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close(), a.prune())
+	return errors.Join(durable.SyncDir(a.Dir), a.prune())
 }
 
 // Files returns the names of the files, oldest first.
