@@ -121,12 +121,9 @@ func (u User) hides(later User) bool {
 }
 
 func (u User) validate(v validator, earlier []User) {
-	v.require(u.Match != "", "match", `must be given; "*" matches every user`)
 	for _, e := range earlier {
 		v.require(!e.hides(u), "match", "%q would never apply, since the first entry that fits does: move it above %q", u.Match, e.Match)
 	}
-	role := accounts.Role(u.Role)
-	known := slices.Contains([]accounts.Role{"", accounts.Device, accounts.Hub, accounts.Observer, accounts.Admin}, role)
-	v.require(known, "role", `must be "device", "hub", "observer" or "admin", not %q`, u.Role)
-	v.require(!known || role == accounts.Hub || len(u.Devices) == 0, "devices", `needs role = "hub"`)
+	rule := accounts.Rule{Match: u.Match, Role: accounts.Role(u.Role), Devices: u.Devices}
+	rule.Check(func(key, problem string) { v.require(false, key, "%s", problem) })
 }

@@ -82,7 +82,7 @@ func (c UplinkConfig) validate(v validator) {
 	}
 	for i, filter := range c.Receive {
 		v.uplinkFilter("receive", filter)
-		if j := slices.IndexFunc(c.Receive[:i], func(other string) bool { return uplink.Overlap(filter, other) }); j >= 0 {
+		if j := slices.IndexFunc(c.Receive[:i], func(other string) bool { return topic.Overlap(filter, other) }); j >= 0 {
 			v.require(false, "receive", "has %q and %q, which overlap; some brokers would send a command once for each", c.Receive[j], filter)
 		}
 	}

@@ -3,6 +3,7 @@ package accounts
 import (
 	"strings"
 
+	"example.com/rollcall/internal/topic"
 	"example.com/rollcall/internal/wire"
 )
 
@@ -13,20 +14,18 @@ type filter []token
 
 type token struct {
 	kind tokenKind
-	isID bool   // in the second level, where some topics have a device id
-	text string // of a literal
-	id   string // text unescaped
+	isID bool   // is set in the second level, where some topics have a device id
+	text string // as the ACL file has it
+	id   string // is the text unescaped, for an idText
 }
 
 type tokenKind uint8
 
 const (
-	literal   tokenKind = iota // has no slash
-	slash                      // between levels
-	oneLevel                   // +
-	allLevels                  // #
-	clientID                   // %c
-	userName                   // %u
+	piece    tokenKind = iota // a piece of an ordinary topic filter
+	idText                    // literal text in the second level
+	clientID                  // %c
+	userName                  // %u
 )
 
 // compile takes a valid topic filter.
@@ -34,38 +33,42 @@ func compile(text string, isPattern bool) filter {
 	var f filter
 	for i, level := range strings.Split(text, "/") {
 		if i > 0 {
-			f = append(f, token{kind: slash})
+			f = f.with(token{kind: piece, text: "/"})
 		}
 		for level != "" {
-			var t token
-			t, level = cutToken(level, isPattern)
-			t.isID = i == 1
-			f = append(f, t)
+			t := firstToken(level, isPattern, i == 1)
+			f, level = f.with(t), level[len(t.text):]
 		}
 	}
 	return f
 }
 
-func cutToken(level string, isPattern bool) (t token, rest string) {
-	switch level {
-	case "+":
-		return token{kind: oneLevel}, ""
-	case "#":
-		return token{kind: allLevels}, ""
+// with appends t, and joins adjacent pieces, since "/#" means more than its parts do.
+func (f filter) with(t token) filter {
+	if last := len(f) - 1; last >= 0 && f[last].kind == piece && t.kind == piece {
+		f[last].text += t.text
+		return f
 	}
+	return append(f, t)
+}
+
+func firstToken(level string, isPattern, isID bool) token {
 	n := 0
 	for ; n < len(level); n++ {
 		if isPattern && (strings.HasPrefix(level[n:], "%c") || strings.HasPrefix(level[n:], "%u")) {
 			break
 		}
 	}
-	switch {
-	case n > 0:
-		return token{kind: literal, text: level[:n], id: wire.Unescape(level[:n])}, level[n:]
-	case level[1] == 'c':
-		return token{kind: clientID}, level[2:]
+	switch text := level[:n]; {
+	case n == 0 && level[1] == 'c':
+		return token{kind: clientID, isID: isID, text: "%c"}
+	case n == 0:
+		return token{kind: userName, isID: isID, text: "%u"}
+	case isID && !topic.HasWildcard(text):
+		return token{kind: idText, isID: true, text: text, id: wire.Unescape(text)}
+	default:
+		return token{kind: piece, text: text}
 	}
-	return token{kind: userName}, level[2:]
 }
 
 // names are what %c and %u stand for. A filter that needs an empty one matches nothing.
@@ -88,13 +91,11 @@ type matcher struct {
 }
 
 func (m *matcher) matchesAny(filters []filter) bool {
-	system := strings.HasPrefix(m.topic, "$")
 	for _, f := range filters {
 		switch {
-		case system && (f[0].kind == oneLevel || f[0].kind == allLevels):
-			// As in a subscription, a leading wildcard passes $SYS and the like by.
-		case !m.denying && (system || m.namesID) && f.hasNameInRoot():
-			// Or %c/# would give a client called "devices" every device.
+		case topic.Hides(f[0].text, m.topic):
+		case !m.denying && (topic.IsSystem(m.topic) || m.namesID) && f.hasNameInRoot():
+			// Otherwise %c/# would give a client called "devices" every device.
 		case m.matches(f, m.topic):
 			return true
 		}
@@ -102,36 +103,24 @@ func (m *matcher) matchesAny(filters []filter) bool {
 	return false
 }
 
+// hasNameInRoot reports whether the first level holds a %c or a %u.
 func (f filter) hasNameInRoot() bool {
-	for i := 0; i < len(f) && f[i].kind != slash; i++ {
-		if f[i].kind == clientID || f[i].kind == userName {
-			return true
-		}
-	}
-	return false
+	return f[0].kind != piece || len(f) > 1 && !strings.Contains(f[0].text, "/")
 }
 
 // matches compares the rest of a filter with s, the rest of the topic.
 func (m *matcher) matches(f filter, s string) bool {
 	for i := range f {
-		ok := true
+		var ok bool
 		switch t := &f[i]; t.kind {
-		case literal:
-			if t.isID && m.namesID {
+		case piece:
+			s, ok = topic.Cut(t.text, s)
+		case idText:
+			if m.namesID {
 				s, ok = cutSpelling(s, t.id)
 			} else {
 				s, ok = strings.CutPrefix(s, t.text)
 			}
-		case slash:
-			if s == "" {
-				return i+1 < len(f) && f[i+1].kind == allLevels // a/# matches a
-			}
-			s, ok = strings.CutPrefix(s, "/")
-		case oneLevel:
-			level, _, _ := strings.Cut(s, "/")
-			s = s[len(level):]
-		case allLevels:
-			return true
 		case clientID, userName:
 			isID := t.isID && m.namesID
 			// A role gives a device the topics of both its ids, so a deny on one
@@ -174,14 +163,8 @@ func (f filter) expand(n names, escape bool) string {
 	var b strings.Builder
 	for _, t := range f {
 		switch t.kind {
-		case literal:
+		case piece, idText:
 			b.WriteString(t.text)
-		case slash:
-			b.WriteByte('/')
-		case oneLevel:
-			b.WriteByte('+')
-		case allLevels:
-			b.WriteByte('#')
 		case clientID, userName:
 			if name := n.of(t.kind); t.isID && escape || strings.ContainsAny(name, "+#/") {
 				b.WriteString(wire.Escape(name))

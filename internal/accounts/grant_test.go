@@ -103,9 +103,9 @@ func TestClientIDs(t *testing.T) {
 
 func TestBadRulesAreRefused(t *testing.T) {
 	for want, r := range map[string]Rule{
-		"match is missing": {Role: Hub},
-		"unknown role":     {Match: "a", Role: "root"},
-		`role = "hub"`:     {Match: "a", Devices: []string{"*"}},
+		"match must be given": {Role: Hub},
+		`role must be "device", "hub", "observer" or "admin", not "root"`: {Match: "a", Role: "root"},
+		`role = "hub"`: {Match: "a", Devices: []string{"*"}},
 	} {
 		if _, err := Load("", "", []Rule{{Match: "ok"}, r}); err == nil || !strings.Contains(err.Error(), "entry 2") || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v; want %q", err, want)

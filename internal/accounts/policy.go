@@ -50,16 +50,17 @@ type Rule struct {
 
 func (r Rule) isTool() bool { return r.Role == Observer || r.Role == Admin }
 
-func (r Rule) check() error {
-	switch {
-	case r.Match == "":
-		return errors.New(`match is missing; give a user name or a glob such as "hub-*"`)
-	case r.Role != Device && r.Role != Hub && !r.isTool():
-		return fmt.Errorf(`unknown role %q; use "device", "hub", "observer" or "admin"`, r.Role)
-	case len(r.Devices) > 0 && r.Role != Hub:
-		return fmt.Errorf(`devices has no effect on role %q; set role = "hub" or remove it`, r.Role)
+// Check reports each fault of r. The problem continues a sentence that starts with the key.
+func (r Rule) Check(report func(key, problem string)) {
+	if r.Match == "" {
+		report("match", `must be given; "*" matches every user`)
 	}
-	return nil
+	switch {
+	case !slices.Contains([]Role{"", Device, Hub, Observer, Admin}, r.Role):
+		report("role", fmt.Sprintf(`must be "device", "hub", "observer" or "admin", not %q`, r.Role))
+	case len(r.Devices) > 0 && r.Role != Hub:
+		report("devices", `needs role = "hub"`)
+	}
 }
 
 // A Policy is the accounts as they were at one [Load]. It is immutable.
@@ -77,9 +78,9 @@ func Load(passwordFile, aclFile string, rules []Rule) (*Policy, error) {
 	for i, r := range rules {
 		r.Role = cmp.Or(r.Role, Device)
 		r.Devices, r.Clients = slices.Clone(r.Devices), slices.Clone(r.Clients)
-		if err := r.check(); err != nil {
-			errs = append(errs, fmt.Errorf("[[auth.users]] entry %d: %w", i+1, err))
-		}
+		r.Check(func(key, problem string) {
+			errs = append(errs, fmt.Errorf("[[auth.users]] entry %d: %s %s", i+1, key, problem))
+		})
 		p.rules = append(p.rules, r)
 	}
 	if passwordFile != "" {

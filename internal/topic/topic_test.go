@@ -91,3 +91,32 @@ func TestTreeMatchAndPrefixAgree(t *testing.T) {
 		}
 	})
 }
+
+func TestOverlap(t *testing.T) {
+	for pair, want := range map[[2]string]bool{
+		{"a", "a"}: true, {"a/+", "+/b"}: true, {"a/#", "a"}: true, {"#", "a/b"}: true,
+		{"a", "b"}: false, {"a/+", "a"}: false, {"a/+/c", "a/+/d"}: false, {"a/b/#", "a"}: false,
+	} {
+		if Overlap(pair[0], pair[1]) != want || Overlap(pair[1], pair[0]) != want {
+			t.Errorf("%q: want %v", pair, want)
+		}
+	}
+}
+
+func TestCut(t *testing.T) {
+	for _, tt := range []struct {
+		piece, topic, rest string
+		ok                 bool
+	}{
+		{"a/dev-", "a/dev-1/x", "1/x", true},
+		{"+/", "a/b/c", "b/c", true},
+		{"/+", "/a/b", "/b", true},
+		{"/#", "", "", true},
+		{"/#", "x", "", false},
+		{"a/", "a", "", false},
+	} {
+		if rest, ok := Cut(tt.piece, tt.topic); rest != tt.rest || ok != tt.ok {
+			t.Errorf("Cut(%q, %q) = %q, %v", tt.piece, tt.topic, rest, ok)
+		}
+	}
+}

@@ -44,7 +44,7 @@ func (t *Tree[V]) Remove(filter string, v V) {
 }
 
 // Match appends the values whose filters match topic.
-func (t *Tree[V]) Match(found []V, topic string) []V { return t.match(found, topic, !hidden(topic)) }
+func (t *Tree[V]) Match(found []V, topic string) []V { return t.match(found, topic, !IsSystem(topic)) }
 
 func (t *Tree[V]) match(found []V, topic string, wildcards bool) []V {
 	level, rest, more := strings.Cut(topic, "/")

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/rollcall/internal/topic"
 	"example.com/rollcall/internal/wire"
 )
 
@@ -21,23 +22,50 @@ const (
 
 type pattern struct {
 	means  meaning
-	levels []level
+	levels []level // as written, for checking
+	steps  []step  // the same, for matching
+}
+
+// A step is a piece of an ordinary topic filter, which may be empty, and the placeholder
+// that follows it. The last step has no placeholder.
+type step struct {
+	piece       string
+	placeholder *level
+}
+
+func stepsOf(levels []level) []step {
+	steps := []step{{}}
+	for i := range levels {
+		last := &steps[len(steps)-1]
+		if i > 0 {
+			last.piece += "/"
+		}
+		if l := &levels[i]; l.isPlaceholder() {
+			last.placeholder = l
+			steps = append(steps, step{})
+		} else {
+			last.piece += l.text
+		}
+	}
+	return steps
 }
 
 type level struct {
 	kind levelKind
-	text string // of a literal; the name of a placeholder
-	slot int    // of a placeholder in captures; -1 if it is no part of the id
+	text string // the level as written, or the name of a placeholder
+	slot int    // a placeholder's place in captures; -1 if it is no part of the id
 }
+
+func (l *level) isPlaceholder() bool { return l.kind == oneLevel || l.kind == manyLevels }
 
 type levelKind uint8
 
 const (
-	literal  levelKind = iota
-	anyLevel           // +
-	anyRest            // #
-	one                // <name>
-	span               // <name...>
+	literal    levelKind = iota
+	anyLevel             // +
+	anyRest              // #
+	oneLevel             // <name>
+	manyLevels           // <name...>
 )
 
 // parsePattern compiles text for an id that is made of names.
@@ -51,6 +79,7 @@ func parsePattern(text string, names []string, means meaning) (p pattern, proble
 		l.slot = slices.Index(names, l.text)
 		p.levels = append(p.levels, l)
 	}
+	p.steps = stepsOf(p.levels)
 	if problem := p.checkShape(); problem != "" || means == meansNothing {
 		return p, problem
 	}
@@ -63,13 +92,13 @@ func parsePattern(text string, names []string, means meaning) (p pattern, proble
 func parseLevel(word string) level {
 	switch name := strings.TrimSuffix(strings.Trim(word, "<>"), "..."); word {
 	case "+":
-		return level{kind: anyLevel}
+		return level{kind: anyLevel, text: word}
 	case "#":
-		return level{kind: anyRest}
+		return level{kind: anyRest, text: word}
 	case "<" + name + ">":
-		return level{kind: one, text: name}
+		return level{kind: oneLevel, text: name}
 	case "<" + name + "...>":
-		return level{kind: span, text: name}
+		return level{kind: manyLevels, text: name}
 	}
 	return level{kind: literal, text: word}
 }
@@ -82,11 +111,12 @@ func (p pattern) checkShape() (problem string) {
 			return "must do without #"
 		case l.kind == anyRest && i < len(p.levels)-1:
 			return "must have # only as its last level"
-		case l.kind == span:
+		case l.kind == manyLevels:
 			spans++
 		}
 	}
-	if spans > 1 { // which would also make matching quadratic
+	// More than one would be ambiguous, and would make matching quadratic.
+	if spans > 1 {
 		return "must have at most one placeholder that spans levels"
 	}
 	return ""
@@ -95,7 +125,7 @@ func (p pattern) checkShape() (problem string) {
 func (p pattern) checkNames(names []string) (problem string) {
 	held := map[string]int{}
 	for _, l := range p.levels {
-		if l.kind == one || l.kind == span {
+		if l.isPlaceholder() {
 			held[l.text]++
 		}
 	}
@@ -118,8 +148,8 @@ func (p pattern) aimsAtGateway() bool {
 	if first.kind == literal && first.text == wire.PresenceRoot {
 		return true
 	}
-	topic := wire.DeviceTopic("id", last.text)
-	return last.kind == literal && reserved(topic) && p.match(topic, nil)
+	name := wire.DeviceTopic("id", last.text)
+	return last.kind == literal && reserved(name) && p.match(name, nil)
 }
 
 // reserved reports whether topic has a meaning that no source may change.
@@ -134,50 +164,30 @@ func reserved(topic string) bool {
 	return ok && (tail == wire.VerbBind || tail == wire.VerbUnbind)
 }
 
-// match reports whether topic fits p, and fills c unless it is nil.
-func (p pattern) match(topic string, c *captures) bool {
-	if first := &p.levels[0]; first.kind == literal {
-		if !strings.HasPrefix(topic, first.text) {
-			return false // the usual way out
-		}
-	} else if strings.HasPrefix(topic, "$") {
-		return false // as with an MQTT filter
+// match reports whether a topic fits p, and fills c unless it is nil.
+func (p pattern) match(name string, c *captures) bool {
+	// A placeholder in the first level is a wildcard too, and passes system topics by.
+	if topic.IsSystem(name) && p.levels[0].kind != literal {
+		return false
 	}
-	return matchLevels(p.levels, topic, true, c)
+	return matchSteps(p.steps, name, c)
 }
 
-// matchLevels takes more to tell an empty last level from the topic's end.
-func matchLevels(levels []level, topic string, more bool, c *captures) bool {
-	for i := range levels {
-		l := &levels[i]
-		if l.kind == anyRest || !more {
-			return l.kind == anyRest
-		}
-		var text, rest string
-		text, rest, more = strings.Cut(topic, "/")
-		switch l.kind {
-		case literal:
-			if text != l.text {
-				return false
-			}
-		case one:
-			if !l.capture(text, c) {
-				return false
-			}
-		case span:
-			for !matchLevels(levels[i+1:], rest, more, c) {
-				if !more {
-					return false
-				}
-				var next string
-				next, rest, more = strings.Cut(rest, "/")
-				text = topic[:len(text)+1+len(next)]
-			}
-			return l.capture(text, c)
-		}
-		topic = rest
+func matchSteps(steps []step, name string, c *captures) bool {
+	name, ok := topic.Cut(steps[0].piece, name)
+	l := steps[0].placeholder
+	if !ok || l == nil {
+		return ok && name == ""
 	}
-	return !more
+	// The placeholder takes as few levels as let the later steps match.
+	_, rest := topic.CutLevel(name)
+	for !matchSteps(steps[1:], rest, c) {
+		if l.kind == oneLevel || rest == "" {
+			return false
+		}
+		_, rest = topic.CutLevel(rest[1:])
+	}
+	return l.capture(name[:len(name)-len(rest)], c)
 }
 
 func (l *level) capture(text string, c *captures) bool {

@@ -27,21 +27,6 @@ func matchAny(filters []string, name string) bool {
 	return slices.ContainsFunc(filters, func(filter string) bool { return topic.Match(filter, name) })
 }
 
-// Overlap reports whether some topic matches both of two valid filters.
-func Overlap(a, b string) bool {
-	x, y := strings.Split(a, "/"), strings.Split(b, "/")
-	for ; len(x) > 0 && len(y) > 0; x, y = x[1:], y[1:] {
-		if x[0] == "#" || y[0] == "#" {
-			return true
-		}
-		if x[0] != y[0] && x[0] != "+" && y[0] != "+" {
-			return false
-		}
-	}
-	rest := append(x, y...)
-	return len(rest) == 0 || rest[0] == "#"
-}
-
 // topics names a site's topics at the centre.
 type topics struct{ prefix, status, checkpoint, presence string }
 

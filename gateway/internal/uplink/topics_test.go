@@ -32,14 +32,3 @@ func TestRecordTopics(t *testing.T) {
 		}
 	})
 }
-
-func TestOverlap(t *testing.T) {
-	for pair, want := range map[[2]string]bool{
-		{"a", "a"}: true, {"a/+", "+/b"}: true, {"a/#", "a"}: true, {"#", "a/b"}: true,
-		{"a", "b"}: false, {"a/+", "a"}: false, {"a/+/c", "a/+/d"}: false, {"a/b/#", "a"}: false,
-	} {
-		if Overlap(pair[0], pair[1]) != want || Overlap(pair[1], pair[0]) != want {
-			t.Errorf("%q: want %v", pair, want)
-		}
-	}
-}
