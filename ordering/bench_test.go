@@ -74,7 +74,7 @@ func BenchmarkThroughput(b *testing.B) {
 				put, drain := c.start(b, func(int, time.Time) { spin(work) })
 				b.ReportAllocs()
 				b.ResetTimer()
-				// Not b.Loop, which would leave the drain off the clock.
+				// b.Loop would leave the drain off the clock.
 				for i := range b.N {
 					put(i%10_000, time.Time{})
 				}

@@ -18,7 +18,7 @@ func TestSteadyLoadAllocatesNothing(t *testing.T) {
 	done := tasks.Done
 	key := 0
 	allocs := testing.AllocsPerRun(200, func() {
-		// Ever new keys, with running, ready and blocked tasks.
+		// Each round has new keys, with running, ready and blocked tasks.
 		for range 100 {
 			key++
 			tasks.Add(5)

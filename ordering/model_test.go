@@ -46,8 +46,8 @@ func (m *model) hasRoom(key int) bool {
 		underHalf(m.blocked(key), m.cfg.MaxBlockedPerKey)
 }
 
-// settle applies the rules that hold at every moment.
-func (m *model) settle() {
+// applyRules applies the rules that hold at every moment.
+func (m *model) applyRules() {
 	for m.workers() < m.cfg.MinWorkers {
 		m.addIdle()
 	}
@@ -108,7 +108,8 @@ func (m *model) finish(key int) {
 	m.totals.Completed++
 	delete(m.running, key)
 	m.addIdle()
-	if m.tasks[key] = m.tasks[key][1:]; len(m.tasks[key]) > 0 {
+	m.tasks[key] = m.tasks[key][1:]
+	if len(m.tasks[key]) > 0 {
 		m.ready = append(m.ready, readyKey{key, m.now})
 	}
 }
@@ -121,7 +122,7 @@ func TestPoolMatchesModel(t *testing.T) {
 			defer r.drain(t)
 			for range rapid.IntRange(50, 200).Draw(t, "steps") {
 				r.step(t)
-				r.model.settle()
+				r.model.applyRules()
 				synctest.Wait()
 				r.compare(t)
 			}

@@ -50,10 +50,11 @@ func newRig(t *rapid.T) *rig {
 		r.endings[key] = make(chan func())
 	}
 	var err error
-	if r.pool, err = New(cfg, r.run); err != nil {
+	r.pool, err = New(cfg, r.run)
+	if err != nil {
 		t.Fatal(err)
 	}
-	r.model.settle()
+	r.model.applyRules()
 	return r
 }
 
@@ -105,7 +106,7 @@ func (r *rig) wait(t *rapid.T) {
 	for range rapid.IntRange(1, 5).Draw(t, "ticks") {
 		time.Sleep(tick)
 		r.model.now += tick
-		r.model.settle()
+		r.model.applyRules()
 	}
 }
 
@@ -119,7 +120,7 @@ func (r *rig) resize(t *rapid.T) {
 			t.Fatal(err)
 		}
 		r.model.cfg = cfg
-		r.model.settle()
+		r.model.applyRules()
 		synctest.Wait()
 	}
 }

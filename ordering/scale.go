@@ -65,8 +65,8 @@ func (p *Pool[K, T]) stepSizeLocked(now time.Duration) int {
 	}
 	slow := 0
 	for w := range p.workers {
-		// Half, to count those that the last step added and that got through
-		// some quick tasks before they met a slow one.
+		// Half of GrowAfter is enough, so as to count the workers that the last step added and
+		// that got through some quick tasks before they met a slow one.
 		if now-w.since >= p.cfg.GrowAfter/2 {
 			slow++
 		}

@@ -8,20 +8,22 @@ const minBacklog = 8 << 20
 // A backlog is a table's changes that wait for a commit. It outgrows
 // minBacklog and the window only if that many different keys have changed.
 type backlog struct {
-	entries []*Entry // by Seq
-	bytes   int      // their memory
-	settled int      // bytes after the last cut
+	entries       []*Entry // in the order of Seq
+	bytes         int      // the memory that they take
+	bytesAfterCut int      // what bytes was after the last cut
 
 	// sorted says that the keys rise, and so all differ. They do when a start
 	// replaces every entry, where a cut would cost much and gain nothing.
 	sorted bool
 }
 
-// add cuts nothing while cursors would be owed every change.
+// add appends a change, and cuts a large backlog down to each key's newest. It cuts nothing
+// while the backlog fits in window, since cursors are promised each of those changes.
 func (b *backlog) add(e *Entry, window int) {
 	b.sorted = len(b.entries) == 0 || b.sorted && b.entries[len(b.entries)-1].Key < e.Key
 	b.entries = append(b.entries, e)
-	if b.bytes += e.memory(); b.bytes > max(minBacklog, 2*b.settled) && len(b.entries) > window {
+	b.bytes += e.memory()
+	if b.bytes > max(minBacklog, 2*b.bytesAfterCut) && len(b.entries) > window {
 		b.keepNewest()
 	}
 }
@@ -33,7 +35,7 @@ func (b *backlog) take() []*Entry {
 	return entries
 }
 
-// putBack returns entries whose commit failed.
+// putBack takes back the entries of a commit that failed.
 func (b *backlog) putBack(entries []*Entry) {
 	for _, e := range entries {
 		b.bytes += e.memory()
@@ -43,10 +45,11 @@ func (b *backlog) putBack(entries []*Entry) {
 
 func (b *backlog) keepNewest() {
 	if b.sorted {
-		b.settled = b.bytes
+		b.bytesAfterCut = b.bytes
 		return
 	}
-	n := newest{entries: b.entries[:0]} // in place: it never writes ahead of the loop
+	// This works in place, since n never writes ahead of the loop.
+	n := newestByKey{entries: b.entries[:0]}
 	n.reserve(len(b.entries))
 	for _, e := range b.entries {
 		if old := n.add(e); old != nil {
@@ -54,12 +57,12 @@ func (b *backlog) keepNewest() {
 			b.bytes -= old.memory()
 		}
 	}
-	b.entries, b.settled = n.take(), b.bytes
+	b.entries, b.bytesAfterCut = n.take(), b.bytes
 }
 
-// trimBacklogLocked follows a failed commit, with the store's mu held. Beside
-// replaced changes it drops the deletions of keys that the file does not have,
-// or keys that come and go would pile up. The file also has unsynced.
+// trimBacklogLocked is called after a failed commit, with the store's mu held. It drops
+// replaced changes. It also drops the deletions of keys that the file does not have, or keys
+// that come and go would pile up. The entries in unsynced count as being in the file.
 func (t *Table) trimBacklogLocked(unsynced []*Entry) {
 	b := &t.backlog
 	b.keepNewest()
@@ -77,11 +80,11 @@ func (t *Table) trimBacklogLocked(unsynced []*Entry) {
 		return pending[e.Key] || t.Get(e.Key) != nil
 	}
 	b.entries = slices.DeleteFunc(b.entries, func(e *Entry) bool {
-		void := e.Value == "" && !inFile(e)
-		if void {
+		needless := e.Value == "" && !inFile(e)
+		if needless {
 			b.bytes -= e.memory()
 		}
-		return void
+		return needless
 	})
-	b.settled = b.bytes
+	b.bytesAfterCut = b.bytes
 }

@@ -30,7 +30,8 @@ func (s *Store) Backup(w io.Writer) error {
 	err := s.backupIn(filepath.Dir(s.cfg.Path), send)
 	if err != nil && !started {
 		first := err
-		if err = s.backupIn(os.TempDir(), send); err != nil {
+		err = s.backupIn(os.TempDir(), send)
+		if err != nil {
 			err = fmt.Errorf("%w; and then %w", first, err)
 		}
 	}
@@ -54,7 +55,7 @@ func (s *Store) backupIn(dir string, send func(io.Reader) error) error {
 	if err := s.copyTo(db); err != nil {
 		return err
 	}
-	// Better to hear of damage now than when the backup is needed.
+	// It is better to hear of damage now than when the backup is needed.
 	img, err := examine(f, nil)
 	if err != nil {
 		return err
@@ -65,7 +66,8 @@ func (s *Store) backupIn(dir string, send func(io.Reader) error) error {
 	return send(io.NewSectionReader(f, 0, img.used))
 }
 
-// copyTo needs no long transaction: without checkpoints, commits only append.
+// copyTo copies the state of the latest commit into db. It needs no long transaction: it keeps
+// checkpoints from running, and without them commits only append.
 func (s *Store) copyTo(db *bolt.DB) error {
 	s.rewriting.Lock()
 	defer s.rewriting.Unlock()
@@ -79,7 +81,7 @@ func (s *Store) copyTo(db *bolt.DB) error {
 	if err != nil {
 		return err
 	}
-	for table := range m.ledgers {
+	for table := range m.summaries {
 		if err := s.copyJournal(db, table, frameKey(m.seq)); err != nil {
 			return err
 		}
@@ -145,14 +147,14 @@ func restore(cfg Config, backup io.Reader) error {
 	// The old file's entries are not needed, only its numbers.
 	numbersOnly := cfg
 	numbersOnly.Tables = nil
-	p, err := openSite(numbersOnly)
+	files, err := openFileSet(numbersOnly)
 	if err != nil {
 		return err
 	}
-	defer p.close()
-	p.cfg = cfg
+	defer files.close()
+	files.cfg = cfg
 
-	report, err := p.restoreFrom(img)
+	report, err := files.restoreFrom(img)
 	if err == nil {
 		cfg.Log.LogAttrs(context.Background(), slog.LevelInfo, "restored the database from a backup", report...)
 	}

@@ -27,15 +27,17 @@ type ceiling struct {
 	floor uint64   // a database with a lower Seq is an old copy
 }
 
-// openCeiling writes nothing.
+// openCeiling reads the file, if there is one. It writes nothing.
 func openCeiling(database string) (c *ceiling, err error) {
 	c = &ceiling{path: database + ".seq"}
-	if c.file, err = os.OpenFile(c.path, os.O_RDWR, 0); errors.Is(err, fs.ErrNotExist) {
+	c.file, err = os.OpenFile(c.path, os.O_RDWR, 0)
+	if errors.Is(err, fs.ErrNotExist) {
 		return c, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	b, _ := io.ReadAll(io.LimitReader(c.file, 512)) // what cannot be read fails the seal
+	b, _ := io.ReadAll(io.LimitReader(c.file, 512)) // a failed read shows as a broken seal
 	if len(b) >= sealHeader && sealLen(b) <= int64(len(b)) {
 		if body, ok := new(unsealer).open(b[:sealLen(b)], ceilingKind); ok {
 			r := pack.NewReader(body)
@@ -72,7 +74,7 @@ func (c *ceiling) set(limit uint64) error {
 		c.file = f
 	}
 	if err := errors.Join(c.write(limit), c.file.Sync()); err != nil {
-		// Either limit may be on disk now.
+		// The old limit or the new may be on disk now.
 		c.limit = min(c.limit, limit)
 		return err
 	}
@@ -80,10 +82,11 @@ func (c *ceiling) set(limit uint64) error {
 	return nil
 }
 
-// raiseFloor notes that seq is committed. It is not worth a sync, or an error:
-// a floor that lags only lets a recent copy of the database go unnoticed.
+// raiseFloor notes that seq is committed. It neither syncs nor reports errors, since a floor
+// that lags only lets a recent copy of the database go unnoticed.
 func (c *ceiling) raiseFloor(seq uint64) {
-	if c.floor = seq; seq <= c.limit && c.file != nil {
+	c.floor = seq
+	if seq <= c.limit && c.file != nil {
 		_ = c.write(c.limit)
 	}
 }

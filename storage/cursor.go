@@ -19,17 +19,17 @@ const (
 	scanSlice = 4096
 )
 
-// ErrLost is returned by [Cursor.Next] to a reader so far behind that a
-// deletion it may be owed is no longer kept. It has to start afresh.
+// ErrLost is returned by [Cursor.Next] to a reader so far behind that a deletion it may need
+// is no longer kept. It has to start afresh.
 var ErrLost = errors.New("too far behind: a deletion is no longer kept")
 
 // A Position says what a reader already knows.
 type Position struct {
-	// After: entries up to this Seq are not wanted.
+	// After is the Seq up to which no entry is wanted.
 	After uint64
 
-	// DeletedAfter: nor are deletions up to this one. A new reader that wants
-	// the whole table and then its changes sets just this, to the table's Head.
+	// DeletedAfter is the Seq up to which no deletion is wanted. A new reader that wants the
+	// whole table and then its changes sets just this, to the table's Head.
 	DeletedAfter uint64
 }
 
@@ -41,7 +41,7 @@ type Position struct {
 type Cursor struct {
 	table  *Table
 	wake   func()
-	opened uint64 // the table's head at the time
+	opened uint64 // the table's head when the cursor was opened
 	end    uint64 // no entry after this is returned
 	prefix string
 
@@ -103,7 +103,8 @@ func (c *Cursor) watchLocked(key string, on bool) {
 	watchers := c.table.watchKey
 	if !on {
 		delete(c.keys, key)
-		if delete(watchers[key], c); len(watchers[key]) == 0 {
+		delete(watchers[key], c)
+		if len(watchers[key]) == 0 {
 			delete(watchers, key)
 		}
 		return
@@ -121,7 +122,8 @@ func (c *Cursor) watchLocked(key string, on bool) {
 func (c *Cursor) WatchAll(on bool) {
 	c.table.mu.Lock()
 	defer c.table.mu.Unlock()
-	if c.all = on; on {
+	c.all = on
+	if on {
 		c.startScanLocked()
 		c.table.watchAll[c] = struct{}{}
 	} else {
@@ -175,26 +177,28 @@ func (c *Cursor) read(buf []*Entry, upTo uint64) (n int, more bool, err error) {
 	if t.withheld {
 		return 0, false, nil
 	}
-	if c.pos.After == 0 { // it has seen nothing of what was withheld
+	if c.pos.After == 0 { // the reader has seen nothing of what was withheld
 		c.pos.DeletedAfter = max(c.pos.DeletedAfter, t.revealed)
 	}
 
-	entries, whole := c.picked, 0 // none is missing from entries[whole:]
+	// No change is missing from entries[inWindow:].
+	entries, inWindow := c.picked, 0
 	if c.scanning {
 		if max(c.pos.After, c.pos.DeletedAfter) < t.horizon {
 			return 0, false, ErrLost
 		}
 		first := t.afterLocked(c.pos.After)
-		entries, whole = t.log[first:], len(t.log)-t.window()-first
+		entries, inWindow = t.log[first:], len(t.log)-t.window()-first
 	}
 	i, bytes := 0, 0
 	for ; i < len(entries) && entries[i].Seq <= upTo; i++ {
-		if more = n == len(buf) || bytes >= batchBytes || i == scanSlice; more {
+		more = n == len(buf) || bytes >= batchBytes || i == scanSlice
+		if more {
 			break
 		}
 		e := entries[i]
 		c.pos.After = e.Seq
-		if c.wantsLocked(e, i >= whole) {
+		if c.wantsLocked(e, i >= inWindow) {
 			buf[n] = e
 			n++
 			bytes += e.size()

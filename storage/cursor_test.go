@@ -130,7 +130,8 @@ func TestOnlyAKeysWatchersAreWoken(t *testing.T) {
 	table, woken := newBareTable(), []string{}
 	for _, key := range []string{"a", "b", "c"} {
 		c := table.Follow(Position{}, func() { woken = append(woken, key) })
-		if c.Watch(key, true); key == "c" {
+		c.Watch(key, true)
+		if key == "c" {
 			c.Close()
 		}
 	}

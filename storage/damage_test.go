@@ -62,8 +62,8 @@ func (sp *specimen) place(t testing.TB, database []byte) Config {
 	return cfg
 }
 
-// check wants a store that works, has only entries that were written, and has
-// either all of them or new numbers.
+// check fails unless the store works, has only entries that were written, and has either all
+// of them or new numbers.
 func (sp *specimen) check(t testing.TB, s *Store) {
 	t.Helper()
 	table := s.Table("t")
@@ -189,7 +189,7 @@ func TestRandomDamageServesNothingUnwritten(t *testing.T) {
 	sp, seed := newSpecimen(t, 300), rand.Uint64()
 	t.Log("seed", seed)
 	random := rand.New(rand.NewPCG(seed, 0))
-	for range 150 {
+	for range shortOr(20, 150) {
 		b := slices.Clone(sp.database)
 		for range 1 + random.IntN(2) {
 			at := random.IntN(len(b))
@@ -203,7 +203,7 @@ func TestRandomDamageServesNothingUnwritten(t *testing.T) {
 				copy(b[page:], sp.database[random.IntN(len(sp.database)/pageSize)*pageSize:][:pageSize])
 			case 3:
 				b[at] ^= 1 << random.IntN(8)
-			default: // where bbolt keeps its own
+			default: // bbolt keeps its own data at the start of a page
 				b[min(at, page+random.IntN(128))] ^= 1 << random.IntN(8)
 			}
 		}
@@ -285,9 +285,10 @@ func TestFreePagesBringNoDeletedKeyBack(t *testing.T) {
 	}
 	must(t, s.Close())
 
-	// As if every old page had lingered, and none with the deletion.
+	// The file looks as if every old page had lingered, and none with the deletion.
 	writeFile(t, cfg.Path, append(flipEach(withoutHeader(readFile(t, cfg.Path)), "gone"), stale...))
-	if table = open(t, cfg).Table("lag"); table.Get("gone") != nil || table.Get("stays") == nil {
+	table = open(t, cfg).Table("lag")
+	if table.Get("gone") != nil || table.Get("stays") == nil {
 		t.Errorf("salvaged %v", slices.Collect(maps.Keys(contents(table))))
 	}
 }
@@ -337,7 +338,7 @@ func TestPowerCutDuringARebuildLosesNothing(t *testing.T) {
 		hooked := cfg
 		hooked.fault = func(step string) error {
 			cuts = append(cuts, crash(t, cfg))
-			if step == "keep" { // and while the draft was being written
+			if step == "keep" { // the power also fails while the draft is being written
 				half := crash(t, cfg)
 				must(t, os.Truncate(half.Path+draftSuffix, 3*pageSize))
 				cuts = append(cuts, half)

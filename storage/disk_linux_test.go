@@ -31,8 +31,8 @@ func inChild(t *testing.T) bool {
 	return false
 }
 
-// survive wants a store to open on a disk that fill has left without room, and
-// to go on after free.
+// survive checks that a store opens on a disk that fill has left without room, and that it
+// commits again after free.
 func survive(t *testing.T, cfg Config, fill, free func()) {
 	synctest.Test(t, func(t *testing.T) {
 		s := open(t, cfg)

@@ -136,7 +136,7 @@ func TestWithheldEntriesArriveAfterTheNextCommit(t *testing.T) {
 
 		full.Store(false)
 		must(t, s.Sync())
-		table.Withhold() // too late to matter
+		table.Withhold() // this comes too late to hide anything
 		want := contents(table)
 		for c, want := range map[*Cursor]map[string]string{all: want, follow(table, Position{}): want, one: {keys[2]: want[keys[2]]}} {
 			entries, err := drain(c)

@@ -28,7 +28,8 @@ func lockFile(path string, flag int) (*os.File, error) {
 			return nil, err
 		}
 		// The last holder may have put another file in its place.
-		if err = tryLock(f); err == nil && !hasName(f, path) {
+		err = tryLock(f)
+		if err == nil && !hasName(f, path) {
 			err = ErrLocked
 		}
 		if err == nil {
@@ -58,13 +59,14 @@ func isMissing(err error) bool { return errors.Is(err, fs.ErrNotExist) }
 func openBolt(f *os.File, used int64) (*bolt.DB, error) {
 	db, err := bolt.Open(f.Name(), 0o600, &bolt.Options{
 		OpenFile:       func(string, int, os.FileMode) (*os.File, error) { return f, nil },
-		Timeout:        lockWait, // bbolt would wait for ever
-		NoFreelistSync: true,     // or every commit rewrites the list
+		Timeout:        lockWait, // by default bbolt waits for ever
+		NoFreelistSync: true,     // otherwise every commit rewrites the list
 		FreelistType:   bolt.FreelistMapType,
 		NoStatistics:   true,
 		PageSize:       pageSize,
 
-		// Room to replace every entry. Mapping anew copies all of a commit.
+		// The mapping has room to replace every entry, since mapping the file again copies all
+		// of a commit.
 		InitialMmapSize: int(min(2*used, 256<<20)),
 	})
 	if err == nil {
@@ -104,7 +106,7 @@ func (s *Store) view(read func(*bolt.Tx) error) error {
 // releasePages stops the mapped file from counting as the process's memory,
 // after much of it has been read.
 func (s *Store) releasePages() {
-	// In a transaction, so that the mapping stays where it is.
+	// The transaction keeps the mapping where it is.
 	_ = s.view(func(tx *bolt.Tx) error {
 		releaseMapping(s.db.Info().Data, tx.Size())
 		return nil

@@ -10,7 +10,7 @@ import (
 // bbolt rewrite earlier ones with every append.
 const frameBytes = 990
 
-// A frame is a sealed run of one table's entries, in package pack's encoding:
+// A frame is a sealed group of one table's entries, in package pack's encoding:
 //
 //	frameKind | table name | pass | { Seq minus the previous Seq | key | value } ...
 //
@@ -19,7 +19,7 @@ type frame struct {
 	table []byte
 	pass  uint64 // the checkpoint that wrote it; zero if it was appended
 
-	// The entry that next has moved to.
+	// seq, key and value are those of the entry that next has moved to.
 	seq        uint64
 	key, value []byte
 
@@ -39,7 +39,8 @@ func encodeFrame(table string, pass uint64, entries []*Entry) (sealed []byte, n 
 			break
 		}
 		longer := pack.AppendString(pack.AppendString(pack.AppendUint(body, e.Seq-previous), e.Key), e.Value)
-		if size += escapedLen(longer[len(body):]); n > 0 && size > frameBytes {
+		size += escapedLen(longer[len(body):])
+		if n > 0 && size > frameBytes {
 			break
 		}
 		body, previous = longer, e.Seq

@@ -23,7 +23,8 @@ const historySlice = 256 << 10
 //
 // It may read the table's whole journal, but holds up no commit.
 func (t *Table) History(ctx context.Context, key string, limit int) ([]*Entry, error) {
-	// From memory, since a checkpoint drops it as soon as it is replaced.
+	// The current entry comes from memory, since a checkpoint drops it from the journal as
+	// soon as it is replaced.
 	current := t.Get(key)
 	if current == nil || current.Seq > t.Head() || limit <= 0 {
 		return nil, nil
@@ -52,7 +53,7 @@ func (t *Table) History(ctx context.Context, key string, limit int) ([]*Entry, e
 type historySearch struct {
 	unsealer
 	key     string
-	encoded []byte // as it appears in a sealed frame
+	encoded []byte // the key as it appears in a sealed frame
 	limit   int
 	found   []*Entry
 	before  uint64 // entries from here on have been read; zero at the end

@@ -14,28 +14,30 @@ var errForeign = errors.New("not a rollcall database")
 // An image is what was read from a database file.
 type image struct {
 	manifest
-	damage error // if set, the rest is only what could be salvaged
-	used   int64 // bytes of the file
+	// damage says what is wrong with the file. If it is set, the image holds only what could
+	// be salvaged.
+	damage error
+	used   int64 // the bytes of the file that are in use
 	tables map[string]*tableImage
-	ours   bool // something in the file is this package's
+	ours   bool // is set if this package wrote something in the file
 }
 
-// A tableImage is what was read of a table in the Config.
+// A tableImage is what was read of one of the tables that the Config names.
 type tableImage struct {
-	newest
-	bytes int // of its journal
+	newestByKey
+	bytes int // the size of its journal
 }
 
 func newImage(tables []TableConfig) *image {
-	img := &image{manifest: manifest{ledgers: map[string]ledger{}}, tables: map[string]*tableImage{}}
+	img := &image{manifest: manifest{summaries: map[string]summary{}}, tables: map[string]*tableImage{}}
 	for _, cfg := range tables {
 		img.tables[cfg.Name] = &tableImage{}
 	}
 	return img
 }
 
-// examine reads a file, sound or damaged, and writes nothing. It fails for one
-// that must be left alone.
+// examine reads a file, sound or damaged, and writes nothing. It returns an error for a file
+// that must be left alone, such as another program's.
 func examine(f *os.File, tables []TableConfig) (*image, error) {
 	info, err := f.Stat()
 	if err != nil {
@@ -73,11 +75,11 @@ func examine(f *os.File, tables []TableConfig) (*image, error) {
 type loader struct {
 	*image
 	unsealer
-	sums    map[string]uint64 // of the frames seen, by table
-	table   string            // the one being read
-	last    uint64            // its latest Seq so far
-	highest uint64            // of all tables
-	err     error             // the first
+	sums    map[string]uint64 // the sum of the checksums of each table's frames so far
+	table   string            // the table that is being read
+	last    uint64            // that table's latest Seq so far
+	highest uint64            // the highest Seq of all tables
+	err     error             // the first damage found
 }
 
 func (l *loader) visit(bucket, key, value []byte) {
@@ -109,7 +111,8 @@ func (l *loader) addFrame(key, sealed []byte) bool {
 		if f.seq <= l.last {
 			return false
 		}
-		if l.last = f.seq; t != nil {
+		l.last = f.seq
+		if t != nil {
 			t.add(f.entry())
 		}
 	}
@@ -121,7 +124,7 @@ func (l *loader) addFrame(key, sealed []byte) bool {
 	return true
 }
 
-// finish holds what was read against the manifest.
+// finish checks what was read against the manifest.
 func (l *loader) finish() error {
 	if l.err != nil {
 		return l.err
@@ -129,8 +132,8 @@ func (l *loader) finish() error {
 	if l.id == "" || l.highest > l.seq {
 		return errors.New("the manifest is missing or out of date")
 	}
-	for name, ledger := range l.ledgers {
-		l.sums[name] -= ledger.sum
+	for name, summary := range l.summaries {
+		l.sums[name] -= summary.sum
 	}
 	for name, difference := range l.sums {
 		if difference != 0 {

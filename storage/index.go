@@ -7,21 +7,22 @@ import (
 	"strings"
 )
 
-// maxRun is the most entries that an insertion moves.
-const maxRun = 256
+// maxChunk is the most entries that an insertion moves.
+const maxChunk = 256
 
 // An index holds one entry for each key, in key order. Unlike a tree, it can be
 // built from sorted entries at once, and needs no search for keys that come in
 // order. A start does both, to every entry.
 type index struct {
-	runs []*run // none is empty or longer than maxRun
-	len  int
+	chunks []*chunk // none is empty or longer than maxChunk
+	len    int
 
-	// Where the last search ended. It is only a guess, and may be out of range.
-	run, at int
+	// chunk and at say where the last search ended. They are only a guess for the next, and
+	// may be out of range.
+	chunk, at int
 }
 
-// newIndex takes entries with different keys.
+// newIndex builds an index of entries whose keys all differ.
 func newIndex(entries []*Entry) index {
 	items := make([]sortItem, len(entries))
 	for i := range items {
@@ -29,12 +30,12 @@ func newIndex(entries []*Entry) index {
 	}
 	sortByKey(items, entries, 0)
 	x := index{len: len(entries)}
-	var sorted [maxRun]*Entry
-	for chunk := range slices.Chunk(items, maxRun) {
-		for i, item := range chunk {
+	var sorted [maxChunk]*Entry
+	for group := range slices.Chunk(items, maxChunk) {
+		for i, item := range group {
 			sorted[i] = entries[item.entry]
 		}
-		x.runs = append(x.runs, newRun(sorted[:len(chunk)]))
+		x.chunks = append(x.chunks, newChunk(sorted[:len(group)]))
 	}
 	return x
 }
@@ -52,7 +53,7 @@ func sortByKey(items []sortItem, entries []*Entry, depth int) {
 		key := entries[items[i].entry].Key
 		items[i].digits, longer = digits(key, depth), longer || len(key) > depth
 	}
-	if !longer { // they differ only in trailing zero bytes
+	if !longer { // the keys differ only in trailing zero bytes
 		slices.SortFunc(items, func(a, b sortItem) int { return strings.Compare(entries[a.entry].Key, entries[b.entry].Key) })
 		return
 	}
@@ -71,15 +72,16 @@ func sortByKey(items []sortItem, entries []*Entry, depth int) {
 
 // seek moves to the key, or to where it would be inserted.
 func (x *index) seek(key string) (found bool) {
-	if len(x.runs) == 0 {
-		x.run, x.at = 0, 0
+	if len(x.chunks) == 0 {
+		x.chunk, x.at = 0, 0
 		return false
 	}
-	if x.at++; x.run < len(x.runs) && x.runs[x.run].holds(x.at, key) {
+	x.at++
+	if x.chunk < len(x.chunks) && x.chunks[x.chunk].holds(x.at, key) {
 		return true
 	}
-	x.run = sort.Search(len(x.runs)-1, func(i int) bool { return x.runs[i+1].floor > key })
-	x.at, found = x.runs[x.run].search(key)
+	x.chunk = sort.Search(len(x.chunks)-1, func(i int) bool { return x.chunks[i+1].floor > key })
+	x.at, found = x.chunks[x.chunk].search(key)
 	return found
 }
 
@@ -88,25 +90,26 @@ func (x *index) get(key string) *Entry {
 	if !x.seek(key) {
 		return nil
 	}
-	return x.runs[x.run].entries[x.at]
+	return x.chunks[x.chunk].entries[x.at]
 }
 
 // put returns the entry that e replaces, if any.
 func (x *index) put(e *Entry) (old *Entry) {
 	if x.seek(e.Key) {
-		entries := x.runs[x.run].entries
+		entries := x.chunks[x.chunk].entries
 		old, entries[x.at] = entries[x.at], e
 		return old
 	}
 	x.len++
-	if len(x.runs) == 0 {
-		x.runs = append(x.runs, newRun([]*Entry{e}))
+	if len(x.chunks) == 0 {
+		x.chunks = append(x.chunks, newChunk([]*Entry{e}))
 		return nil
 	}
-	r := x.runs[x.run]
-	if r.insert(x.at, e); len(r.entries) >= maxRun {
-		half := len(r.entries) / 2
-		x.runs = slices.Replace(x.runs, x.run, x.run+1, newRun(r.entries[:half]), newRun(r.entries[half:]))
+	c := x.chunks[x.chunk]
+	c.insert(x.at, e)
+	if len(c.entries) >= maxChunk {
+		half := len(c.entries) / 2
+		x.chunks = slices.Replace(x.chunks, x.chunk, x.chunk+1, newChunk(c.entries[:half]), newChunk(c.entries[half:]))
 	}
 	return nil
 }
@@ -116,9 +119,10 @@ func (x *index) delete(key string) {
 		return
 	}
 	x.len--
-	r := x.runs[x.run]
-	if r.delete(x.at); len(r.entries) == 0 {
-		x.runs = slices.Delete(x.runs, x.run, x.run+1)
+	c := x.chunks[x.chunk]
+	c.delete(x.at)
+	if len(c.entries) == 0 {
+		x.chunks = slices.Delete(x.chunks, x.chunk, x.chunk+1)
 	}
 }
 
@@ -126,8 +130,8 @@ func (x *index) delete(key string) {
 func (x *index) ascend(first string, visit func(*Entry) bool) {
 	x.seek(first)
 	at := x.at
-	for _, r := range x.runs[x.run:] {
-		for _, e := range r.entries[at:] {
+	for _, c := range x.chunks[x.chunk:] {
+		for _, e := range c.entries[at:] {
 			if !visit(e) {
 				return
 			}

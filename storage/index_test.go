@@ -50,8 +50,9 @@ func TestIndexAgreesWithAMap(t *testing.T) {
 	for key := range model {
 		x.delete(key)
 	}
-	if x.ascend("", nil); len(x.runs) > 0 {
-		t.Errorf("%d runs hold nothing", len(x.runs))
+	x.ascend("", nil)
+	if len(x.chunks) > 0 {
+		t.Errorf("%d chunks hold nothing", len(x.chunks))
 	}
 }
 

@@ -6,17 +6,19 @@ import (
 	bolt "go.etcd.io/bbolt"
 )
 
-// A journal is the writer's account of a table's bucket, which holds the
-// table's changes as frames in Seq order. Commits append to it. Checkpoints
-// rewrite its older part with only the entries that are still current. Both
-// write whole pages in sequence, which a bucket keyed like the table would not.
+// A journal is what the writer knows of a table's bucket, which holds the table's changes as
+// frames in Seq order. Commits append to it. Checkpoints rewrite its older part with only the
+// entries that are still current. Both write whole pages in sequence, which a bucket keyed
+// like the table would not.
 type journal struct {
-	ledger
-	bytes  int    // of all frames, not counting escapes
-	recent int    // bytes that the last commit appended
-	next   uint64 // a checkpoint under way continues at this key
-	end    uint64 // and stops at this one; zero if there is none
-	pass   uint64 // names it; higher than any before
+	summary
+	bytes  int // the size of all frames, not counting escapes
+	recent int // bytes that the last commit appended
+
+	// These describe the checkpoint under way.
+	next uint64 // the frame key at which it continues
+	end  uint64 // the frame key at which it stops; zero if there is no checkpoint
+	pass uint64 // its number, which is higher than any before
 }
 
 const (
@@ -27,10 +29,11 @@ const (
 	checkpointSlice = 256 << 10
 )
 
-// A checkpoint is the slice of the rewriting that one commit carries.
+// A checkpoint is the slice of a journal's rewriting that one commit carries. It replaces the
+// frames whose keys are in [from, to) by the entries in keep.
 type checkpoint struct {
-	from, to uint64   // replaces the frames with keys in [from, to)
-	keep     []*Entry // by these
+	from, to uint64
+	keep     []*Entry
 	horizon  uint64
 }
 
@@ -68,7 +71,8 @@ func (t *Table) planCheckpoint() *checkpoint {
 				j.end, n = binary.BigEndian.Uint64(k), n+len(v)
 			}
 		}
-		// Go faster than commits append, or the journal would run away.
+		// The checkpoint must go faster than commits append, or the journal would grow without
+		// limit.
 		cp = &checkpoint{from: j.next, to: j.end}
 		budget := checkpointSlice + 4*j.recent
 		for k, v := c.Seek(frameKey(j.next)); k != nil; k, v = c.Next() {
@@ -129,7 +133,8 @@ func (j *journal) rewrite(tx *bolt.Tx, table string, cp *checkpoint) error {
 			return err
 		}
 	}
-	if j.next = cp.to; cp.to == j.end {
+	j.next = cp.to
+	if cp.to == j.end {
 		j.end = 0
 	}
 	j.horizon = cp.horizon

@@ -26,45 +26,47 @@ var errNewer = errors.New("run the newer rollcall that wrote it")
 
 // A manifest says what a file should hold. Every commit writes one.
 type manifest struct {
-	id      string
-	seq     uint64 // no entry's is higher
-	ledgers map[string]ledger
+	id        string
+	seq       uint64 // no entry has a higher Seq
+	summaries map[string]summary
 }
 
-// A ledger is a table's part of the manifest.
-type ledger struct {
-	sum     uint64 // of its frames' checksums, so that a missing frame is noticed
+// A summary is what the manifest says of one table's journal.
+type summary struct {
+	sum     uint64 // adds up its frames' checksums, so that a missing frame is noticed
 	horizon uint64 // deletions up to here may have been dropped
 	purges  []purge
 }
 
-// A purge records that a checkpoint may have dropped deletions. The values that
-// they hid can linger in free pages, and salvage must not bring those back.
+// A purge records that a checkpoint may have dropped deletions. The values that they hid can
+// linger in free pages, and salvage must not bring those back. So it ignores the entries up to
+// a Seq in all frames that were written before that checkpoint.
 type purge struct {
-	pass uint64 // frames that were written before this checkpoint
-	upTo uint64 // are void up to this Seq
+	pass uint64 // the checkpoint's number
+	upTo uint64 // the last Seq that is ignored
 }
 
-// addPurge leaves out those that another implies, and does not modify l's old list.
-func (l *ledger) addPurge(p purge) {
+// addPurge adds p, and leaves out each purge that another implies. It does not modify the old
+// list.
+func (s *summary) addPurge(p purge) {
 	implies := func(a, b purge) bool { return a.pass >= b.pass && a.upTo >= b.upTo }
-	if p.upTo > 0 && !slices.ContainsFunc(l.purges, func(old purge) bool { return implies(old, p) }) {
-		l.purges = append(slices.DeleteFunc(slices.Clone(l.purges), func(old purge) bool { return implies(p, old) }), p)
+	if p.upTo > 0 && !slices.ContainsFunc(s.purges, func(old purge) bool { return implies(old, p) }) {
+		s.purges = append(slices.DeleteFunc(slices.Clone(s.purges), func(old purge) bool { return implies(p, old) }), p)
 	}
 }
 
-// purged reports whether the frame's entry is void.
-func (l ledger) purged(f *frame) bool {
-	return slices.ContainsFunc(l.purges, func(p purge) bool { return f.pass < p.pass && f.seq <= p.upTo })
+// purged reports whether salvage must ignore the frame's current entry.
+func (s summary) purged(f *frame) bool {
+	return slices.ContainsFunc(s.purges, func(p purge) bool { return f.pass < p.pass && f.seq <= p.upTo })
 }
 
 func (m manifest) write(tx *bolt.Tx) error {
 	b := pack.AppendUint(pack.AppendString(pack.AppendUint([]byte{manifestKind}, format), m.id), m.seq)
-	for _, name := range slices.Sorted(maps.Keys(m.ledgers)) {
-		l := m.ledgers[name]
-		b = pack.AppendUint(pack.AppendUint(pack.AppendString(b, name), l.sum), l.horizon)
-		b = pack.AppendUint(b, uint64(len(l.purges)))
-		for _, p := range l.purges {
+	for _, name := range slices.Sorted(maps.Keys(m.summaries)) {
+		s := m.summaries[name]
+		b = pack.AppendUint(pack.AppendUint(pack.AppendString(b, name), s.sum), s.horizon)
+		b = pack.AppendUint(b, uint64(len(s.purges)))
+		for _, p := range s.purges {
 			b = pack.AppendUint(pack.AppendUint(b, p.pass), p.upTo)
 		}
 	}
@@ -84,13 +86,13 @@ func (u *unsealer) openManifest(sealed []byte) (manifest, error) {
 	if found := r.Uint(); found > format {
 		return manifest{}, fmt.Errorf("it has format %d and this version reads up to %d; %w", found, format, errNewer)
 	}
-	m := manifest{id: r.String(), seq: r.Uint(), ledgers: map[string]ledger{}}
+	m := manifest{id: r.String(), seq: r.Uint(), summaries: map[string]summary{}}
 	for r.More() {
-		name, l := r.String(), ledger{sum: r.Uint(), horizon: r.Uint()}
+		name, s := r.String(), summary{sum: r.Uint(), horizon: r.Uint()}
 		for n := r.Uint(); n > 0 && r.Err() == nil; n-- {
-			l.purges = append(l.purges, purge{pass: r.Uint(), upTo: r.Uint()})
+			s.purges = append(s.purges, purge{pass: r.Uint(), upTo: r.Uint()})
 		}
-		m.ledgers[name] = l
+		m.summaries[name] = s
 	}
 	return m, r.Err()
 }

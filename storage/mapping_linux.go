@@ -2,7 +2,7 @@ package storage
 
 import "syscall"
 
-// releaseMapping leaves the pages in the system's cache. It is only advice.
+// releaseMapping advises the system to unmap pages, which stay in its cache.
 func releaseMapping(start uintptr, size int64) {
 	_, _, _ = syscall.Syscall(syscall.SYS_MADVISE, start, uintptr(size), syscall.MADV_DONTNEED)
 }

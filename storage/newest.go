@@ -6,30 +6,32 @@ import (
 	"slices"
 )
 
-// A newest sifts entries down to each key's newest. It is a hash table because
+// A newestByKey keeps only the newest entry of each key. It has its own hash table because
 // with a million keys a map takes several times the time and the memory.
-type newest struct {
+type newestByKey struct {
 	entries []*Entry // in the order added; nil where a newer one came
-	slots   []slot   // a power of two of them, at most three quarters used
+	slots   []slot   // number a power of two, and are at most three quarters used
 	keys    int
 	seed    maphash.Seed
 }
 
 type slot struct {
 	hash  uint32
-	place uint32 // in entries, from 1; zero if the slot is empty
+	place uint32 // the index in entries plus one; zero if the slot is empty
 }
 
-// add returns the entry that e replaces, if any. It ignores e if that is newer.
-func (n *newest) add(e *Entry) (old *Entry) {
+// add returns the entry that e replaces, if any. It ignores e if it has a newer one.
+func (n *newestByKey) add(e *Entry) (old *Entry) {
 	n.reserve(n.keys + 1)
 	hash := uint32(maphash.String(n.seed, e.Key))
 	s := n.probe(hash, func(s slot) bool { return s.hash == hash && n.entries[s.place-1].Key == e.Key })
 	if s.place == 0 {
 		n.keys++
-	} else if old = n.entries[s.place-1]; old.Seq >= e.Seq {
-		return nil
 	} else {
+		old = n.entries[s.place-1]
+		if old.Seq >= e.Seq {
+			return nil
+		}
 		n.entries[s.place-1] = nil
 	}
 	n.entries = append(n.entries, e)
@@ -38,7 +40,7 @@ func (n *newest) add(e *Entry) (old *Entry) {
 }
 
 // probe returns the slot that matches, or else the empty one where it would be.
-func (n *newest) probe(hash uint32, matches func(slot) bool) *slot {
+func (n *newestByKey) probe(hash uint32, matches func(slot) bool) *slot {
 	for i := hash; ; i++ {
 		if s := &n.slots[i&uint32(len(n.slots)-1)]; s.place == 0 || matches(*s) {
 			return s
@@ -46,7 +48,7 @@ func (n *newest) probe(hash uint32, matches func(slot) bool) *slot {
 	}
 }
 
-func (n *newest) reserve(keys int) {
+func (n *newestByKey) reserve(keys int) {
 	if keys <= len(n.slots)/4*3 {
 		return
 	}
@@ -63,8 +65,8 @@ func (n *newest) reserve(keys int) {
 }
 
 // take returns what is left, in the order added, and empties n.
-func (n *newest) take() []*Entry {
+func (n *newestByKey) take() []*Entry {
 	entries := slices.DeleteFunc(n.entries, func(e *Entry) bool { return e == nil })
-	*n = newest{}
+	*n = newestByKey{}
 	return entries
 }

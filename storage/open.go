@@ -9,38 +9,42 @@ import (
 	"path/filepath"
 )
 
-// A site is a store's files, locked and read but not yet given to bbolt.
-type site struct {
-	cfg     Config
-	file    *os.File // nil if the database is missing; then draft is locked instead
-	draft   *os.File // its next version, while that is written
-	image   *image   // of file
+// A fileSet is a store's files, locked and read but not yet given to bbolt.
+type fileSet struct {
+	cfg Config
+	// file is nil if the database is missing. The draft is then locked in its place.
+	file    *os.File
+	draft   *os.File // the database's next version, while that is written
+	image   *image   // what was read from file
 	ceiling *ceiling
 }
 
-// openSite changes no file that exists, except to finish an interrupted rebuild.
-func openSite(cfg Config) (_ *site, err error) {
-	p := &site{cfg: cfg, image: newImage(cfg.Tables)}
+// openFileSet locks and reads the files. It changes none that exists, except to finish an
+// interrupted rebuild.
+func openFileSet(cfg Config) (_ *fileSet, err error) {
+	files := &fileSet{cfg: cfg, image: newImage(cfg.Tables)}
 	defer func() {
 		if err != nil {
-			p.close()
+			files.close()
 		}
 	}()
-	if err := p.lock(); err != nil {
+	if err := files.lock(); err != nil {
 		return nil, err
 	}
-	if p.file != nil {
-		if p.image, err = examine(p.file, cfg.Tables); err != nil {
+	if files.file != nil {
+		files.image, err = examine(files.file, cfg.Tables)
+		if err != nil {
 			return nil, err
 		}
 	}
-	p.ceiling, err = openCeiling(cfg.Path)
-	return p, err
+	files.ceiling, err = openCeiling(cfg.Path)
+	return files, err
 }
 
-func (p *site) lock() (err error) {
-	path := p.cfg.Path
-	if p.file, err = lockFile(path, 0); !isMissing(err) {
+func (files *fileSet) lock() (err error) {
+	path := files.cfg.Path
+	files.file, err = lockFile(path, 0)
+	if !isMissing(err) {
 		return err
 	}
 	if isLink(path) {
@@ -49,92 +53,96 @@ func (p *site) lock() (err error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
 		return err
 	}
-	if p.draft, err = lockFile(path+draftSuffix, os.O_CREATE); err != nil {
+	files.draft, err = lockFile(path+draftSuffix, os.O_CREATE)
+	if err != nil {
 		return err
 	}
 	// Whoever held the draft may have made the database meanwhile.
-	if p.file, err = lockFile(path, 0); !isMissing(err) {
+	files.file, err = lockFile(path, 0)
+	if !isMissing(err) {
 		return err
 	}
 	// A whole draft is what a power cut between a rebuild's two renames leaves.
-	img, err := examine(p.draft, nil)
+	img, err := examine(files.draft, nil)
 	if errors.Is(err, errNewer) {
 		return err
 	}
 	if err != nil || img.damage != nil {
 		return nil
 	}
-	p.file, p.draft = p.draft, nil
-	if err := p.file.Sync(); err != nil {
+	files.file, files.draft = files.draft, nil
+	if err := files.file.Sync(); err != nil {
 		return err
 	}
-	p.cfg.Log.Warn("finishing a salvage or restore that was interrupted", "path", path)
+	files.cfg.Log.Warn("finishing a salvage or restore that was interrupted", "path", path)
 	return rename(path+draftSuffix, path)
 }
 
 // ready reports whether the database can be used as it is.
-func (p *site) ready() bool {
-	return p.file != nil && p.image.damage == nil && p.ceiling.admits(p.image.manifest)
+func (files *fileSet) ready() bool {
+	return files.file != nil && files.image.damage == nil && files.ceiling.admits(files.image.manifest)
 }
 
-// close loses nothing, since all that was written has been synced.
-func (p *site) close() {
-	for _, f := range []*os.File{p.file, p.draft} {
+// close ignores errors, since all that was written has been synced.
+func (files *fileSet) close() {
+	for _, f := range []*os.File{files.file, files.draft} {
 		if f != nil {
 			f.Close()
 		}
 	}
-	if p.ceiling != nil {
-		_ = p.ceiling.close()
+	if files.ceiling != nil {
+		_ = files.ceiling.close()
 	}
 }
 
-// repair makes a database that is ready.
-func (p *site) repair() error {
-	switch damage := p.image.damage; {
-	case p.file == nil:
-		lost := p.ceiling.floor > 0
-		_, err := p.rebuild(p.image, "")
+// repair replaces a database that is missing, damaged or out of date by one that is ready.
+func (files *fileSet) repair() error {
+	switch damage := files.image.damage; {
+	case files.file == nil:
+		lost := files.ceiling.floor > 0
+		_, err := files.rebuild(files.image, "")
 		if err == nil && lost {
-			p.cfg.Log.Warn("database was missing; starting with an empty one", "path", p.cfg.Path)
+			files.cfg.Log.Warn("database was missing; starting with an empty one", "path", files.cfg.Path)
 		}
 		return err
 	case damage != nil:
-		return p.replaceDamaged()
+		return files.replaceDamaged()
 	}
-	report, err := p.restoreFrom(p.image)
+	report, err := files.restoreFrom(files.image)
 	if err != nil {
 		return fmt.Errorf("renumber an older copy: %w", err)
 	}
-	p.cfg.Log.LogAttrs(context.Background(), slog.LevelWarn, "database was an older copy or another store's; restored from it", report...)
+	files.cfg.Log.LogAttrs(context.Background(), slog.LevelWarn, "database was an older copy or another store's; restored from it", report...)
 	return nil
 }
 
 func (s *Store) open() error {
-	p, err := openSite(s.cfg)
-	if err == nil && !p.ready() {
-		err = p.repair()
-		if p.close(); err == nil {
-			p, err = openSite(s.cfg)
+	files, err := openFileSet(s.cfg)
+	if err == nil && !files.ready() {
+		err = files.repair()
+		files.close()
+		if err == nil {
+			files, err = openFileSet(s.cfg)
 		}
 	}
 	if err != nil {
 		return err
 	}
-	if !p.ready() {
-		p.close()
+	if !files.ready() {
+		files.close()
 		return errors.New("the disk does not return what was just written to it")
 	}
-	_ = os.Remove(s.cfg.Path + draftSuffix) // of a rebuild that was given up
-	if p.draft != nil {
-		p.draft.Close()
+	_ = os.Remove(s.cfg.Path + draftSuffix) // a rebuild that was given up may have left it
+	if files.draft != nil {
+		files.draft.Close()
 	}
-	if s.db, err = openBolt(p.file, p.image.used); err != nil {
-		p.close()
+	s.db, err = openBolt(files.file, files.image.used)
+	if err != nil {
+		files.close()
 		return err
 	}
-	s.load(p.image, p.ceiling)
-	s.releasePages() // bbolt has looked at every one
+	s.load(files.image, files.ceiling)
+	s.releasePages() // bbolt has read every page
 	return nil
 }
 
@@ -148,11 +156,11 @@ func (s *Store) load(img *image, c *ceiling) {
 	}
 	if c.id == "" || c.floor < img.seq {
 		c.id, c.floor = img.id, img.seq
-		_ = c.set(s.seq) // or else the first commit does
+		_ = c.set(s.seq) // if this fails, the first commit writes it
 	}
 	for _, cfg := range s.cfg.Tables {
 		t, found := newTable(s, cfg), img.tables[cfg.Name]
-		t.journal = journal{ledger: img.ledgers[cfg.Name], bytes: found.bytes}
+		t.journal = journal{summary: img.summaries[cfg.Name], bytes: found.bytes}
 		t.load(found.take())
 		s.tables = append(s.tables, t)
 	}

@@ -42,8 +42,8 @@ type pageWalk struct {
 	file     *io.SectionReader
 	visit    func(bucket, key, value []byte)
 	pageSize int64
-	claimed  []bool               // by page; each may be reached once, which rules out cycles
-	buffers  [maxPageDepth][]byte // by depth
+	claimed  []bool               // marks the pages reached; none may be reached twice, which rules out cycles
+	buffers  [maxPageDepth][]byte // holds a page for each depth
 }
 
 // walkPages returns the bytes in use, or what is wrong with the file. It passes
@@ -59,14 +59,15 @@ func walkPages(file *io.SectionReader, visit func(bucket, key, value []byte)) (u
 		return 0, fmt.Errorf("the file ends after %d of its %d pages", file.Size()/w.pageSize, pages)
 	}
 	w.claimed = make([]bool, pages)
-	if err = w.tree(root, span{}); err == nil && freeList != math.MaxUint64 {
+	err = w.tree(root, treePlace{})
+	if err == nil && freeList != math.MaxUint64 {
 		err = w.freeList(freeList)
 	}
 	return int64(pages) * w.pageSize, err
 }
 
-// newestMeta insists on both. A bad one may have been the newer, and bbolt
-// would silently go back to the commit before.
+// newestMeta returns the newer of the two header pages, and fails unless both are valid. A bad
+// one may have been the newer, and bbolt would silently go back to the commit before.
 func (w *pageWalk) newestMeta() (newest []byte, err error) {
 	for i := range int64(2) {
 		meta := make([]byte, metaSize)
@@ -82,7 +83,8 @@ func (w *pageWalk) newestMeta() (newest []byte, err error) {
 			native.Uint64(meta[56:]) != sum.Sum64() || size < 512 || i > 0 && size != w.pageSize {
 			return nil, fmt.Errorf("header page %d is not valid", i)
 		}
-		if w.pageSize = size; i == 0 || native.Uint64(meta[48:]) > native.Uint64(newest[48:]) {
+		w.pageSize = size
+		if i == 0 || native.Uint64(meta[48:]) > native.Uint64(newest[48:]) {
 			newest = meta
 		}
 	}
@@ -120,14 +122,14 @@ func (w *pageWalk) read(id uint64, depth int) ([]byte, error) {
 	return page, nil
 }
 
-// A span is a page's place in the tree.
-type span struct {
+// A treePlace is a page's place in the tree.
+type treePlace struct {
 	bucket      []byte
 	first, next []byte // its first key, and the first after it; nil if unknown
 	depth       int
 }
 
-func (w *pageWalk) tree(id uint64, at span) error {
+func (w *pageWalk) tree(id uint64, at treePlace) error {
 	page, err := w.read(id, at.depth)
 	if err != nil {
 		return err
@@ -135,7 +137,7 @@ func (w *pageWalk) tree(id uint64, at span) error {
 	return w.node(id, page, at)
 }
 
-func (w *pageWalk) node(id uint64, page []byte, at span) error {
+func (w *pageWalk) node(id uint64, page []byte, at treePlace) error {
 	elements, ok := parseElements(page, at)
 	if !ok {
 		return fmt.Errorf("page %d is malformed", id)
@@ -144,13 +146,13 @@ func (w *pageWalk) node(id uint64, page []byte, at span) error {
 		var err error
 		switch {
 		case e.isBranch:
-			child := span{at.bucket, e.key, at.next, at.depth + 1}
+			child := treePlace{at.bucket, e.key, at.next, at.depth + 1}
 			if i+1 < len(elements) {
 				child.next = elements[i+1].key
 			}
 			err = w.tree(e.child, child)
 		case e.isBucket:
-			err = w.bucket(id, e.value, span{bucket: e.key, depth: at.depth + 1})
+			err = w.bucket(id, e.value, treePlace{bucket: e.key, depth: at.depth + 1})
 		default:
 			w.visit(at.bucket, e.key, e.value)
 		}
@@ -161,7 +163,7 @@ func (w *pageWalk) node(id uint64, page []byte, at span) error {
 	return nil
 }
 
-func (w *pageWalk) bucket(id uint64, value []byte, at span) error {
+func (w *pageWalk) bucket(id uint64, value []byte, at treePlace) error {
 	if len(value) == bucketHeader {
 		return w.tree(native.Uint64(value), at)
 	}
@@ -178,8 +180,9 @@ type element struct {
 	isBranch, isBucket bool
 }
 
-// parseElements wants keys and values end to end and in order, as bbolt writes them.
-func parseElements(page []byte, at span) (elements []element, ok bool) {
+// parseElements fails unless the keys and values lie end to end and in order, as bbolt writes
+// them.
+func parseElements(page []byte, at treePlace) (elements []element, ok bool) {
 	kind, count := native.Uint16(page[8:]), int(native.Uint16(page[10:]))
 	end := uint64(pageHeader + count*elementSize)
 	if kind != leafPage && kind != branchPage || end > uint64(len(page)) {
@@ -194,7 +197,8 @@ func parseElements(page []byte, at span) (elements []element, ok bool) {
 		e, start := &elements[i], pageHeader+i*elementSize
 		field := func(n int) uint64 { return uint64(native.Uint32(page[start+4*n:])) }
 		flags, offset, keyLen, valueLen := field(0), field(1), field(2), field(3)
-		if e.isBranch = kind == branchPage; e.isBranch {
+		e.isBranch = kind == branchPage
+		if e.isBranch {
 			flags, offset, keyLen, valueLen, e.child = 0, field(0), field(1), 0, native.Uint64(page[start+8:])
 		}
 		if flags > 1 || uint64(start)+offset != end || end+keyLen+valueLen > uint64(len(page)) {

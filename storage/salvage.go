@@ -13,7 +13,7 @@ import (
 // newest entry wins.
 func (img *image) salvage(file *io.SectionReader) error {
 	var u unsealer
-	// Manifests first: they say which frames are void.
+	// The manifests are read first, since they say which frames to ignore.
 	err := scanSeals(file, func(sealed []byte) error {
 		m, err := u.openManifest(sealed)
 		if errors.Is(err, errNewer) {
@@ -37,20 +37,20 @@ func (img *image) salvage(file *io.SectionReader) error {
 
 func (img *image) addManifest(m manifest) {
 	img.ours, img.seq = true, max(img.seq, m.seq)
-	for name, found := range m.ledgers {
-		l := img.ledgers[name]
+	for name, found := range m.summaries {
+		s := img.summaries[name]
 		for _, p := range found.purges {
-			l.addPurge(p)
+			s.addPurge(p)
 		}
-		img.ledgers[name] = l
+		img.summaries[name] = s
 	}
 }
 
 func (img *image) addFrame(f *frame) {
-	t, l := img.tables[string(f.table)], img.ledgers[string(f.table)]
+	t, s := img.tables[string(f.table)], img.summaries[string(f.table)]
 	for f.next() {
 		img.ours, img.seq = true, max(img.seq, f.seq)
-		if t != nil && !l.purged(f) {
+		if t != nil && !s.purged(f) {
 			t.add(f.entry())
 		}
 	}
@@ -58,7 +58,7 @@ func (img *image) addFrame(f *frame) {
 
 // scanSeals visits whatever has a seal's shape. It does not verify them.
 func scanSeals(file *io.SectionReader, visit func(sealed []byte) error) error {
-	scanner := bufio.NewScanner(io.NewSectionReader(forgiving{file}, 0, file.Size()))
+	scanner := bufio.NewScanner(io.NewSectionReader(zeroFilling{file}, 0, file.Size()))
 	scanner.Buffer(make([]byte, 64<<10), math.MaxInt)
 	scanner.Split(splitSeals)
 	for scanner.Scan() {
@@ -69,8 +69,8 @@ func scanSeals(file *io.SectionReader, visit func(sealed []byte) error) error {
 	return scanner.Err()
 }
 
-// splitSeals never skips by a length, which may itself be damaged. No body
-// holds sealStart, so a wrong length is found out by the next seal at the latest.
+// splitSeals is a [bufio.SplitFunc]. It never skips by a length, which may itself be damaged.
+// No body holds sealStart, so a wrong length is found out by the next seal at the latest.
 func splitSeals(data []byte, atEOF bool) (advance int, sealed []byte, err error) {
 	for at := 0; ; at++ {
 		i := bytes.Index(data[at:], []byte(sealMagic))
@@ -93,13 +93,14 @@ func splitSeals(data []byte, atEOF bool) (advance int, sealed []byte, err error)
 	}
 }
 
-// forgiving reads bad sectors as zeros, so that what follows them is still found.
-type forgiving struct{ io.ReaderAt }
+// zeroFilling reads bad sectors as zeros, so that what follows them is still found.
+type zeroFilling struct{ io.ReaderAt }
 
-func (f forgiving) ReadAt(b []byte, offset int64) (int, error) {
+func (f zeroFilling) ReadAt(b []byte, offset int64) (int, error) {
 	for done := 0; done < len(b); {
 		n, err := f.ReaderAt.ReadAt(b[done:], offset+int64(done))
-		if done += n; err != nil {
+		done += n
+		if err != nil {
 			bad := min(len(b)-done, pageSize-int((offset+int64(done))%pageSize))
 			clear(b[done:][:bad])
 			done += bad

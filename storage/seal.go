@@ -80,7 +80,8 @@ func (u *unsealer) open(sealed []byte, kind byte) (body []byte, ok bool) {
 	u.body = u.body[:0]
 	for rest := sealed[sealHeader+1:]; ; {
 		plain, after, escaped := bytes.Cut(rest, []byte{sealEscape})
-		if u.body = append(u.body, plain...); !escaped || len(after) == 0 {
+		u.body = append(u.body, plain...)
+		if !escaped || len(after) == 0 {
 			return u.body, !escaped
 		}
 		u.body, rest = append(u.body, sealStart+after[0]), after[1:]

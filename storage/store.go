@@ -64,7 +64,7 @@ type Config struct {
 	// but do not outlast a salvage or restore.
 	Tables []TableConfig
 
-	// Log hears when commits start and stop failing, and what was salvaged.
+	// Log is told when commits start and stop failing, and what was salvaged.
 	Log *slog.Logger
 
 	// OnCommit, if set, is told how long each successful commit took.
@@ -78,7 +78,8 @@ func (c Config) withDefaults() Config {
 	if c.Log == nil {
 		c.Log = slog.New(slog.DiscardHandler)
 	}
-	// Or a rebuild would rename the link, and move the database to the link's disk.
+	// A link is resolved, or a rebuild would rename it and so move the database to the link's
+	// disk.
 	if isLink(c.Path) {
 		if target, err := filepath.EvalSymlinks(c.Path); err == nil {
 			c.Path = target

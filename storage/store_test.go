@@ -39,6 +39,14 @@ func must(t testing.TB, err error) {
 	}
 }
 
+// shortOr picks the size of a heavy test.
+func shortOr(short, full int) int {
+	if testing.Short() {
+		return short
+	}
+	return full
+}
+
 var errFull = errors.New("disk full")
 
 // at makes a fault for one step.
@@ -196,7 +204,8 @@ func TestFileStaysBoundedUnderChurn(t *testing.T) {
 		cfg := testConfig(t)
 		s := open(t, cfg)
 		random, want := rand.New(rand.NewPCG(1, 2)), map[string]string{}
-		for round := range 150 { // 30 MB of changes to 0.4 MB of entries
+		// Each round makes 0.2 MB of changes to 0.4 MB of entries.
+		for round := range shortOr(40, 150) {
 			for i := range 1000 {
 				key, value := fmt.Sprint(random.IntN(2000)), fmt.Sprint(round, i, strings.Repeat("x", 200))
 				if i%10 == 0 {
@@ -207,7 +216,7 @@ func TestFileStaysBoundedUnderChurn(t *testing.T) {
 			}
 			must(t, s.Sync())
 			maps.DeleteFunc(want, func(_, value string) bool { return value == "" })
-			// At times in the middle of a checkpoint.
+			// Some of these crashes come in the middle of a checkpoint.
 			if round%17 == 0 && !maps.Equal(contents(reopened(t, cfg).Table(name)), want) {
 				t.Fatalf("table %s is wrong after a crash in round %d", name, round)
 			}

@@ -43,10 +43,12 @@ type Entry struct {
 	Key   string
 	Value string // empty for a deletion
 
-	replaced bool // by a later entry of the key; guarded by the table's mu
+	// replaced is set once the key has a later entry. It is guarded by the table's mu.
+	replaced bool
 
-	// first says that the key had no value before this change and those that
-	// it stands for in the backlog. Only with a Lag; guarded by the store's mu.
+	// first says that the key had no value before this change, nor before the earlier changes
+	// that the backlog has dropped for it. It is only set in a table with a Lag, and is
+	// guarded by the store's mu.
 	first bool
 }
 
@@ -61,17 +63,17 @@ type Table struct {
 	cfg     TableConfig
 	store   *Store
 	backlog backlog // guarded by store.mu
-	journal journal // the writer's
+	journal journal // used only by the writer
 
-	mu      sync.Mutex
-	index   index    // by key: the entries of log that are not replaced
-	log     []*Entry // by Seq: all recent changes, and older ones until a sweep
-	head    uint64   // the latest Seq applied
-	horizon uint64   // deletions up to here may have been swept
-	count   int      // keys that have a value
-	size    int      // bytes of those keys and values
-	deleted int      // bytes of the deletions in index
-	credit  int      // bytes that log may grow by before the next sweep
+	mu         sync.Mutex
+	index      index    // holds the entries of log that are not replaced
+	log        []*Entry // holds all recent changes by Seq, and older ones until a sweep
+	head       uint64   // the latest Seq applied
+	horizon    uint64   // deletions up to here may have been swept
+	count      int      // keys that have a value
+	size       int      // bytes of those keys and values
+	deleted    int      // bytes of the deletions in index
+	untilSweep int      // bytes that log may grow by before the next sweep
 
 	withheld bool   // hides all entries from cursors
 	revealAt uint64 // the first flush whose success ends that
@@ -125,11 +127,12 @@ func (t *Table) PutWithin(key, value string, lag time.Duration) {
 	if t.cfg.Lag > 0 {
 		t.apply(e)
 	}
-	owed := t.window()
+	uncut := t.window()
 	if s.stats.Err != nil {
-		owed = 0 // or each retry would encode a window of changes that its failure then drops
+		// Otherwise each retry would encode a window of changes that its failure then drops.
+		uncut = 0
 	}
-	t.backlog.add(e, owed)
+	t.backlog.add(e, uncut)
 }
 
 // Delete removes a key.
@@ -198,7 +201,8 @@ func (t *Table) ascendLocked(first string, visit func(*Entry) bool) {
 
 // apply shows entries to readers.
 func (t *Table) apply(entries ...*Entry) {
-	// In slices, so that readers get their turn during a large batch.
+	// The lock is released after each slice, so that readers get their turn during a large
+	// batch.
 	for slice := range slices.Chunk(entries, 1024) {
 		t.mu.Lock()
 		for _, e := range slice {
@@ -226,7 +230,8 @@ func (t *Table) insertLocked(e *Entry) {
 	t.tallyLocked(e, +1)
 	t.log = append(t.log, e)
 	t.head = e.Seq
-	if t.credit -= e.memory(); t.credit < 0 {
+	t.untilSweep -= e.memory()
+	if t.untilSweep < 0 {
 		t.sweepLocked()
 	}
 }
@@ -244,8 +249,8 @@ func (t *Table) tallyLocked(e *Entry, sign int) {
 	}
 }
 
-// sweepLocked drops from the log what no cursor is owed: outside the window,
-// replaced entries and the oldest deletions.
+// sweepLocked drops from the log what no cursor is promised: the replaced entries and the
+// oldest deletions, if they are outside the window.
 func (t *Table) sweepLocked() {
 	old := len(t.log) - t.window()
 	surplus := t.index.len - t.count - t.window()
@@ -265,7 +270,7 @@ func (t *Table) sweepLocked() {
 	}
 	clear(t.log[len(kept):])
 	t.log = kept
-	t.credit = bytes/4 + 256<<10
+	t.untilSweep = bytes/4 + 256<<10
 }
 
 // window returns how many of the latest changes, and how many deletions, the

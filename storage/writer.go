@@ -23,8 +23,8 @@ type commit struct {
 type batch struct {
 	table      *Table
 	entries    []*Entry
-	checkpoint *checkpoint // nil if none is under way
-	journal    journal     // the table's, should the commit succeed
+	checkpoint *checkpoint // nil if no checkpoint is under way
+	journal    journal     // becomes the table's if the commit succeeds
 }
 
 // write is the only goroutine that writes to the file.
@@ -141,7 +141,8 @@ func (s *Store) commitBacklog(failing bool) error {
 	return err
 }
 
-// planCheckpoints returns nil, or each table's slice with s.rewriting held.
+// planCheckpoints returns the part of each table's checkpoint that the next commit is to
+// carry. Unless it returns nil, the caller must unlock s.rewriting.
 func (s *Store) planCheckpoints() map[*Table]*checkpoint {
 	if !slices.ContainsFunc(s.tables, (*Table).needsCheckpoint) || !s.rewriting.TryLock() {
 		return nil
@@ -156,15 +157,15 @@ func (s *Store) planCheckpoints() map[*Table]*checkpoint {
 func (s *Store) takeBatches(checkpoints map[*Table]*checkpoint) *commit {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c := &commit{manifest: manifest{s.manifest.id, s.seq, maps.Clone(s.manifest.ledgers)}}
+	c := &commit{manifest: manifest{s.manifest.id, s.seq, maps.Clone(s.manifest.summaries)}}
 	for _, t := range s.tables {
 		s.writingBytes += t.backlog.bytes
 		entries := t.backlog.take()
 		if len(entries) == 0 {
 			continue
 		}
-		// Under the same lock: whatever has replaced an entry that the
-		// checkpoint drops is then on disk already, or in this batch.
+		// This must happen under the same lock as taking the backlog. Whatever has replaced an
+		// entry that the checkpoint drops is then on disk already, or in this batch.
 		if cp := checkpoints[t]; cp != nil {
 			cp.gather(t, s.seq)
 		}
@@ -186,12 +187,12 @@ func (s *Store) writeCommit(c *commit) (inFile bool, err error) {
 			if err := b.write(tx); err != nil {
 				return err
 			}
-			c.manifest.ledgers[b.table.cfg.Name] = b.journal.ledger
+			c.manifest.summaries[b.table.cfg.Name] = b.journal.summary
 		}
 		id = tx.ID()
 		return c.manifest.write(tx)
 	})
-	// If there is no telling, the database is unusable and the answer moot.
+	// If even this fails, the database is unusable and the answer does not matter.
 	_ = s.view(func(tx *bolt.Tx) error {
 		inFile, c.fileSize = tx.ID() == id, tx.Size()
 		return nil
@@ -212,16 +213,16 @@ func (s *Store) update(write func(*bolt.Tx) error) error {
 	return s.cfg.faultAt("last sync")
 }
 
-// retryLastSync finishes a commit of which only the last sync failed. bbolt goes on
-// from such a commit, so it must not be written again, though the disk may have
-// the one before. An empty transaction writes just the header anew, and so
-// harms neither.
+// retryLastSync finishes a commit of which only the last sync failed. bbolt builds on such a
+// commit, so it must not be written again, although the disk may still have the commit before
+// it. An empty transaction writes only the header again, and so harms neither of the two.
 func (s *Store) retryLastSync() error {
 	if s.unsynced == nil {
 		return nil
 	}
 	start := time.Now()
-	// bbolt has also forgotten which pages the readers from before still use.
+	// After that failure bbolt no longer knows which pages earlier read transactions still
+	// use, so they have to end first.
 	s.viewing.Lock()
 	err := s.update(func(*bolt.Tx) error { return nil })
 	s.viewing.Unlock()
@@ -268,7 +269,7 @@ func (s *Store) succeeded() {
 }
 
 func (s *Store) failed(err error) {
-	s.releasePages() // bbolt looks at every one to roll back
+	s.releasePages() // bbolt reads every page to roll back
 	s.mu.Lock()
 	first := s.stats.Err == nil
 	s.stats.Failures++
@@ -283,7 +284,7 @@ func (s *Store) failed(err error) {
 	}
 }
 
-// entriesOf may be asked of no commit.
+// entriesOf returns the table's entries in c, which may be nil.
 func (c *commit) entriesOf(t *Table) []*Entry {
 	if c != nil {
 		for _, b := range c.batches {

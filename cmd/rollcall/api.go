@@ -15,9 +15,9 @@ import (
 	"example.com/rollcall/internal/report"
 )
 
-// answerPatience is how long the gateway may take to begin an answer. It makes
+// answerTimeout is how long the gateway may take to begin an answer. It makes
 // a backup, and adds up a year's uptime, before the first byte.
-const answerPatience = 5 * time.Minute
+const answerTimeout = 5 * time.Minute
 
 // apiFlags find the gateway for the commands that use its HTTP API.
 type apiFlags struct {
@@ -72,8 +72,9 @@ func (f apiFlags) api(ctx context.Context, con console) (*api, error) {
 		return nil, errors.New("--ca-file and --cert-file need an https:// URL")
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.ResponseHeaderTimeout = answerPatience
-	if transport.TLSClientConfig, err = f.tlsConfig(); err != nil {
+	transport.ResponseHeaderTimeout = answerTimeout
+	transport.TLSClientConfig, err = f.tlsConfig()
+	if err != nil {
 		return nil, err
 	}
 	a := &api{ctx: ctx, base: base, user: f.User, client: &http.Client{
@@ -89,7 +90,7 @@ func devicePath(id string) string {
 	return "devices/" + strings.ReplaceAll(url.PathEscape(id), ".", "%2E")
 }
 
-// query makes one from names and values, leaving out those that are empty.
+// query makes a URL query from pairs of names and values, leaving out the empty values.
 func query(pairs ...string) url.Values {
 	q := url.Values{}
 	for i := 0; i < len(pairs); i += 2 {
@@ -106,7 +107,8 @@ func (a *api) open(method, path string, q url.Values) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	if req.URL.RawQuery = q.Encode(); a.user != "" {
+	req.URL.RawQuery = q.Encode()
+	if a.user != "" {
 		req.SetBasicAuth(a.user, string(a.password))
 	}
 	resp, err := a.client.Do(req)

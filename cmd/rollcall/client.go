@@ -40,7 +40,8 @@ func (f gatewayFlags) address() (address string, encrypted bool, err error) {
 		return "", false, err
 	}
 	i := slices.IndexFunc(cfg.Listeners, func(l gateway.Listener) bool { return cmp.Or(l.Type, "tcp") == "tcp" })
-	if encrypted = i < 0 || f.wantsTLS(); encrypted {
+	encrypted = i < 0 || f.wantsTLS()
+	if encrypted {
 		i = slices.IndexFunc(cfg.Listeners, func(l gateway.Listener) bool { return l.Type == "tls" })
 	}
 	if i < 0 {
@@ -53,7 +54,7 @@ func (f gatewayFlags) address() (address string, encrypted bool, err error) {
 
 // dialable turns an address that a config file listens on into one to dial.
 func dialable(file, address string) (string, error) {
-	host, port, _ := net.SplitHostPort(address) // validated
+	host, port, _ := net.SplitHostPort(address) // the config has been validated
 	if port == "0" {
 		return "", fmt.Errorf("%s: the listener has no fixed port; pass --url with the address that the gateway logged", file)
 	}
@@ -93,7 +94,8 @@ func (f gatewayFlags) dialer(ctx context.Context, con console) (*dialer, error) 
 	}
 	d := &dialer{address: address, user: f.User}
 	if encrypted {
-		if d.tls, err = f.tlsConfig(); err != nil {
+		d.tls, err = f.tlsConfig()
+		if err != nil {
 			return nil, err
 		}
 	} else if f.wantsTLS() {
@@ -131,7 +133,7 @@ func unreachable(address string, err error) error {
 type client struct {
 	*paho.Client
 	conn   net.Conn
-	dialer *dialer // that made it
+	dialer *dialer // made this connection
 }
 
 // connect opens a clean session. With an empty id the gateway assigns one, and
@@ -189,7 +191,7 @@ func (c *client) leave() {
 	_ = c.Disconnect(&paho.Disconnect{}) // fails only if the connection is already gone
 }
 
-// drop ends the connection as a broken network does, without a word.
+// drop ends the connection as a broken network does, without a DISCONNECT.
 func (c *client) drop() {
 	_ = c.conn.Close()
 	<-c.Done()

@@ -81,7 +81,8 @@ func startLockedGateway(t *testing.T) *lockedGateway {
 	g.setPassword(t, "ops", "secret")
 	g.setPassword(t, "sim", "secret")
 	var err error
-	if g.Gateway, err = gateway.Start(g.cfg, slog.New(slog.DiscardHandler)); err != nil {
+	g.Gateway, err = gateway.Start(g.cfg, slog.New(slog.DiscardHandler))
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = g.Close() })
@@ -136,6 +137,9 @@ func TestUserNeedsAPassword(t *testing.T) {
 }
 
 func TestWatchGivesUpOnceItsLoginIsRefused(t *testing.T) {
+	if testing.Short() {
+		t.Skip("watch waits a second of real time before it reconnects")
+	}
 	g := startLockedGateway(t)
 	watch := start(t, "watch", "--url", g.plain, "--user", "ops")
 	start(t, "simulate", "--url", g.plain, "--user", "sim", "--devices", "1")

@@ -20,7 +20,7 @@ func (f configFlag) load() (cfg gateway.Config, file string, err error) {
 	file = f.Config
 	if file == "" {
 		file = defaultConfigFile
-		// Lstat, so that a broken link is an error and not a silent change of settings.
+		// Lstat makes a broken link an error, and not a silent change of settings.
 		if _, err := os.Lstat(file); errors.Is(err, fs.ErrNotExist) {
 			return gateway.DefaultConfig(), "", nil
 		}

@@ -57,7 +57,8 @@ func (f loginFlags) tlsConfig() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("read --ca-file: %w", err)
 		}
-		if cfg.RootCAs = x509.NewCertPool(); !cfg.RootCAs.AppendCertsFromPEM(pem) {
+		cfg.RootCAs = x509.NewCertPool()
+		if !cfg.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, fmt.Errorf("read --ca-file: %s holds no PEM certificate", f.CAFile)
 		}
 	}

@@ -63,7 +63,7 @@ func (c *passwdCmd) edit(ctx context.Context, con console, file string) (string,
 	if c.Delete {
 		return fmt.Sprintf("Removed user %q from", c.User), accounts.DeleteUser(file, c.User)
 	}
-	// Before the prompt, so that nobody types a password in vain.
+	// The name is checked before the prompt, so that nobody types a password in vain.
 	if err := accounts.CheckUser(c.User); err != nil {
 		return "", err
 	}
@@ -111,7 +111,8 @@ func firstLine(in io.Reader) ([]byte, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	if line = bytes.TrimRight(line, "\r\n"); len(line) == 0 {
+	line = bytes.TrimRight(line, "\r\n")
+	if len(line) == 0 {
 		return nil, errors.New("standard input has none on its first line")
 	}
 	return line, nil

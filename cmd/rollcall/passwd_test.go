@@ -101,7 +101,7 @@ func TestMosquittoAcceptsWhatPasswdWrites(t *testing.T) {
 	}
 	t.Chdir(t.TempDir()) // a socket's path must be short
 	passwd(t, "pä ss\n", "pump 1", "--file", "passwords").exits(t, 0, "Added")
-	// Started by root, it would change to a user who cannot read the file.
+	// Mosquitto, when started by root, would change to a user who cannot read the file.
 	config := []string{"user root", "listener 0 socket", "allow_anonymous false", "password_file passwords", ""}
 	if err := os.WriteFile("conf", []byte(strings.Join(config, "\n")), 0o600); err != nil {
 		t.Fatal(err)

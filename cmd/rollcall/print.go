@@ -44,7 +44,7 @@ func (t *table) row(cells ...string) {
 	_, _ = io.WriteString(t.w, strings.Join(cells, "\t")+"\n")
 }
 
-// field is a row that is left out if it has no value.
+// field writes a row, unless the value is empty.
 func (t *table) field(name, value string) {
 	if value != "" {
 		t.row(name, value)
@@ -65,7 +65,7 @@ func reasonOf(r wire.Record) string {
 	return r.Reason.String()
 }
 
-// clock returns "" for the zero time.
+// clock formats a time for people, and returns "" for the zero time.
 func clock(t time.Time) string {
 	if t.IsZero() {
 		return ""

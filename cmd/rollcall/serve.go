@@ -22,7 +22,7 @@ func (c *serveCmd) Run(ctx context.Context, con console) error {
 	if err != nil {
 		return err
 	}
-	// Before the start, during which a SIGHUP would otherwise end the process.
+	// SIGHUP is caught before the start, during which it would otherwise end the process.
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)

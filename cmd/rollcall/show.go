@@ -77,7 +77,7 @@ func bindingInWords(b report.Binding) string {
 	return words + setting("ttl", b.TTL)
 }
 
-// setting continues a list, unless the setting is off.
+// setting returns the text that adds a setting to a list, or "" if the setting is off.
 func setting(name string, seconds float64) string {
 	if seconds == 0 {
 		return ""

@@ -35,7 +35,7 @@ func (s *simulateCmd) Run(ctx context.Context, con console) error {
 		return err
 	}
 	if s.Duration > 0 {
-		// Not a deadline, which a dial can notice before ctx itself has ended.
+		// A timer cancels ctx. A dial could notice a deadline before ctx itself has ended.
 		var stop context.CancelFunc
 		ctx, stop = context.WithCancel(ctx)
 		defer stop()
@@ -53,7 +53,7 @@ func (s *simulateCmd) Run(ctx context.Context, con console) error {
 	if err == nil {
 		fmt.Fprintln(con.out, `All connected. See them with "rollcall watch". Ctrl-C disconnects them.`)
 	} else {
-		group.Go(func() error { return err }) // sends home those that did connect
+		group.Go(func() error { return err }) // this disconnects those that did connect
 	}
 	if err := group.Wait(); ctx.Err() == nil {
 		return err
@@ -87,8 +87,8 @@ func (f fleet) String() string {
 `, f.steady, f.flaky, f.dying, f.hubs, f.sensors)
 }
 
-// A life is what a client does once connected. It ends the connection.
-type life func(context.Context, *client) error
+// A behaviour is what a client does once connected. It ends the connection.
+type behaviour func(context.Context, *client) error
 
 // start connects the fleet, and leaves each client to group until ctx ends.
 func (f fleet) start(ctx context.Context, group *errgroup.Group, d *dialer) error {
@@ -97,7 +97,7 @@ func (f fleet) start(ctx context.Context, group *errgroup.Group, d *dialer) erro
 		if err != nil {
 			return err
 		}
-		group.Go(func() error { return m.live(ctx, c) })
+		group.Go(func() error { return m.behave(ctx, c) })
 	}
 	return nil
 }
@@ -105,32 +105,32 @@ func (f fleet) start(ctx context.Context, group *errgroup.Group, d *dialer) erro
 // A member is a device with a connection of its own.
 type member struct {
 	id      string
-	sensors []int // that it binds
-	live    life
+	sensors []int // the sensors that it binds
+	behave  behaviour
 }
 
 func (f fleet) members() (all []member) {
 	for i := range f.steady {
-		all = append(all, member{id: simID("pump", i), live: stay})
+		all = append(all, member{id: simID("pump", i), behave: stay})
 	}
 	for i := range f.hubs {
-		hub := member{id: simID("hub", i), live: stay}
+		hub := member{id: simID("hub", i), behave: stay}
 		for sensor := i; sensor < f.sensors; sensor += f.hubs {
 			hub.sensors = append(hub.sensors, sensor)
 		}
 		if i == f.hubs-1 {
-			hub.live = hub.comeAndGo(10*time.Second, interval{40 * time.Second, time.Minute}, interval{45 * time.Second, 90 * time.Second})
+			hub.behave = hub.comeAndGo(10*time.Second, interval{40 * time.Second, time.Minute}, interval{45 * time.Second, 90 * time.Second})
 		}
 		all = append(all, hub)
 	}
 	for i := range f.flaky {
 		m := member{id: simID("flaky", i)}
 		up := interval{time.Second, 5 * time.Second}
-		m.live = m.comeAndGo(up.draw(), interval{time.Second, 3 * time.Second}, up)
+		m.behave = m.comeAndGo(up.draw(), interval{time.Second, 3 * time.Second}, up)
 		all = append(all, m)
 	}
-	for i, death := range []life{breakOff, signOff, letLeaseExpire}[:f.dying] {
-		all = append(all, member{id: simID("meter", i), live: death})
+	for i, death := range []behaviour{breakOff, signOff, letLeaseExpire}[:f.dying] {
+		all = append(all, member{id: simID("meter", i), behave: death})
 	}
 	return all
 }
@@ -178,14 +178,15 @@ func (i interval) draw() time.Duration { return i.least + rand.N(i.most-i.least)
 
 // comeAndGo drops m's connection after first, and from then on has it down and
 // up in turn until ctx ends.
-func (m member) comeAndGo(first time.Duration, down, up interval) life {
+func (m member) comeAndGo(first time.Duration, down, up interval) behaviour {
 	return func(ctx context.Context, c *client) (err error) {
 		for wait := first; pause(ctx, wait); wait = up.draw() {
 			c.drop()
 			if !pause(ctx, down.draw()) {
 				return nil
 			}
-			if c, err = m.join(ctx, c.dialer); err != nil {
+			c, err = m.join(ctx, c.dialer)
+			if err != nil {
 				return err
 			}
 		}

@@ -23,6 +23,10 @@ func TestFleetHasAsManyDevicesAsAsked(t *testing.T) {
 }
 
 func TestSimulateConnectsFlapsAndLeaves(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the simulated devices take up to 8 s of real time to come and go")
+	}
+	t.Parallel()
 	address, _ := startGateway(t, anyPort, t.TempDir())
 	w := mqtttest.Watch(t, address, mqtttest.Options{})
 	simulate := start(t, "simulate", "--url", "mqtt://"+address, "--devices", "30")

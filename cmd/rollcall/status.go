@@ -27,7 +27,8 @@ func (c *statusCmd) Run(ctx context.Context, con console) error {
 	if err != nil {
 		return err
 	}
-	if err = show(con, c.jsonFlag, s, func(t *table) { statusRows(t, s) }); err == nil && s.Problem != "" {
+	err = show(con, c.jsonFlag, s, func(t *table) { statusRows(t, s) })
+	if err == nil && s.Problem != "" {
 		return errors.New("commits are failing, so no presence is published: " + printable(s.Problem))
 	}
 	return err

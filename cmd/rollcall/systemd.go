@@ -13,6 +13,6 @@ func notify(state string) {
 
 // watchdog ticks twice in each of systemd's watchdog intervals, or never.
 func watchdog() <-chan time.Time {
-	interval, _ := daemon.SdWatchdogEnabled(false) // zero on an error
+	interval, _ := daemon.SdWatchdogEnabled(false) // it is zero after an error
 	return time.Tick(interval / 2)
 }

@@ -36,7 +36,8 @@ func (c *uptimeCmd) Run(ctx context.Context, con console) error {
 		return err
 	}
 	if c.ID != "" {
-		// An empty report could also mean that it is newer than the range.
+		// An empty report could also mean that the device is newer than the range, so ask
+		// whether it exists.
 		if _, err := call[report.History](a, http.MethodGet, devicePath(c.ID)+"/history", query("limit", "1")); err != nil {
 			return err
 		}

@@ -53,6 +53,7 @@ func TestWatchOneDeviceAsJSON(t *testing.T) {
 }
 
 func TestWatchReconnects(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	address, stop := startGateway(t, anyPort, dir)
 	mqtttest.Connect(t, address, mqtttest.Options{ID: "before"})

@@ -35,7 +35,8 @@ func (p *aclParser) add(_ int, line string) error {
 	if strings.Contains(strings.Join(strings.Fields(line), " "), " # ") {
 		return errors.New("a comment needs a line of its own")
 	}
-	// Pasted from a web page, it looks like a space and makes a deny miss.
+	// A no-break space that was pasted from a web page looks like a space, and would make a
+	// deny miss.
 	if strings.Contains(line, "\u00a0") {
 		return errors.New("there is a no-break space (U+00A0) here; type an ordinary space in its place")
 	}

@@ -88,7 +88,7 @@ func (c *Checker) Verify(ctx context.Context, p *Policy, user string, password [
 	}
 	defer c.line.leave()
 
-	// Asked after the wait, so that a fleet with one password costs one hash.
+	// This is asked after the wait, so that a fleet with one password costs one hash.
 	if !c.remembers(anywhere) || !known {
 		ok, err := c.compute(ctx, &a.hash, password)
 		if err != nil {

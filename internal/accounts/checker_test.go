@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 )
 
-// A rig is a Checker with a free hash, for which "right" is every password.
+// A rig is a Checker whose hash costs nothing, and for which every user's password is "right".
 type rig struct {
 	*Checker
 	t      *testing.T
@@ -89,7 +89,7 @@ func TestUnknownUserAndWrongPasswordLookAlike(t *testing.T) {
 }
 
 func TestHashingIsBounded(t *testing.T) {
-	// Eight slots, but the memory for two hashes.
+	// With eight slots there is still only the memory for two hashes.
 	for slots, want := range map[int]int64{1: 1, 8: 2} {
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t, 1, slots, 100)

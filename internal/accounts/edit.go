@@ -102,8 +102,9 @@ func rewrite(path string, edit func(text string) (string, error)) (err error) {
 	}()
 	target := path
 	if _, err := os.Lstat(path); err == nil {
-		// A link stays a link.
-		if target, err = filepath.EvalSymlinks(path); err != nil {
+		// The link's target is edited, so that the link stays a link.
+		target, err = filepath.EvalSymlinks(path)
+		if err != nil {
 			return err
 		}
 	}
@@ -119,7 +120,8 @@ func rewrite(path string, edit func(text string) (string, error)) (err error) {
 	if err != nil {
 		return err
 	}
-	if text, err = edit(text); err != nil {
+	text, err = edit(text)
+	if err != nil {
 		return err
 	}
 	if err := replaceFile(target, text, old); err != nil {
@@ -141,7 +143,8 @@ func readExisting(path string) (text string, info fs.FileInfo, err error) {
 	case !info.Mode().IsRegular():
 		return "", nil, errors.New("it is not a regular file")
 	}
-	if text, err = readText(path); err == nil && strings.Contains(text, "\x00") {
+	text, err = readText(path)
+	if err == nil && strings.Contains(text, "\x00") {
 		err = errors.New("it is not UTF-8 text; save it as UTF-8")
 	}
 	return text, info, err

@@ -9,7 +9,7 @@ import (
 	"syscall"
 )
 
-// lockUntilClosed waits for other editors. A file system without locks goes without.
+// lockUntilClosed waits for other editors. On a file system without locks it does nothing.
 func lockUntilClosed(f *os.File) {
 	for errors.Is(syscall.Flock(int(f.Fd()), syscall.LOCK_EX), syscall.EINTR) {
 	}

@@ -12,11 +12,11 @@ import (
 // and shares everything but its names with the Policy.
 type Grant struct {
 	names
-	role     Role
-	devices  []string // globs; only a hub has any
-	acl      *acl     // nil without an ACL file
-	section  *section // the user's part of acl, or nil
-	assigned bool     // the server chose the client id
+	role             Role
+	devices          []string // globs on the ids that a hub acts for
+	acl              *acl     // nil without an ACL file
+	section          *section // the user's part of acl, or nil
+	serverAssignedID bool     // is set if the client left its id empty
 }
 
 // Grant returns the rights of user, who is "" if anonymous, on a connection
@@ -29,7 +29,7 @@ func (p *Policy) Grant(user, clientID string, assigned bool) (*Grant, error) {
 			return nil, err
 		}
 	}
-	g := &Grant{names: names{clientID, user}, role: r.Role, devices: r.Devices, acl: p.acl, assigned: assigned}
+	g := &Grant{names: names{clientID, user}, role: r.Role, devices: r.Devices, acl: p.acl, serverAssignedID: assigned}
 	if p.acl != nil {
 		g.section = p.acl.users[user]
 	}
@@ -41,7 +41,7 @@ func (g *Grant) Role() Role { return g.role }
 
 // MayPublish reports whether the client may publish on topic.
 func (g *Grant) MayPublish(topic string) bool {
-	// The bare root too, since a subscriber to presence/# would get it.
+	// The bare root is refused too, since a subscriber to presence/# would get it.
 	if g.role == Observer || topic == wire.PresenceRoot || strings.HasPrefix(topic, presencePrefix) {
 		return false
 	}
@@ -76,7 +76,7 @@ func (g *Grant) owns(topic string) bool {
 	if deeper == (root == wire.PresenceRoot) {
 		return false
 	}
-	return spells(level, g.user) || !g.assigned && spells(level, g.clientID) || spellsAny(level, g.devices)
+	return spells(level, g.user) || !g.serverAssignedID && spells(level, g.clientID) || spellsAny(level, g.devices)
 }
 
 func reads(s *section) []filter   { return s.read }

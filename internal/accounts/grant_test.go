@@ -256,7 +256,8 @@ func FuzzACLFile(f *testing.F) {
 		}
 		p := &Policy{acl: parser.acl, rules: []Rule{{Match: "*", Role: Hub, Clients: []string{"*"}, Devices: []string{"p?*%"}}}}
 		g := must(p.Grant(user, clientID, false))
-		if g.MaySubscribe(name); name == "" || topic.HasWildcard(name) {
+		g.MaySubscribe(name)
+		if name == "" || topic.HasWildcard(name) {
 			return
 		}
 		readable := g.MayRead(name)

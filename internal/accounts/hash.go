@@ -51,7 +51,7 @@ type hash struct {
 	id        hashID
 	salt, key []byte
 	rounds    uint32 // iterations or passes
-	memoryKiB uint32 // 0 but for argon2id
+	memoryKiB uint32 // zero unless the scheme is argon2id
 	lanes     uint8
 	scheme    scheme
 }
@@ -102,7 +102,8 @@ func (h *hash) parseArgonCosts(version, list string) error {
 		return err
 	}
 	h.lanes = uint8(lanes)
-	if h.rounds, err = parseCost("argon2id's passes (t)", "t=", costs[1], 1, maxPasses); err != nil {
+	h.rounds, err = parseCost("argon2id's passes (t)", "t=", costs[1], 1, maxPasses)
+	if err != nil {
 		return err
 	}
 	h.memoryKiB, err = parseCost("argon2id's memory in KiB (m)", "m=", costs[0], 8*lanes, maxMemoryKiB)

@@ -10,7 +10,7 @@ import (
 // callers go in the order they came. One host may fill the whole line, but
 // gives up its last places as others arrive.
 type line struct {
-	limit int // fixed
+	limit int // does not change
 
 	mu      sync.Mutex
 	free    int              // open slots; 0 while anyone waits
@@ -21,13 +21,13 @@ type line struct {
 
 type lane struct {
 	host    string
-	waiters list.List     // of *waiter
-	turn    *list.Element // in line.turns
+	waiters list.List     // holds values of type *waiter
+	turn    *list.Element // its element in line.turns
 }
 
 type waiter struct {
 	lane   *lane
-	place  *list.Element // in lane.waiters; nil once answered
+	place  *list.Element // its element in lane.waiters; nil once answered
 	answer chan error    // nil hands over a slot
 }
 
@@ -60,7 +60,8 @@ func (l *line) enter(ctx context.Context, host string) error {
 	return ctx.Err()
 }
 
-// join returns no waiter if it has the answer at once.
+// join puts a caller in the line. It returns no waiter if the caller gets a slot or an error
+// at once.
 func (l *line) join(host string) (*waiter, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

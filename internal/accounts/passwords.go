@@ -40,7 +40,7 @@ func (p *passwords) add(n int, line string) error {
 		return err
 	}
 	a := &account{line: n, hash: h}
-	p.byUser[strings.Clone(user)] = a // or the key would keep the whole file in memory
+	p.byUser[strings.Clone(user)] = a // otherwise the key would keep the whole file in memory
 	p.all = append(p.all, a)
 	return nil
 }

@@ -71,7 +71,12 @@ func fixtures(t testing.TB) []string {
 
 func TestEachKindOfHash(t *testing.T) {
 	for _, path := range fixtures(t) {
-		t.Run(filepath.Base(path), func(t *testing.T) { checkLogins(t, path, fixtureUsers()) })
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			if testing.Short() && strings.Contains(path, "argon2id") {
+				t.Skip("argon2id takes about a second")
+			}
+			checkLogins(t, path, fixtureUsers())
+		})
 	}
 }
 

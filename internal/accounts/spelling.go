@@ -46,7 +46,8 @@ func cutSpelling(s, id string) (rest string, ok bool) {
 			return "", false
 		}
 		var b byte
-		if b, s = cutByte(s); b != id[i] {
+		b, s = cutByte(s)
+		if b != id[i] {
 			return "", false
 		}
 	}

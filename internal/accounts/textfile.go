@@ -60,7 +60,8 @@ func parseText(path, text string, parse lineParser) error {
 	for line := range strings.Lines(text) {
 		n++
 		var err error
-		switch line = trim(line); {
+		line = trim(line)
+		switch {
 		case line == "" || line[0] == '#' && !strings.Contains(line, "\x00"):
 		case !isText(line):
 			err = errors.New("this is not UTF-8 text; save the file as UTF-8")

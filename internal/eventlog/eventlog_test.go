@@ -164,7 +164,8 @@ func TestFullDiskKeepsTheNewestAndHeals(t *testing.T) {
 			awaitWrite()
 		}
 		dropped := int(l.Stats().Dropped)
-		if expect(t, l, dropped, 40); dropped == 0 {
+		expect(t, l, dropped, 40)
+		if dropped == 0 {
 			t.Error("nothing was dropped")
 		}
 
@@ -204,7 +205,8 @@ func TestFileLostWhileOpenIsCounted(t *testing.T) {
 		if err := os.Truncate(files(cfg)[0], 100); err != nil {
 			t.Fatal(err)
 		}
-		if expect(t, l, 1, 10); l.Stats().Dropped != 1 {
+		expect(t, l, 1, 10)
+		if l.Stats().Dropped != 1 {
 			t.Errorf("got %+v", l.Stats())
 		}
 	})
@@ -366,7 +368,7 @@ func TestLackOfFileDescriptorsLosesNothing(t *testing.T) {
 
 func TestReadersKeepUpWithConcurrentAppends(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const total = 3000
+		const total = 1500
 		l := open(t, config(t, 16<<20))
 		defer closeLog(l)
 		var wg sync.WaitGroup

@@ -6,7 +6,7 @@ import (
 	"unicode/utf8"
 )
 
-// Match reports whether all of s fits pattern, in which * stands for any run
+// Match reports whether all of s fits pattern, in which * stands for any number
 // of characters, / included, and ? for one. Every other character is itself,
 // so there are no malformed patterns.
 func Match(pattern, s string) bool {

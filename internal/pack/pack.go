@@ -72,7 +72,7 @@ func (r *Reader[S]) Raw() S {
 	n := r.Uint()
 	if n > uint64(len(r.rest)) {
 		r.fail()
-return r.rest
+		return r.rest
 	}
 	s := r.rest[:n]
 	r.rest = r.rest[n:]

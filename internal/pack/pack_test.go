@@ -12,7 +12,8 @@ const sample = "\xac\x02" + "\x03" + "\x04pump" + "\x05"
 
 func TestEncodingIsFixed(t *testing.T) {
 	b := AppendString(AppendInt(AppendUint(nil, 300), -2), "pump")
-	if b = AppendUint(b, Flags(true, false, true)); string(b) != sample {
+	b = AppendUint(b, Flags(true, false, true))
+	if string(b) != sample {
 		t.Errorf("encoded %q, want %q", b, sample)
 	}
 }
@@ -35,7 +36,8 @@ func TestReaderReturnsZerosAfterAnError(t *testing.T) {
 	} {
 		r := NewReader(bad + sample)
 		s, n, flag := r.String(), r.Uint(), true
-		if r.Flags(&flag); s != "" || n != 0 || flag || r.More() || r.Err() == nil {
+		r.Flags(&flag)
+		if s != "" || n != 0 || flag || r.More() || r.Err() == nil {
 			t.Errorf("%s: read %q, %d, %t; more: %t; error: %v", name, s, n, flag, r.More(), r.Err())
 		}
 	}

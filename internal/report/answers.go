@@ -5,7 +5,7 @@ import "example.com/rollcall/internal/wire"
 // A Page is part of a list of devices.
 type Page struct {
 	Devices []wire.Record `json:"devices"`
-	Next    string        `json:"next,omitempty"` // the next page's after; empty on the last
+	Next    string        `json:"next,omitempty"` // the "after" of the next page; empty on the last
 }
 
 // History is a device's latest records, newest first.
@@ -21,7 +21,7 @@ type Trend struct {
 // Forgotten is the outcome of forgetting the devices that match a glob.
 type Forgotten struct {
 	Forgotten int `json:"forgotten"`
-	Bound     int `json:"bound"` // these were kept
+	Bound     int `json:"bound"` // counts the devices that were kept, being bound
 }
 
 // A Failure is the body of an answer whose status is 400 or more.

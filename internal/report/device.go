@@ -14,12 +14,12 @@ type Device struct {
 	Bindings    []Binding   `json:"bindings"`
 
 	// These four are known only from the gateway's start on.
-	Address       string     `json:"address,omitempty"` // of the connection that last bound it
+	Address       string     `json:"address,omitempty"` // the address of the connection that last bound it
 	LastHeard     time.Time  `json:"lastHeard,omitzero"`
 	LastEvaluated time.Time  `json:"lastEvaluated,omitzero"`
 	Duplicate     *Duplicate `json:"duplicate,omitempty"`
 
-	Deadlines   []Deadline    `json:"deadlines"` // that are running, soonest first
+	Deadlines   []Deadline    `json:"deadlines"` // the running deadlines, soonest first
 	StatusTopic string        `json:"statusTopic,omitempty"`
 	History     []wire.Record `json:"history"` // the latest 20, newest first
 }
@@ -41,7 +41,7 @@ type Binding struct {
 	Client  string  `json:"client"`
 	User    string  `json:"user,omitempty"`
 	Address string  `json:"address,omitempty"`
-	TTL     float64 `json:"ttl,omitempty"` // of a lease, in seconds
+	TTL     float64 `json:"ttl,omitempty"` // the length of a lease, in seconds
 }
 
 // A Deadline is when a device will be evaluated, unless something happens first.

@@ -43,7 +43,7 @@ type Census struct {
 	Reporting    int                 `json:"reporting"`
 	NotReporting int                 `json:"notReporting"`
 	Flapping     int                 `json:"flapping"`
-	Reasons      map[wire.Reason]int `json:"reasons"` // of those not reporting; none is zero
+	Reasons      map[wire.Reason]int `json:"reasons"` // counts those not reporting; a count of zero is left out
 }
 
 // An Outage is the devices that read hub_lost for one hub.
@@ -81,7 +81,7 @@ type Pool struct {
 	Blocked             int  `json:"blocked"`
 	MaxBlocked          int  `json:"maxBlocked"`
 	MaxBlockedPerDevice int  `json:"maxBlockedPerDevice"`
-	Rejecting           bool `json:"rejecting"` // it has, and has not had room since
+	Rejecting           bool `json:"rejecting"` // the pool has rejected an event, and has not had room since
 
 	Completed uint64     `json:"completed"`
 	Rejected  Rejections `json:"rejected"`
@@ -130,7 +130,7 @@ type Storage struct {
 // Uplink is the link to a central broker.
 type Uplink struct {
 	Site      string    `json:"site"`
-	URL       string    `json:"url"` // in use or last tried, without credentials
+	URL       string    `json:"url"` // the address in use or last tried, without credentials
 	Connected bool      `json:"connected"`
 	Since     time.Time `json:"since"`           // when Connected last changed
 	Error     string    `json:"error,omitempty"` // why it is not connected
@@ -142,8 +142,8 @@ type Uplink struct {
 	MaxSpoolBytes int64  `json:"maxSpoolBytes"`
 	Forwarded     uint64 `json:"forwarded"` // messages that the centre has taken
 	Received      uint64 `json:"received"`
-	Dropped       uint64 `json:"dropped"` // for want of room in the spool
-	Refused       uint64 `json:"refused"` // by the centre
+	Dropped       uint64 `json:"dropped"` // messages that did not fit in the spool
+	Refused       uint64 `json:"refused"` // messages that the centre refused
 }
 
 // A Sample is a point of the chart of devices over time.

@@ -21,7 +21,8 @@ func TestEachTimerFiresOnceAtItsLastDeadline(t *testing.T) {
 		mu.Lock()
 		for range 3 * len(timers) {
 			i := random.IntN(len(timers))
-			if timers[i].Owner = i; random.IntN(5) == 0 {
+			timers[i].Owner = i
+			if random.IntN(5) == 0 {
 				q.Stop(&timers[i])
 				delete(want, i)
 			} else {

@@ -73,7 +73,7 @@ func (c *Certs) User(conn net.Conn) (string, error) {
 func peerChain(conn net.Conn) []*x509.Certificate {
 	switch c := conn.(type) {
 	case *tlsConn:
-		if c.shaken.Load() {
+		if c.handshakeDone.Load() {
 			return c.chain
 		}
 	case interface{ NetConn() net.Conn }:

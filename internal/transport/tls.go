@@ -19,17 +19,17 @@ type tlsConn struct {
 	*tls.Conn
 
 	// The chain is kept because ConnectionState waits for a handshake under way.
-	shaken atomic.Bool
-	chain  []*x509.Certificate // the client's; fixed once shaken
+	handshakeDone atomic.Bool
+	chain         []*x509.Certificate // the client's certificates; fixed after the handshake
 }
 
 func (c *tlsConn) Read(p []byte) (int, error) {
-	if !c.shaken.Load() {
+	if !c.handshakeDone.Load() {
 		if err := c.Handshake(); err != nil {
 			return 0, handshakeError("TLS", err)
 		}
 		c.chain = c.ConnectionState().PeerCertificates
-		c.shaken.Store(true)
+		c.handshakeDone.Store(true)
 	}
 	return c.Conn.Read(p)
 }

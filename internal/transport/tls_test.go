@@ -103,7 +103,7 @@ func TestSessionResumesOnlyUnderItsCerts(t *testing.T) {
 		resumes := func() bool {
 			c, conn := s.connect()
 			_, _ = io.WriteString(conn, "x")
-			_, err := c.receive() // and with it the ticket
+			_, err := c.receive() // the session ticket arrives with it
 			must(t, err)
 			_, err = s.certs.Load().User(conn)
 			must(t, err)
@@ -112,7 +112,8 @@ func TestSessionResumesOnlyUnderItsCerts(t *testing.T) {
 		if resumes() || !resumes() {
 			t.Error("only the second connection should resume")
 		}
-		if s.reload(s.ca.File); resumes() {
+		s.reload(s.ca.File)
+		if resumes() {
 			t.Error("resumed after a reload")
 		}
 		s.reload(testcert.NewCA(t).File)

@@ -94,7 +94,8 @@ func (s *server) try() (c client, conn net.Conn, err error) {
 		_, err := conn.Read(make([]byte, 1))
 		read <- err
 	}()
-	if c, err = s.handshake(raw); err == nil {
+	c, err = s.handshake(raw)
+	if err == nil {
 		_ = c.send("x")
 	}
 	return c, conn, <-read

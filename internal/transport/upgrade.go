@@ -37,7 +37,7 @@ func WebSocket(l net.Listener, origins func() []string) net.Listener {
 		ReadBufferSize:  readBuffer,
 		WriteBufferPool: new(sync.Pool),
 		Subprotocols:    []string{"mqtt", "mqttv3.1"},
-		CheckOrigin:     func(*http.Request) bool { return true }, // done beforehand, for a better error
+		CheckOrigin:     func(*http.Request) bool { return true }, // checkOrigin has run, and gives a better error
 	}}
 	return &listener{l, func(nc net.Conn) net.Conn { return &wsConn{Conn: nc, upgrader: u} }}
 }

@@ -29,10 +29,10 @@ type wsConn struct {
 
 	// These belong to Read.
 	message io.Reader // nil between messages
-	readErr error     // final, since gorilla cannot resume a frame
+	readErr error     // is final, since gorilla cannot resume a frame
 
 	mu            sync.Mutex
-	writeDeadline time.Time // the caller's
+	writeDeadline time.Time // the deadline that the caller set
 }
 
 // NetConn returns the TCP or TLS connection beneath.
@@ -53,7 +53,8 @@ func (c *wsConn) Read(p []byte) (n int, err error) {
 		case c.message == nil:
 			c.readErr = streamError(c.nextMessage(ws))
 		default:
-			if n, err = c.message.Read(p); errors.Is(err, io.EOF) {
+			n, err = c.message.Read(p)
+			if errors.Is(err, io.EOF) {
 				c.message, err = nil, nil
 			}
 			c.readErr = streamError(err)

@@ -24,7 +24,7 @@ const (
 type Bind struct {
 	TTL           time.Duration // zero if none was given
 	Attributes    Attributes
-	SetAttributes bool // false keeps the old ones
+	SetAttributes bool // if false, the device keeps its attributes
 }
 
 // ParseBind reads a bind payload. One that is not meant as a JSON object, such
@@ -35,7 +35,7 @@ func ParseBind(payload []byte) (Bind, error) {
 	if !bytes.HasPrefix(payload, []byte("{")) {
 		return Bind{}, nil
 	}
-	// Not a struct, whose fields would also match "TTL" and "Attributes".
+	// A map is used, since a struct's fields would also match "TTL" and "Attributes".
 	var fields map[string]json.RawMessage
 	err := json.Unmarshal(payload, &fields)
 	if err != nil {
@@ -43,12 +43,14 @@ func ParseBind(payload []byte) (Bind, error) {
 	}
 	var b Bind
 	if raw := fields["ttl"]; given(raw) {
-		if b.TTL, err = parseTTL(raw); err != nil {
+		b.TTL, err = parseTTL(raw)
+		if err != nil {
 			return Bind{}, err
 		}
 	}
 	if raw := fields["attributes"]; given(raw) {
-		if b.Attributes, err = parseAttributes(raw); err != nil {
+		b.Attributes, err = parseAttributes(raw)
+		if err != nil {
 			return Bind{}, err
 		}
 		b.SetAttributes = true

@@ -28,7 +28,7 @@ const (
 	Shutdown
 	Restart
 
-	// Reasons is how many there are.
+	// Reasons is the number of reasons.
 	Reasons = iota
 )
 

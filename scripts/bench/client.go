@@ -16,8 +16,8 @@ const (
 	typeSubscribe = 0x82
 	typeSuback    = 0x90
 
-	// patience is how long a server may be silent before a message counts as lost.
-	patience = 30 * time.Second
+	// answerTimeout is how long a server may be silent before a message counts as lost.
+	answerTimeout = 30 * time.Second
 )
 
 // A client speaks just enough MQTT 3.1.1, on one goroutine and without
@@ -53,10 +53,10 @@ func dial(address, id string, will *message) *client {
 	return c
 }
 
-// Read serves c.in.
+// Read is the source of c.in.
 func (c *client) Read(p []byte) (int, error) {
 	c.flush()
-	check(c.conn.SetReadDeadline(time.Now().Add(patience)))
+	check(c.conn.SetReadDeadline(time.Now().Add(answerTimeout)))
 	return c.conn.Read(p)
 }
 
@@ -110,7 +110,8 @@ func (c *client) publish(m *message) {
 		header |= 1
 	}
 	c.out = binary.AppendUvarint(append(c.out, header), uint64(2+len(m.topic)+2*int(m.qos)+len(m.payload)))
-	if c.out = appendField(c.out, m.topic); m.qos > 0 {
+	c.out = appendField(c.out, m.topic)
+	if m.qos > 0 {
 		c.nextID = c.nextID%65535 + 1
 		c.out = binary.BigEndian.AppendUint16(c.out, c.nextID)
 	}
@@ -129,7 +130,8 @@ func (c *client) pipeline(n int, fill func(m *message, i int)) {
 		}
 		fill(&m, i)
 		c.publish(&m)
-		if inFlight += int(m.qos); m.qos == 0 && i%window == 0 {
+		inFlight += int(m.qos)
+		if m.qos == 0 && i%window == 0 {
 			c.flush()
 		}
 	}

@@ -88,8 +88,8 @@ func (c *client) awaitAll(n int, online bool) {
 
 func (s *server) watch() *client { return s.connect("").wide().subscribe("presence/#", 1) }
 
-// A site is hubs with devices behind them, and a subscriber to all.
-type site struct {
+// A hubSet is hubs with devices behind them, and a subscriber to all.
+type hubSet struct {
 	*server
 	hubs    []*client // device i is behind hub i%hubCount
 	watcher *client
@@ -97,29 +97,29 @@ type site struct {
 }
 
 // bindAll binds n new devices, and returns the time until the subscriber had them.
-func (s *server) bindAll(n int) (*site, time.Duration) {
-	site := &site{server: s, watcher: s.watch(), online: make([]bool, n)}
+func (s *server) bindAll(n int) (*hubSet, time.Duration) {
+	set := &hubSet{server: s, watcher: s.watch(), online: make([]bool, n)}
 	for i := range hubCount {
-		site.hubs = append(site.hubs, s.connect(fmt.Sprint("hub-", i)))
+		set.hubs = append(set.hubs, s.connect(fmt.Sprint("hub-", i)))
 	}
-	return site, together(hubCount+1, func(hub int) {
+	return set, together(hubCount+1, func(hub int) {
 		if hub == hubCount {
-			site.watcher.awaitAll(n, true)
+			set.watcher.awaitAll(n, true)
 			return
 		}
-		site.hubs[hub].pipeline(n/hubCount, func(m *message, i int) { site.flip(m, i*hubCount+hub) })
+		set.hubs[hub].pipeline(n/hubCount, func(m *message, i int) { set.flip(m, i*hubCount+hub) })
 	})
 }
 
 // flip makes m the message that changes a device's state.
-func (s *site) flip(m *message, device int) {
+func (s *hubSet) flip(m *message, device int) {
 	s.online[device] = !s.online[device]
 	s.setChange(m, device, s.online[device])
 }
 
 // flipMany changes a tenth of the devices, picked at random, as fast as it can.
 // It checks that the subscriber gets each change, and returns how many.
-func (s *site) flipMany() int {
+func (s *hubSet) flipMany() int {
 	perHub := len(s.online) / hubCount
 	n := perHub / 10
 	together(hubCount+1, func(hub int) {

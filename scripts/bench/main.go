@@ -23,8 +23,8 @@ type scenario struct {
 	run    func(*server)
 	config string // added to the gateway's defaults
 	alone  bool   // Mosquitto has nothing to compare
-	long   bool   // run once
-	named  bool   // run only when asked for
+	long   bool   // is run only once
+	named  bool   // is run only when asked for
 }
 
 var scenarios = []scenario{
@@ -50,7 +50,7 @@ type bench struct {
 
 type figure struct {
 	name, unit string
-	samples    [2][]float64 // the gateway's, Mosquitto's
+	samples    [2][]float64 // the gateway's samples, then Mosquitto's
 }
 
 func main() {
@@ -124,10 +124,11 @@ func (b *bench) measure(s scenario, runs int) {
 		runs = 1
 	}
 	start := time.Now()
-	// In turn, so that a change in the machine's mood hits both.
+	// The two servers take turns, so that a change in the machine's load hits both.
 	for range runs {
 		s.run(b.startGateway(s.config))
-		if b.stopServers(); !s.alone {
+		b.stopServers()
+		if !s.alone {
 			s.run(b.startMosquitto())
 			b.stopServers()
 		}

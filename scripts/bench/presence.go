@@ -10,13 +10,13 @@ import (
 	bolt "go.etcd.io/bbolt"
 )
 
-// settle is the pause between a load and reading the memory that it left.
-const settle = time.Second
+// memoryPause is the pause between a load and reading the memory that it left.
+const memoryPause = time.Second
 
 func hubs(s *server) {
 	_, took := s.bindAll(fleet)
 	s.report("100,000 devices bound by 8 hubs", fleet/took.Seconds(), "devices/s")
-	time.Sleep(settle)
+	time.Sleep(memoryPause)
 	start := time.Now()
 	s.watch().awaitAll(fleet, true)
 	s.report("a new subscriber gets 100,000 records", time.Since(start).Seconds(), "s")
@@ -47,7 +47,7 @@ func connect(s *server) {
 	})
 	s.clients = append(s.clients, clients...)
 	s.report("9,000 devices connect", took.Seconds(), "s")
-	time.Sleep(settle)
+	time.Sleep(memoryPause)
 	s.report("memory with 9,000 idle connections", s.resident(), "MB")
 }
 
@@ -97,7 +97,7 @@ func subscribers(s *server) {
 		for i := len(readers); i < n; i++ {
 			readers = append(readers, s.connect("").subscribe(string(appendID([]byte("presence/"), i)), 1))
 		}
-		time.Sleep(settle)
+		time.Sleep(memoryPause)
 		before := s.cpu()
 		for round := range rounds {
 			first := round * burst % n
@@ -118,12 +118,12 @@ func million(s *server) {
 	const devices = 10 * fleet
 	small := s.bench.startGateway("")
 	_, base := small.bindAll(fleet)
-	time.Sleep(settle)
+	time.Sleep(memoryPause)
 	baseMemory := small.resident()
 	small.kill()
 
 	_, took := s.bindAll(devices)
-	time.Sleep(settle)
+	time.Sleep(memoryPause)
 	s.report("1,000,000 devices bound", took.Seconds(), "s")
 	s.report("  against 100,000", took.Seconds()/base.Seconds(), "times")
 	s.report("memory with 1,000,000 devices", s.resident(), "MB")
@@ -139,7 +139,7 @@ func million(s *server) {
 func idle(s *server) {
 	const watched = 2 * time.Minute // Go collects garbage at least this often
 	s.bindAll(fleet)
-	time.Sleep(settle)
+	time.Sleep(memoryPause)
 	cpu, commits := s.cpu(), s.commits()
 	time.Sleep(watched)
 	s.report("idle with 100,000 devices: CPU", 100*float64(s.cpu()-cpu)/float64(watched), "% of a core")

@@ -55,7 +55,7 @@ func (b *bench) startMosquitto() *server {
 	_, port, _ := net.SplitHostPort(s.address)
 	file := filepath.Join(s.dir, "mosquitto.conf")
 	check(os.WriteFile(file, fmt.Appendf(nil, mosquittoConfig, port), 0o600))
-	// It takes the limit on open files as it finds it.
+	// Mosquitto does not raise its own limit on open files.
 	s.mosquitto, s.command = true, []string{"sh", "-c", `ulimit -n "$(ulimit -Hn)"; exec mosquitto -c "$0"`, file}
 	s.start()
 	return s
@@ -90,7 +90,7 @@ func (s *server) connect(id string) *client {
 func (s *server) kill() {
 	if s.process != nil && s.process.Process != nil {
 		_ = s.process.Process.Kill()
-		_ = s.process.Wait() // says that it was killed
+		_ = s.process.Wait() // the error only says that it was killed
 	}
 	for _, c := range s.clients {
 		c.reset()

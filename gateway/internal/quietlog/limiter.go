@@ -23,7 +23,7 @@ const (
 // A budget is a token bucket for one message.
 type budget struct {
 	fullAt  time.Time // when it has its whole burst again
-	leftOut int       // since the last report
+	leftOut int       // counts the records left out since the last report
 	level   slog.Level
 }
 
@@ -72,7 +72,8 @@ func (l *limiter) report() {
 	}
 }
 
-// takeCounts also forgets the messages that have gone quiet.
+// takeCounts returns a record for each message that was left out, and forgets the messages
+// that have gone quiet.
 func (l *limiter) takeCounts() (records []slog.Record) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

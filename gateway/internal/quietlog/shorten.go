@@ -17,7 +17,8 @@ func shorten(a slog.Attr) slog.Attr {
 	if a.Key == "stack" {
 		limit = maxStack
 	}
-	switch a.Value = a.Value.Resolve(); a.Value.Kind() {
+	a.Value = a.Value.Resolve()
+	switch a.Value.Kind() {
 	case slog.KindGroup:
 		a.Value = slog.GroupValue(shortenAll(a.Value.Group())...)
 	case slog.KindString:

@@ -27,7 +27,8 @@ func presetTable() []preset {
 			Online: []string{"Online"}, Offline: []string{"Offline"},
 			Heard: []string{"tele/<id>/+", "stat/<id>/+"},
 		}}},
-		// After a reconnect it repeats its retained messages only if it finds bridge/info gone.
+		// After a reconnect, zigbee2mqtt repeats its retained messages only if it finds
+		// bridge/info gone.
 		{name: "zigbee2mqtt", bridges: []string{"zigbee2mqtt/bridge/state"}, sources: []Source{{
 			Topic: "zigbee2mqtt/bridge/state", ID: "zigbee2mqtt",
 			Field: "state", Online: []string{"online"}, Offline: []string{"offline"},

@@ -68,7 +68,7 @@ type Source struct {
 // with the key.
 func (s Source) Check(report func(key, problem string)) { s.compile(report) }
 
-// compile's result is of use only if it reported nothing.
+// compile turns s into a rule, which is of use only if compile reported no fault.
 func (s Source) compile(report func(key, problem string)) *rule {
 	s.checkWords(report)
 	s.Online, s.Offline, s.Asleep = slices.Clone(s.Online), slices.Clone(s.Offline), slices.Clone(s.Asleep)

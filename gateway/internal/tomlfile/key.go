@@ -4,8 +4,8 @@ import "fmt"
 
 // A Key is a place in a file, for messages. The zero Key is the top level.
 type Key struct {
-	path  string // dotted
-	entry int    // of the innermost list, counted from 1; 0 outside any
+	path  string // the names, joined by dots
+	entry int    // the place in the innermost list, from 1; 0 outside any list
 }
 
 // Child returns the key called name in the table k.

@@ -109,7 +109,7 @@ func (c *checker) value(key Key, value any, dst reflect.Value) {
 		value = []any{text}
 	}
 	if want, ok := fits(key, value, dst.Type()); !ok {
-		if strings.HasSuffix(key.path, ".password") { // a secret, even without its quotes
+		if strings.HasSuffix(key.path, ".password") { // it is a secret, even without its quotes
 			c.failf("%s must be %s", key, want)
 		} else {
 			c.failf("%s must be %s, not %s", key, want, describe(value))
@@ -120,7 +120,7 @@ func (c *checker) value(key Key, value any, dst reflect.Value) {
 	case reflect.Struct:
 		c.table(key, value.(map[string]any), dst)
 	case reflect.Slice:
-		dst.SetZero() // or the library would decode over the old entries
+		dst.SetZero() // otherwise the library would decode over the old entries
 		entries := reflect.ValueOf(value)
 		for i := range entries.Len() {
 			c.value(key.Entry(i), entries.Index(i).Interface(), reflect.New(dst.Type().Elem()).Elem())

@@ -34,8 +34,8 @@ type status struct {
 type checkpoint struct {
 	StoreID string   `json:"storeId"`
 	Seq     uint64   `json:"seq"`              // the centre has taken each change up to here
-	Except  []string `json:"except,omitempty"` // but for those of these topics
-	Audited bool     `json:"audited"`          // and holds nothing from before
+	Except  []string `json:"except,omitempty"` // the topics whose changes it may not have taken
+	Audited bool     `json:"audited"`          // the centre is known to hold no stray record
 }
 
 func encode[T status | checkpoint](v T) []byte {
@@ -59,21 +59,21 @@ type announcer struct {
 	leaving  bool
 	up       bool // a status has been answered
 
-	status, checkpoint notice
-	caughtUp           bool // as last announced
-	taken              int  // presence.taken at the last checkpoint
+	status, checkpoint retainedTopic
+	caughtUp           bool // what the last status said
+	answers            int  // presence.answers at the last checkpoint
 }
 
-// A notice is a retained topic that is kept current.
-type notice struct {
+// A retainedTopic is one of the site's topics at the centre that is kept current.
+type retainedTopic struct {
 	sent    []byte    // nil if it is to be sent even unchanged
-	due     time.Time // before this, only for a reason
-	doubted bool      // the last answer was, so the next is believed
+	due     time.Time // until then it is sent only if something calls for it
+	doubted bool      // the last answer was doubtful, so the next is believed
 }
 
 func (a *announcer) repeat() {
 	if !a.leaving {
-		a.status = notice{}
+		a.status = retainedTopic{}
 	}
 }
 
@@ -84,16 +84,17 @@ func (a *announcer) leave() {
 	}
 }
 
-// next starts a connection with the status and then the checkpoint, which so
-// replaces any other store's before the first record is sent. Later the
-// checkpoint comes first, so that it is there when the status says "caught up".
-func (a *announcer) next() *parcel {
+// next returns the status or the checkpoint, if one is due. A connection starts with the
+// status and then the checkpoint, so that any other store's checkpoint is replaced before the
+// first record is sent. Later the checkpoint comes first, so that it is there when the status
+// says "caught up".
+func (a *announcer) next() *delivery {
 	now := a.presence.progress()
 	if a.leaving {
 		now.caughtUp = now.caughtUp && now.seq >= a.cfg.Records.Head()
 	}
 	flipped := now.caughtUp != a.caughtUp
-	if a.up && (flipped || a.presence.taken-a.taken >= checkpointRecords || time.Now().After(a.checkpoint.due)) {
+	if a.up && (flipped || a.presence.answers-a.answers >= checkpointRecords || time.Now().After(a.checkpoint.due)) {
 		if p := a.nextCheckpoint(); p != nil {
 			return p
 		}
@@ -104,22 +105,25 @@ func (a *announcer) next() *parcel {
 	return nil
 }
 
-func (a *announcer) nextCheckpoint() *parcel {
+func (a *announcer) nextCheckpoint() *delivery {
 	c, ok := a.presence.checkpoint()
 	if !ok {
 		return nil
 	}
-	a.taken = a.presence.taken
-	return a.checkpoint.update(a.topics.checkpoint, encode(c), func() { a.memory.cleared = false })
+	a.answers = a.presence.answers
+	return a.checkpoint.update(a.topics.checkpoint, encode(c), func() { a.carried.cleared = false })
 }
 
-func (a *announcer) nextStatus(now progress) *parcel {
+func (a *announcer) nextStatus(now progress) *delivery {
 	devices, _ := a.cfg.Records.Size()
 	s := status{StoreID: a.cfg.StoreID, Online: true, CaughtUp: now.caughtUp, Seq: &now.seq, Devices: &devices}
-	if a.caughtUp = now.caughtUp; a.leaving {
+	a.caughtUp = now.caughtUp
+	if a.leaving {
 		s.Online, s.Reason = false, wire.Shutdown
 	} else if a.presence.auditing() {
-		a.status.sent = nil // a ping's answer would be stuck behind the records, so leave no need for one
+		// A ping's answer would be stuck behind the audit's records. Sending the status even
+		// if it is unchanged leaves no need for a ping.
+		a.status.sent = nil
 	}
 	p := a.status.update(a.topics.status, encode(s), func() {
 		if !a.up {
@@ -134,15 +138,16 @@ func (a *announcer) nextStatus(now progress) *parcel {
 }
 
 // update returns nil if the centre has the payload already.
-func (n *notice) update(topic string, payload []byte, answered func()) *parcel {
+func (n *retainedTopic) update(topic string, payload []byte, answered func()) *delivery {
 	if bytes.Equal(payload, n.sent) {
-		n.due = time.Now().Add(announceInterval / 10) // spares encoding it for each message
+		n.due = time.Now().Add(announceInterval / 10) // this avoids encoding it again for each message
 		return nil
 	}
 	n.sent, n.due = payload, time.Now().Add(announceInterval)
-	return &parcel{message: message{topic, payload, true}, answered: func(refusal error, doubtful bool) {
+	return &delivery{message: message{topic, payload, true}, answered: func(refusal error, doubtful bool) {
 		answered()
-		if n.doubted = doubtful && !n.doubted; refusal != nil {
+		n.doubted = doubtful && !n.doubted
+		if refusal != nil {
 			n.due = time.Now().Add(refusedPause)
 		}
 		if refusal != nil || n.doubted {

@@ -14,12 +14,12 @@ const maxStrays = 100_000
 // finds strays, which the site has no record for, and records that are missing.
 type audit struct {
 	*inbox
-	seq  uint64     // the centre had answered all up to here when it began
+	seq  uint64     // the centre had answered every change up to here when the audit began
 	done chan error // gets one value
 
 	mu     sync.Mutex
 	held   map[uint64]struct{} // seqs of the current records that the centre has
-	strays map[string]struct{} // topics
+	strays map[string]struct{} // the topics of the strays
 }
 
 // read subscribes at QoS 0, since at QoS 1 brokers cut the replay short or, like
@@ -53,11 +53,11 @@ func (a *audit) see(m message) {
 	}
 }
 
-// findings ends the audit's use.
+// findings returns the audit's result. The audit cannot be used afterwards.
 func (a *audit) findings() (strays map[string]struct{}, missing []string) {
 	a.mu.Lock()
 	held, strays := a.held, a.strays
-	a.held, a.strays = map[uint64]struct{}{}, map[string]struct{}{} // the library may be late with one
+	a.held, a.strays = map[uint64]struct{}{}, map[string]struct{}{} // the library may still deliver a message
 	a.mu.Unlock()
 	for e := range a.cfg.Records.From("") {
 		if _, ok := held[e.Seq]; !ok && e.Seq <= a.seq {
@@ -67,23 +67,23 @@ func (a *audit) findings() (strays map[string]struct{}, missing []string) {
 	return strays, missing
 }
 
-// An auditor is the part of presence that has audits made until one finds
-// nothing new. They follow the sending, so they also show whether the centre has
-// kept what it acknowledged.
+// An auditor is the part of presence that repeats audits until one finds nothing new. They
+// come after the sending, so they also show whether the centre has kept what it acknowledged.
 type auditor struct {
 	inbox     *inbox
 	audited   bool
 	forbidden bool   // the centre does not let the site read
-	running   *audit // or nil
-	outdated  bool   // deletions were lost after it began
+	running   *audit // nil unless an audit is under way
+	outdated  bool   // deletions were lost after that audit began
 
 	earlier map[string]struct{} // the last audit's strays
-	resent  bool                // what an audit found missing; once is enough
+	resent  bool                // missing records have been sent again; once is enough
 }
 
 func (a *auditor) auditing() bool { return a.running != nil }
 
-// startOver follows a loss of deletions.
+// startOver calls for a new audit, after the table has lost deletions that the centre may
+// need.
 func (a *auditor) startOver() { a.audited, a.outdated = false, true }
 
 func (p *presence) stepAudit() {
@@ -95,13 +95,13 @@ func (p *presence) stepAudit() {
 		}
 		return
 	}
-	quiet := p.level && len(p.due)+p.retrying == 0
-	if p.audited || p.forbidden || !quiet || time.Now().Before(p.memory.auditAfter) || p.stopping.Err() != nil {
+	quiet := p.keepingUp && len(p.due)+p.retrying == 0
+	if p.audited || p.forbidden || !quiet || time.Now().Before(p.carried.auditAfter) || p.stopping.Err() != nil {
 		return
 	}
 	a := &audit{inbox: p.inbox, seq: p.seq, done: make(chan error, 1), held: map[uint64]struct{}{}, strays: map[string]struct{}{}}
 	p.running, p.outdated = a, false
-	p.crew.Go(func() {
+	p.goroutines.Go(func() {
 		a.done <- a.read()
 		a.wake.Notify()
 	})
@@ -113,8 +113,9 @@ func (p *presence) finishAudit(err error) {
 		return
 	}
 	a := p.running
-	p.running, p.memory.cutAudits = nil, 0
-	if p.forbidden = err != nil; p.forbidden {
+	p.running, p.carried.brokenAudits = nil, 0
+	p.forbidden = err != nil
+	if p.forbidden {
 		p.cfg.Log.Warn("cannot read the site's records at the centre, so those of forgotten devices may remain", "error", err)
 		return
 	}
@@ -123,15 +124,16 @@ func (p *presence) finishAudit(err error) {
 	for topic := range strays {
 		_, known := p.earlier[topic]
 		again = again || !known
-		p.oweNow(topic)
+		p.resendNow(topic)
 	}
 	if len(missing) > 0 && !p.resent {
 		p.resent, again = true, true
 		for _, topic := range missing {
-			p.oweNow(topic)
+			p.resendNow(topic)
 		}
 	}
-	if p.earlier, p.audited = strays, !again; p.audited && len(missing)+len(strays) > 0 {
+	p.earlier, p.audited = strays, !again
+	if p.audited && len(missing)+len(strays) > 0 {
 		p.cfg.Log.Warn("the centre does not show the records that it was sent; check its access rules and queue limits",
 			"missing", len(missing), "undeleted", len(strays))
 	}
@@ -141,7 +143,7 @@ func (p *presence) finishAudit(err error) {
 // abandonAudit puts off the next audit if connections keep ending during one.
 func (p *presence) abandonAudit() {
 	if p.running != nil {
-		p.memory.auditAfter = time.Now().Add(doubled(time.Second, p.memory.cutAudits, time.Hour))
-		p.memory.cutAudits++
+		p.carried.auditAfter = time.Now().Add(doubled(time.Second, p.carried.brokenAudits, time.Hour))
+		p.carried.brokenAudits++
 	}
 }

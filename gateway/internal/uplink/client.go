@@ -20,7 +20,7 @@ const (
 const keepAlive = 30 * time.Second
 
 var (
-	// errRefused marks the centre's no to one request, on a connection that goes on.
+	// errRefused marks the centre's refusal of one request, on a connection that goes on.
 	errRefused = errors.New("refused")
 
 	errClosed = errors.New("the connection is closed")
@@ -55,7 +55,7 @@ type client interface {
 // even if ctx has ended.
 type receipt func(ctx context.Context) error
 
-func settled(err error) receipt { return func(context.Context) error { return err } }
+func answeredWith(err error) receipt { return func(context.Context) error { return err } }
 
 // await receives from c, or fails if ctx ends and c has nothing.
 func await[T any](ctx context.Context, c <-chan T) (v T, err error) {
@@ -72,12 +72,12 @@ func await[T any](ctx context.Context, c <-chan T) (v T, err error) {
 	}
 }
 
-// A greeting is what a client is connected with.
-type greeting struct {
+// connectOptions are what a client is connected with.
+type connectOptions struct {
 	credentials
 	clientID   string
 	will       message
 	maxInbound int           // a larger packet may end the connection
-	received   func(message) // in order; must be quick
+	received   func(message) // is called in order, and must be quick
 	lost       func(error)
 }

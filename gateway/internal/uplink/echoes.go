@@ -6,12 +6,12 @@ import (
 	"time"
 )
 
-// An echo is expected for at least echoTime, or maxEchoes further messages, and
-// beyond that while those of its age keep arriving, with gaps of up to echoGap.
-// One that comes later is delivered at the site, but goes no further.
+// An echo is expected for at least echoTime, or for maxEchoes further messages. It is expected
+// for longer while echoes of its age keep arriving, with gaps of up to echoGap. One that comes
+// later is delivered at the site, but goes no further.
 const (
 	echoTime  = answerTimeout
-	maxEchoes = 16 * maxFlying
+	maxEchoes = 16 * maxInFlight
 	echoGap   = 5 * time.Second
 )
 
@@ -21,8 +21,8 @@ const (
 type echoes struct {
 	mu           sync.Mutex
 	young, older map[digest]int
-	born         time.Time // of young
-	heard        time.Time // when one of older last came back
+	youngSince   time.Time // when young was begun
+	heard        time.Time // when an echo in older last came back
 }
 
 type digest [sha256.Size]byte
@@ -47,7 +47,7 @@ func (e *echoes) expect(m message) {
 	e.young[d]++
 }
 
-// take reports whether m was expected, which it then is once less.
+// take reports whether m was expected. If so, it expects one such message fewer.
 func (e *echoes) take(m message) bool {
 	d := digestOf(m)
 	e.mu.Lock()
@@ -58,7 +58,8 @@ func (e *echoes) take(m message) bool {
 	}
 	for _, expected := range []map[digest]int{e.older, e.young} {
 		if expected[d] > 0 {
-			if expected[d]--; expected[d] == 0 {
+			expected[d]--
+			if expected[d] == 0 {
 				delete(expected, d)
 			}
 			return true
@@ -68,7 +69,7 @@ func (e *echoes) take(m message) bool {
 }
 
 func (e *echoes) ageLocked() {
-	age, silence := time.Since(e.born), time.Since(e.heard)
+	age, silence := time.Since(e.youngSince), time.Since(e.heard)
 	if len(e.older) > 0 && silence < echoGap {
 		return
 	}
@@ -76,6 +77,6 @@ func (e *echoes) ageLocked() {
 		e.young = nil
 	}
 	if age > echoTime || len(e.young) >= maxEchoes {
-		e.older, e.young, e.born = e.young, map[digest]int{}, time.Now()
+		e.older, e.young, e.youngSince = e.young, map[digest]int{}, time.Now()
 	}
 }

@@ -9,11 +9,13 @@ import (
 
 func numbered(i int) message { return message{topic: strconv.Itoa(i)} }
 
-// behind returns as many echoes as may be expected, of which the first has come.
+// behind returns echoes that expect as many messages as they may, of which the first has come
+// back.
 func behind(t *testing.T) *echoes {
 	e := new(echoes)
 	for i := range 2 * maxEchoes {
-		if e.expect(numbered(i)); i == maxEchoes {
+		e.expect(numbered(i))
+		if i == maxEchoes {
 			e.take(numbered(0))
 		}
 	}
@@ -27,7 +29,8 @@ func TestSlowEchoesAreAllRecognised(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e := behind(t)
 		for i := 1; i < 2*maxEchoes; i++ {
-			if time.Sleep(time.Second); !e.take(numbered(i)) {
+			time.Sleep(time.Second)
+			if !e.take(numbered(i)) {
 				t.Fatalf("echo %d passed for a command", i)
 			}
 		}
@@ -37,7 +40,8 @@ func TestSlowEchoesAreAllRecognised(t *testing.T) {
 func TestLostEchoesDoNotStopForwarding(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e := behind(t)
-		if time.Sleep(echoGap); e.full() {
+		time.Sleep(echoGap)
+		if e.full() {
 			t.Error("forwarding still waits")
 		}
 	})

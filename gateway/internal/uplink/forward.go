@@ -13,7 +13,7 @@ func newForwarder(l *link, e *echoes) *forwarder {
 	return &forwarder{link: l, echoes: e}
 }
 
-func (f *forwarder) next() *parcel {
+func (f *forwarder) next() *delivery {
 	if f.cfg.Protocol == MQTT311 && f.echoes.full() {
 		return nil
 	}
@@ -26,8 +26,9 @@ func (f *forwarder) next() *parcel {
 	if echoed {
 		f.echoes.expect(m)
 	}
-	return &parcel{message: m, answered: func(refusal error, _ bool) {
-		if f.spool.Ack(number); refusal == nil {
+	return &delivery{message: m, answered: func(refusal error, _ bool) {
+		f.spool.Ack(number)
+		if refusal == nil {
 			f.update(func(s *report.Uplink) { s.Forwarded++ })
 		} else if echoed {
 			f.echoes.take(m)

@@ -16,7 +16,7 @@ import (
 // messages for a new subscription. MQTT does not mark their end.
 const replayTime = time.Second
 
-// An inbox subscribes at the centre, and sorts what arrives.
+// An inbox subscribes at the centre, and dispatches what arrives.
 type inbox struct {
 	*link
 	echoes echoes
@@ -27,15 +27,15 @@ type inbox struct {
 	overwritten wakeup.Signal // the status no longer says that the site is online
 
 	opened time.Time
-	heard  atomic.Int64 // when the last retained message came, since opened
+	heard  atomic.Int64 // the time from opened to the last retained message
 }
 
 func newInbox(l *link) *inbox {
 	return &inbox{link: l, checkpoints: make(chan []byte, 1), cleared: wakeup.New(), overwritten: wakeup.New(), opened: time.Now()}
 }
 
-// open subscribes, and returns the centre's checkpoint; zero if it has none.
-// That comes first, since a wide filter's replay could hold it up for too long.
+// open subscribes, and returns the centre's checkpoint, which is zero if it has none. The
+// checkpoint is read first, since a wide filter's replay could hold it up for too long.
 func (in *inbox) open() (found checkpoint, err error) {
 	found, err = in.readCheckpoint()
 	if errors.Is(err, errRefused) {
@@ -49,7 +49,7 @@ func (in *inbox) open() (found checkpoint, err error) {
 	for _, filter := range in.cfg.Receive {
 		if err := in.subscribeInTime(in.topics.prefix+filter, 1); errors.Is(err, errRefused) {
 			in.cfg.Log.Warn("the centre refused a receive filter; trying again", "error", err)
-			in.crew.Go(func() { in.insist(in.topics.prefix + filter) })
+			in.goroutines.Go(func() { in.resubscribe(in.topics.prefix + filter) })
 		} else if err != nil {
 			return found, err
 		}
@@ -77,8 +77,8 @@ func (in *inbox) readCheckpoint() (found checkpoint, err error) {
 	return found, nil
 }
 
-// insist repeats a subscription, which NATS refuses for a while after it has lost a node.
-func (in *inbox) insist(filter string) {
+// resubscribe repeats a subscription, which NATS refuses for a while after it has lost a node.
+func (in *inbox) resubscribe(filter string) {
 	for tries := 0; sleep(in.ctx, doubled(time.Second, tries, time.Minute)); tries++ {
 		if err := in.subscribeInTime(filter, 1); !errors.Is(err, errRefused) {
 			if err != nil {
@@ -94,8 +94,9 @@ func (in *inbox) silence() time.Duration {
 	return time.Since(in.opened) - time.Duration(in.heard.Load())
 }
 
-// sort runs on the library's goroutine.
-func (in *inbox) sort(m message) {
+// dispatch hands a message from the centre to the part that it concerns. It runs on the
+// library's goroutine.
+func (in *inbox) dispatch(m message) {
 	if m.retain {
 		in.heard.Store(int64(time.Since(in.opened)))
 	}
@@ -109,7 +110,7 @@ func (in *inbox) sort(m message) {
 		default:
 		}
 	case local == statusTopic && !m.retain && !saysOnline(m.payload):
-		in.overwritten.Notify() // as by the late will of an earlier connection
+		in.overwritten.Notify() // the late will of an earlier connection can do this
 	case Reserved(local):
 		if a := in.audit.Load(); a != nil && m.retain {
 			a.see(m)

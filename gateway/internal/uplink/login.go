@@ -12,7 +12,7 @@ import (
 // for each connection, so a renewed certificate needs no restart.
 type Login struct {
 	Username, Password, PasswordFile string
-	CAFile                           string // empty is the system's authorities
+	CAFile                           string // if empty, the system's authorities are used
 	CertFile, KeyFile                string
 }
 
@@ -35,7 +35,8 @@ func (l Login) load() (credentials, error) {
 		if err != nil {
 			return c, fmt.Errorf("load the uplink's password: %w", err)
 		}
-		if c.password = strings.TrimRight(string(text), "\r\n"); c.password == "" || strings.Contains(c.password, "\n") {
+		c.password = strings.TrimRight(string(text), "\r\n")
+		if c.password == "" || strings.Contains(c.password, "\n") {
 			return c, fmt.Errorf("load the uplink's password: %s must hold one line, the password itself", l.PasswordFile)
 		}
 	}
@@ -44,7 +45,8 @@ func (l Login) load() (credentials, error) {
 		if err != nil {
 			return c, fmt.Errorf("load the uplink's CA: %w", err)
 		}
-		if c.tls.RootCAs = x509.NewCertPool(); !c.tls.RootCAs.AppendCertsFromPEM(pem) {
+		c.tls.RootCAs = x509.NewCertPool()
+		if !c.tls.RootCAs.AppendCertsFromPEM(pem) {
 			return c, fmt.Errorf("load the uplink's CA: %s holds no PEM certificate", l.CAFile)
 		}
 	}

@@ -17,18 +17,18 @@ const handoverTimeout = 3 * time.Second
 
 type mqtt311 struct{ client paho311.Client }
 
-func connect311(ctx context.Context, conn *socket, g greeting) (client, error) {
+func connect311(ctx context.Context, conn *socket, o connectOptions) (client, error) {
 	options := paho311.NewClientOptions().
 		AddBroker("mqtt://centre"). // never dialled
 		SetCustomOpenConnectionFn(func(*url.URL, paho311.ClientOptions) (net.Conn, error) { return conn, nil }).
 		SetProtocolVersion(4).SetAutoReconnect(false).SetLogger(slog.New(slog.DiscardHandler)).
-		SetClientID(g.clientID).SetUsername(g.username).SetPassword(g.password).
-		SetBinaryWill(g.will.topic, g.will.payload, 1, g.will.retain).
+		SetClientID(o.clientID).SetUsername(o.username).SetPassword(o.password).
+		SetBinaryWill(o.will.topic, o.will.payload, 1, o.will.retain).
 		SetKeepAlive(keepAlive).SetPingTimeout(keepAlive).SetWriteTimeout(handoverTimeout).
-		SetMaxIncomingPacketSize(uint32(g.maxInbound)).
-		SetConnectionLostHandler(func(_ paho311.Client, err error) { g.lost(err) }).
+		SetMaxIncomingPacketSize(uint32(o.maxInbound)).
+		SetConnectionLostHandler(func(_ paho311.Client, err error) { o.lost(err) }).
 		SetDefaultPublishHandler(func(_ paho311.Client, m paho311.Message) {
-			g.received(message{m.Topic(), m.Payload(), m.Retained()})
+			o.received(message{m.Topic(), m.Payload(), m.Retained()})
 		})
 	c := mqtt311{paho311.NewClient(options)}
 	return c, awaitToken(ctx, c.client.Connect())

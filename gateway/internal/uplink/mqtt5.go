@@ -17,7 +17,7 @@ type mqtt5 struct {
 	client *paho.Client
 	tap    *answerTap
 
-	// As the centre announced them.
+	// The centre announced these limits in its CONNACK.
 	receiveMaximum int
 	maxPacketSize  uint32
 }
@@ -38,25 +38,25 @@ func (t *answerTap) AddToSession(ctx context.Context, p pahosession.Packet) (<-c
 	return answer, err
 }
 
-func connect5(ctx context.Context, conn *socket, g greeting) (client, error) {
+func connect5(ctx context.Context, conn *socket, o connectOptions) (client, error) {
 	c := &mqtt5{tap: &answerTap{State: state.NewInMemory()}, receiveMaximum: math.MaxUint16, maxPacketSize: math.MaxUint32}
 	c.client = paho.NewClient(paho.ClientConfig{
 		Conn: conn, Session: c.tap, PacketTimeout: time.Hour, // the callers' contexts end first
-		OnClientError: g.lost,
+		OnClientError: o.lost,
 		OnServerDisconnect: func(d *paho.Disconnect) {
-			g.lost(fmt.Errorf("the centre disconnected with reason code %#02x", d.ReasonCode))
+			o.lost(fmt.Errorf("the centre disconnected with reason code %#02x", d.ReasonCode))
 		},
 		OnPublishReceived: []func(paho.PublishReceived) (bool, error){func(r paho.PublishReceived) (bool, error) {
-			g.received(message{r.Packet.Topic, r.Packet.Payload, r.Packet.Retain})
+			o.received(message{r.Packet.Topic, r.Packet.Payload, r.Packet.Retain})
 			return true, nil
 		}},
 	})
 	ack, err := c.client.Connect(ctx, &paho.Connect{
-		ClientID: g.clientID, CleanStart: true, KeepAlive: uint16(keepAlive.Seconds()),
-		Username: g.username, UsernameFlag: g.username != "", Password: []byte(g.password), PasswordFlag: g.password != "",
-		WillMessage: &paho.WillMessage{Topic: g.will.topic, Payload: g.will.payload, QoS: 1, Retain: g.will.retain},
+		ClientID: o.clientID, CleanStart: true, KeepAlive: uint16(keepAlive.Seconds()),
+		Username: o.username, UsernameFlag: o.username != "", Password: []byte(o.password), PasswordFlag: o.password != "",
+		WillMessage: &paho.WillMessage{Topic: o.will.topic, Payload: o.will.payload, QoS: 1, Retain: o.will.retain},
 		Properties: &paho.ConnectProperties{
-			ReceiveMaximum: new(uint16(maxFlying)), MaximumPacketSize: new(uint32(g.maxInbound)), RequestProblemInfo: true,
+			ReceiveMaximum: new(uint16(maxInFlight)), MaximumPacketSize: new(uint32(o.maxInbound)), RequestProblemInfo: true,
 		},
 	})
 	if err != nil {
@@ -86,11 +86,11 @@ func (c *mqtt5) window() int { return c.receiveMaximum }
 func (c *mqtt5) publish(m message) receipt {
 	const framing = 10 // at most: the type, three lengths and the packet id
 	if uint32(framing+len(m.topic)+len(m.payload)) > c.maxPacketSize {
-		return settled(fmt.Errorf("%w: the centre takes packets of up to %d bytes", errRefused, c.maxPacketSize))
+		return answeredWith(fmt.Errorf("%w: the centre takes packets of up to %d bytes", errRefused, c.maxPacketSize))
 	}
 	p := &paho.Publish{Topic: m.topic, Payload: m.payload, QoS: 1, Retain: m.retain}
 	if _, err := c.client.PublishWithOptions(context.Background(), p, paho.PublishOptions{Method: paho.PublishMethod_AsyncSend}); err != nil {
-		return settled(refusedIfInvalid(err))
+		return answeredWith(refusedIfInvalid(err))
 	}
 	answers := c.tap.latest
 	return func(ctx context.Context) error {

@@ -10,32 +10,33 @@ import (
 
 const (
 	// No more is sent while this many messages or bytes wait for their answer.
-	maxFlying      = 256
-	maxFlyingBytes = 256 << 10
+	maxInFlight      = 256
+	maxInFlightBytes = 256 << 10
 
-	// stallTime is the wait for one answer past which it is not believed. While
-	// NATS elects a leader it acknowledges retained messages that it has not
-	// stored, but only after a timeout that is longer than this.
+	// stallTime is how long an answer may take and still be believed. While NATS elects a
+	// leader it acknowledges retained messages that it has not stored, but only after a
+	// timeout that is longer than this.
 	stallTime = 2 * time.Second
 )
 
 var errTopicTooLong = fmt.Errorf("%w: with the site's prefix the topic is too long for MQTT", errRefused)
 
-// A parcel is a message, and what is to be done with its answer.
-type parcel struct {
+// A delivery is a message, and what is to be done with its answer.
+type delivery struct {
 	message
 
 	// probe marks the site's status. It proves that a connection works, so the
 	// connection's end is never held against it.
 	probe bool
 
-	// answered gets nil or a refusal, unless the connection ends first. With
-	// doubtful, a retained message is best sent once more.
+	// answered is called with nil or a refusal, unless the connection ends first. If doubtful
+	// is set, the answer came late, and a retained message is best sent once more.
 	answered func(refusal error, doubtful bool)
 }
 
-type flight struct {
-	parcel
+// A sentDelivery waits for its answer.
+type sentDelivery struct {
+	delivery
 	alone, doubtful bool
 }
 
@@ -48,16 +49,16 @@ type pipeline struct {
 	receipts chan receipt
 	answers  chan error // closed by collect
 
-	flying  []flight
-	bytes   int       // of flying
-	waiting time.Time // since when the first of flying has been the first
-	held    *parcel   // waits to fly alone
-	spurned *message  // refused by the centre, which has taken nothing since
-	proven  bool      // the connection has carried a message
+	inFlight    []sentDelivery
+	bytes       int       // the size of inFlight
+	oldestSince time.Time // when the first of inFlight became the first
+	held        *delivery // waits until it can be sent alone
+	lastRefused *message  // is set if the centre refused it and has taken nothing since
+	proven      bool      // is set once the connection has carried a message
 }
 
 func newPipeline(c client, s *suspects, refused func(message, error)) *pipeline {
-	return &pipeline{client: c, suspects: s, refused: refused, receipts: make(chan receipt, maxFlying), answers: make(chan error, maxFlying)}
+	return &pipeline{client: c, suspects: s, refused: refused, receipts: make(chan receipt, maxInFlight), answers: make(chan error, maxInFlight)}
 }
 
 // collect passes the receipts' answers on, until the connection has ended.
@@ -76,20 +77,21 @@ func (p *pipeline) collect(ctx context.Context) {
 }
 
 // fill sends what next returns, for as long as there is room.
-func (p *pipeline) fill(next func() *parcel) {
+func (p *pipeline) fill(next func() *delivery) {
 	for p.hasRoom() {
 		if p.held == nil {
-			if p.held = next(); p.held == nil {
+			p.held = next()
+			if p.held == nil {
 				return
 			}
 		}
-		f := flight{parcel: *p.held, alone: !p.proven || p.suspects.isolates(p.held.topic)}
-		if len(p.flying) == 0 {
-			p.waiting = time.Now()
+		f := sentDelivery{delivery: *p.held, alone: !p.proven || p.suspects.isolates(p.held.topic)}
+		if len(p.inFlight) == 0 {
+			p.oldestSince = time.Now()
 		} else if f.alone {
 			return
 		}
-		p.held, p.flying, p.bytes = nil, append(p.flying, f), p.bytes+f.size()
+		p.held, p.inFlight, p.bytes = nil, append(p.inFlight, f), p.bytes+f.size()
 		p.receipts <- p.send(f.message)
 	}
 }
@@ -97,36 +99,39 @@ func (p *pipeline) fill(next func() *parcel) {
 func (m message) size() int { return len(m.topic) + len(m.payload) }
 
 func (p *pipeline) hasRoom() bool {
-	n := len(p.flying)
-	return n == 0 || !p.flying[0].alone && n < min(maxFlying, p.client.window()) && p.bytes < maxFlyingBytes
+	n := len(p.inFlight)
+	return n == 0 || !p.inFlight[0].alone && n < min(maxInFlight, p.client.window()) && p.bytes < maxInFlightBytes
 }
 
-func (p *pipeline) idle() bool { return len(p.flying) == 0 && p.held == nil }
+func (p *pipeline) idle() bool { return len(p.inFlight) == 0 && p.held == nil }
 
 func (p *pipeline) send(m message) receipt {
 	switch {
 	case len(m.topic) > math.MaxUint16:
-		return settled(errTopicTooLong)
+		return answeredWith(errTopicTooLong)
 	case p.suspects.bars(m):
-		return settled(errBarred)
+		return answeredWith(errBarred)
 	}
 	return p.client.publish(m)
 }
 
-// answer settles the oldest message.
+// answer passes the centre's answer to the oldest message in flight.
 func (p *pipeline) answer(refusal error) {
-	if time.Since(p.waiting) > stallTime {
-		for i := range p.flying {
-			p.flying[i].doubtful = true
+	if time.Since(p.oldestSince) > stallTime {
+		for i := range p.inFlight {
+			p.inFlight[i].doubtful = true
 		}
 	}
-	f := p.flying[0]
-	p.flying[0] = flight{}
-	p.flying, p.bytes, p.waiting, p.proven = p.flying[1:], p.bytes-f.size(), time.Now(), true
+	f := p.inFlight[0]
+	p.inFlight[0] = sentDelivery{}
+	p.inFlight, p.bytes, p.oldestSince, p.proven = p.inFlight[1:], p.bytes-f.size(), time.Now(), true
 	if _, said := errors.AsType[reasonCode](refusal); said {
-		p.spurned = &f.message
-	} else if p.suspects.acquit(f.topic); refusal == nil {
-		p.spurned = nil
+		p.lastRefused = &f.message
+	} else {
+		p.suspects.acquit(f.topic)
+		if refusal == nil {
+			p.lastRefused = nil
+		}
 	}
 	if refusal != nil {
 		p.refused(f.message, refusal)
@@ -137,12 +142,12 @@ func (p *pipeline) answer(refusal error) {
 // blame holds the end of the connection against the messages without an answer,
 // unless it came straight after a refusal: Mosquitto can answer and then hang up.
 func (p *pipeline) blame() {
-	if p.spurned != nil && time.Since(p.waiting) < stallTime {
-		p.suspects.blame([]message{*p.spurned})
+	if p.lastRefused != nil && time.Since(p.oldestSince) < stallTime {
+		p.suspects.blame([]message{*p.lastRefused})
 		return
 	}
 	var unanswered []message
-	for _, f := range p.flying {
+	for _, f := range p.inFlight {
 		if !f.probe {
 			unanswered = append(unanswered, f.message)
 		}

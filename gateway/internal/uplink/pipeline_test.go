@@ -13,9 +13,9 @@ import (
 type taker struct{ client }
 
 func (taker) window() int             { return 4 }
-func (taker) publish(message) receipt { return settled(nil) }
+func (taker) publish(message) receipt { return answeredWith(nil) }
 
-// A lane is messages that stay until they are answered, like the spool's.
+// A lane holds messages until they are answered, as the spool does.
 type lane struct {
 	suspects                 suspects
 	queue                    []message
@@ -30,20 +30,22 @@ func newLane(topics ...string) *lane {
 	return l
 }
 
-// connect sends until the lane is empty, or ends says so of a message.
+// connect sends until the lane is empty, or until ends says that a message ends the
+// connection.
 func (l *lane) connect(ends func(topic string) bool) {
 	p := newPipeline(taker{}, &l.suspects, func(m message, _ error) { l.refused = append(l.refused, m.topic) })
 	p.proven = true
 	unsent := l.queue
 	for len(l.queue) > 0 {
-		p.fill(func() *parcel {
+		p.fill(func() *delivery {
 			if len(unsent) == 0 {
 				return nil
 			}
 			m := unsent[0]
 			unsent = unsent[1:]
-			return &parcel{message: m, answered: func(refusal error, doubtful bool) {
-				if l.queue = l.queue[1:]; refusal == nil {
+			return &delivery{message: m, answered: func(refusal error, doubtful bool) {
+				l.queue = l.queue[1:]
+				if refusal == nil {
 					l.taken = append(l.taken, m.topic)
 				}
 				if doubtful {
@@ -52,7 +54,7 @@ func (l *lane) connect(ends func(topic string) bool) {
 			}}
 		})
 		// The end also loses the answers to what went before.
-		if slices.ContainsFunc(p.flying, func(f flight) bool { return !l.suspects.bars(f.message) && ends(f.topic) }) {
+		if slices.ContainsFunc(p.inFlight, func(f sentDelivery) bool { return !l.suspects.bars(f.message) && ends(f.topic) }) {
 			p.blame()
 			return
 		}
@@ -95,7 +97,8 @@ func TestABarSparesSmallerMessagesAndEnds(t *testing.T) {
 		if !s.bars(large) || s.bars(small) {
 			t.Errorf("barred: the large one %v, the small one %v", s.bars(large), s.bars(small))
 		}
-		if time.Sleep(barTime); s.bars(large) {
+		time.Sleep(barTime)
+		if s.bars(large) {
 			t.Error("the bar stays")
 		}
 	})
@@ -123,7 +126,8 @@ func TestAnEchoIsPassedOverOnceAndNotForEver(t *testing.T) {
 			t.Error("want only the same message passed over, once")
 		}
 		e.expect(m)
-		if time.Sleep(3 * echoTime); e.take(m) {
+		time.Sleep(3 * echoTime)
+		if e.take(m) {
 			t.Error("an echo that never came swallowed a later message")
 		}
 	})

@@ -18,55 +18,55 @@ const (
 	minRetry = 2 * time.Second
 	maxRetry = 10 * time.Minute
 
-	// maxExcept caps the owed topics that a checkpoint lists. With more, the
+	// maxExcept caps the stale topics that a checkpoint lists. With more, the
 	// last checkpoint stands.
 	maxExcept = 32
 
-	// maxOwed caps the owed topics beyond one for each device. Past it, the
+	// maxStale caps the stale topics beyond one for each device. Past it, the
 	// connection ends and the next starts from the checkpoint.
-	maxOwed = 2 * maxStrays
+	maxStale = 2 * maxStrays
 )
 
-var errOwed = errors.New("the centre has refused too many deletions")
+var errTooManyStale = errors.New("the centre has refused too many deletions")
 
 // presence sends the table's changes in the order of their seq.
 type presence struct {
 	*link
 	auditor
 
-	cursor *storage.Cursor // nil while the table is withheld
-	batch  []*storage.Entry
-	buf    [64]*storage.Entry
-	flying int    // of the cursor's entries
-	seq    uint64 // the centre has answered all up to here
-	taken  int    // answers so far
+	cursor   *storage.Cursor // nil while the table is withheld
+	batch    []*storage.Entry
+	buf      [64]*storage.Entry
+	inFlight int    // counts the cursor's entries that wait for an answer
+	seq      uint64 // the centre has answered every change up to here
+	answers  int    // counts the answers to the cursor's entries
 
-	// Owed are the topics where the centre may differ, whatever seq says.
-	owed     map[string]struct{}
-	due      []string // of owed, to be sent now
-	retrying int      // of due, on their way
-	retries  int      // rounds since nothing was owed
+	// stale holds the topics on which the centre may differ from the table, whatever seq says.
+	stale    map[string]struct{}
+	due      []string // the stale topics that are to be sent now
+	retrying int      // how many of those wait for an answer
+	retries  int      // the rounds of retries since no topic was stale
 	retryAt  time.Time
 
-	goal    uint64 // the table's head at goalSet
-	goalSet time.Time
-	level   bool // the last goal was reached in time
+	goal      uint64 // the table's head at goalSet
+	goalSet   time.Time
+	keepingUp bool // is set if the last goal was reached in time
 }
 
 // progress is how far the centre has got.
 type progress struct {
 	seq      uint64
-	owed     int
+	stale    int
 	caughtUp bool
 }
 
 func newPresence(l *link, in *inbox, found checkpoint) *presence {
-	p := &presence{link: l, auditor: auditor{inbox: in}, owed: map[string]struct{}{}}
-	if found.StoreID == l.cfg.StoreID && found.Seq <= l.memory.reach && !l.memory.cleared {
+	p := &presence{link: l, auditor: auditor{inbox: in}, stale: map[string]struct{}{}}
+	if found.StoreID == l.cfg.StoreID && found.Seq <= l.carried.highestSent && !l.carried.cleared {
 		p.seq, p.audited = found.Seq, found.Audited
 		for _, topic := range found.Except {
 			if l.topics.isRecord(topic) {
-				p.oweNow(topic)
+				p.resendNow(topic)
 			}
 		}
 	}
@@ -89,14 +89,15 @@ func (p *presence) step() {
 		p.follow(p.seq)
 		p.goal, p.goalSet = p.cfg.Records.Head(), time.Now()
 	}
-	if p.read(); len(p.batch) == 0 && p.flying == 0 {
+	p.read()
+	if len(p.batch) == 0 && p.inFlight == 0 {
 		p.advance(p.cursor.Position())
 	}
 	if inTime := time.Since(p.goalSet) < maxTrail; p.seq >= p.goal {
 		head := p.cfg.Records.Head()
-		p.level, p.goal, p.goalSet = inTime || p.seq >= head, head, time.Now()
+		p.keepingUp, p.goal, p.goalSet = inTime || p.seq >= head, head, time.Now()
 	} else if !inTime {
-		p.level = false
+		p.keepingUp = false
 	}
 	if len(p.due)+p.retrying == 0 {
 		p.retry()
@@ -106,7 +107,7 @@ func (p *presence) step() {
 
 func (p *presence) advance(seq uint64) {
 	p.seq = max(p.seq, seq)
-	p.memory.reach = max(p.memory.reach, seq)
+	p.carried.highestSent = max(p.carried.highestSent, seq)
 }
 
 // follow opens the cursor after a seq, with as many of the later deletions as the
@@ -123,7 +124,8 @@ func (p *presence) follow(after uint64) {
 func (p *presence) read() {
 	for len(p.batch) == 0 {
 		n, err := p.cursor.Next(p.buf[:], math.MaxUint64)
-		if p.batch = p.buf[:n]; err == nil {
+		p.batch = p.buf[:n]
+		if err == nil {
 			return
 		}
 		p.cursor.Close()
@@ -131,44 +133,46 @@ func (p *presence) read() {
 	}
 }
 
-func (p *presence) next() *parcel {
+func (p *presence) next() *delivery {
 	if p.cursor == nil {
 		return nil
 	}
-	if p.read(); len(p.batch) == 0 {
-		return p.nextOwed()
+	p.read()
+	if len(p.batch) == 0 {
+		return p.nextStale()
 	}
 	e := p.batch[0]
 	p.batch = p.batch[1:]
-	p.flying++
+	p.inFlight++
 	m := p.message(p.topics.record(e.Key), e)
-	return &parcel{message: m, answered: func(refusal error, doubtful bool) {
-		p.flying--
-		p.taken++
+	return &delivery{message: m, answered: func(refusal error, doubtful bool) {
+		p.inFlight--
+		p.answers++
 		p.advance(e.Seq)
-		if p.settle(m.topic, refusal); refusal == nil && doubtful {
-			p.oweNow(m.topic)
+		p.noteAnswer(m.topic, refusal)
+		if refusal == nil && doubtful {
+			p.resendNow(m.topic)
 		}
 	}}
 }
 
-// nextOwed sends an owed topic's current state, but only while the cursor is at
+// nextStale sends a stale topic's current state, but only while the cursor is at
 // the head: otherwise the cursor could follow it with an older one.
-func (p *presence) nextOwed() *parcel {
+func (p *presence) nextStale() *delivery {
 	for ; len(p.due) > 0; p.due = p.due[1:] {
 		topic := p.due[0]
-		if _, still := p.owed[topic]; !still {
+		if _, still := p.stale[topic]; !still {
 			continue
 		}
 		e := p.cfg.Records.Get(p.topics.key(topic))
 		if p.cursor.Position() < p.cfg.Records.Head() {
-			return nil // and the cursor wakes the session
+			return nil // the cursor will wake the session
 		}
 		p.due = p.due[1:]
 		p.retrying++
-		return &parcel{message: p.message(topic, e), answered: func(refusal error, _ bool) {
+		return &delivery{message: p.message(topic, e), answered: func(refusal error, _ bool) {
 			p.retrying--
-			p.settle(topic, refusal)
+			p.noteAnswer(topic, refusal)
 		}}
 	}
 	return nil
@@ -181,43 +185,45 @@ func (p *presence) message(topic string, e *storage.Entry) message {
 	return message{topic, p.cfg.Encode(e), true}
 }
 
-func (p *presence) settle(topic string, refusal error) {
+// noteAnswer marks a topic as stale if the centre refused it, and otherwise as current.
+func (p *presence) noteAnswer(topic string, refusal error) {
 	if refusal == nil {
-		delete(p.owed, topic)
+		delete(p.stale, topic)
 		return
 	}
-	p.owed[topic] = struct{}{}
-	if devices, _ := p.cfg.Records.Size(); len(p.owed) > devices+maxOwed {
-		p.end(errOwed)
+	p.stale[topic] = struct{}{}
+	if devices, _ := p.cfg.Records.Size(); len(p.stale) > devices+maxStale {
+		p.end(errTooManyStale)
 	}
 }
 
-func (p *presence) oweNow(topic string) {
-	if _, already := p.owed[topic]; !already {
-		p.owed[topic] = struct{}{}
+func (p *presence) resendNow(topic string) {
+	if _, already := p.stale[topic]; !already {
+		p.stale[topic] = struct{}{}
 		p.due = append(p.due, topic)
 	}
 }
 
-// retry needs nothing to be due or on its way, so that what is owed was refused.
+// retry makes the stale topics due again, after a pause. Call it only while none is due or in
+// flight, so that all of them are ones that the centre has refused.
 func (p *presence) retry() {
 	switch {
-	case len(p.owed) == 0:
+	case len(p.stale) == 0:
 		p.retries, p.retryAt = 0, time.Time{}
 	case p.retryAt.IsZero():
 		p.retryAt = time.Now().Add(doubled(minRetry, p.retries, maxRetry))
 	case time.Now().After(p.retryAt):
-		p.due, p.retries, p.retryAt = slices.Collect(maps.Keys(p.owed)), p.retries+1, time.Time{}
+		p.due, p.retries, p.retryAt = slices.Collect(maps.Keys(p.stale)), p.retries+1, time.Time{}
 	}
 }
 
 func (p *presence) progress() progress {
-	return progress{p.seq, len(p.owed), p.level && len(p.owed) == 0 && (p.audited || p.forbidden)}
+	return progress{p.seq, len(p.stale), p.keepingUp && len(p.stale) == 0 && (p.audited || p.forbidden)}
 }
 
 func (p *presence) checkpoint() (_ checkpoint, ok bool) {
-	if p.cursor == nil || len(p.owed) > maxExcept {
+	if p.cursor == nil || len(p.stale) > maxExcept {
 		return checkpoint{}, false
 	}
-	return checkpoint{p.cfg.StoreID, p.seq, slices.Sorted(maps.Keys(p.owed)), p.audited}, true
+	return checkpoint{p.cfg.StoreID, p.seq, slices.Sorted(maps.Keys(p.stale)), p.audited}, true
 }

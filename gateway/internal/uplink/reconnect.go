@@ -15,8 +15,8 @@ const (
 	minPause = 100 * time.Millisecond
 	maxPause = 30 * time.Second
 
-	// steady is how long a connection has to last for the pause to start afresh.
-	steady = 10 * time.Second
+	// steadyTime is how long a connection has to last for the pause to start afresh.
+	steadyTime = 10 * time.Second
 
 	// maxCauses caps the warnings of one outage. Further failures are debug lines.
 	maxCauses = 8
@@ -38,11 +38,12 @@ func (u *Uplink) run() {
 		u.reportDown(err, &warned)
 		if !wasUp {
 			at = (at + 1) % len(u.cfg.URLs)
-		} else if time.Since(began) >= steady || u.memory.suspects.closingIn() {
+		} else if time.Since(began) >= steadyTime || u.carried.suspects.searching() {
 			failures = 0
 		}
 		pause := doubled(minPause, failures/len(u.cfg.URLs), maxPause)
-		if !sleep(u.stopping, pause/2+rand.N(pause/2)) { // so that sites do not all come back at once
+		// The pause is random, so that sites do not all come back at once.
+		if !sleep(u.stopping, pause/2+rand.N(pause/2)) {
 			return
 		}
 	}
@@ -54,7 +55,7 @@ func (u *Uplink) reportUp() {
 	u.cfg.Log.Info("uplink connected", "url", address)
 }
 
-// causes are those of one outage.
+// causes holds the causes of one outage that have been warned of.
 type causes []string
 
 // reportDown warns once of each cause of an outage, so that a centre that comes
@@ -62,7 +63,8 @@ type causes []string
 func (u *Uplink) reportDown(err error, warned *causes) {
 	var before report.Uplink
 	u.update(func(s *report.Uplink) {
-		if before = *s; s.Connected {
+		before = *s
+		if s.Connected {
 			s.Since = now()
 		}
 		s.Connected, s.CaughtUp, s.Error = false, false, err.Error()

@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	// answerTimeout is how long the centre may owe an answer and say nothing.
+	// answerTimeout is how long the centre may stay silent while a request waits for its
+	// answer.
 	answerTimeout = 2 * keepAlive
 
 	// headroom is what packets in either direction get beyond the site's limit.
@@ -30,10 +31,10 @@ var (
 type link struct {
 	*Uplink
 	client
-	ctx  context.Context // ends with the connection
-	end  context.CancelCauseFunc
-	wake wakeup.Signal  // has the session look for work
-	crew sync.WaitGroup // the goroutines that end with ctx
+	ctx        context.Context // ends with the connection
+	end        context.CancelCauseFunc
+	wake       wakeup.Signal  // tells the session to look for work
+	goroutines sync.WaitGroup // the goroutines that end with ctx
 }
 
 // A session is all that is done over one connection.
@@ -45,7 +46,8 @@ type session struct {
 	presence  *presence
 	announcer *announcer
 	forwarder *forwarder
-	turn      bool // whether forwarded messages are next, before records
+
+	forwardNext bool // says that a forwarded message has the next turn, not a record
 }
 
 // runSession returns once the connection has ended, and says whether it got as
@@ -53,9 +55,9 @@ type session struct {
 func (u *Uplink) runSession(address *url.URL) (wasUp bool, err error) {
 	s := &session{link: &link{Uplink: u, wake: wakeup.New()}}
 	s.ctx, s.end = context.WithCancelCause(context.Background())
-	defer s.crew.Wait()
+	defer s.goroutines.Wait()
 	defer s.end(nil)
-	s.crew.Go(s.boundStop)
+	s.goroutines.Go(s.boundStop)
 	s.inbox = newInbox(s.link)
 
 	if err := s.connect(address); err != nil {
@@ -69,16 +71,17 @@ func (u *Uplink) runSession(address *url.URL) (wasUp bool, err error) {
 	defer s.presence.close()
 	s.announcer = &announcer{link: s.link, presence: s.presence}
 	s.forwarder = newForwarder(s.link, &s.inbox.echoes)
-	s.pipeline = newPipeline(s.client, &u.memory.suspects, s.countRefusal)
-	s.crew.Go(func() { s.pipeline.collect(s.ctx) })
+	s.pipeline = newPipeline(s.client, &u.carried.suspects, s.countRefusal)
+	s.goroutines.Go(func() { s.pipeline.collect(s.ctx) })
 
 	s.end(s.serve())
 	for refusal := range s.pipeline.answers {
 		s.pipeline.answer(refusal)
 	}
 	s.pipeline.blame()
-	if err = context.Cause(s.ctx); errors.Is(err, errCleared) {
-		u.memory.cleared = true
+	err = context.Cause(s.ctx)
+	if errors.Is(err, errCleared) {
+		u.carried.cleared = true
 	}
 	return s.pipeline.proven, err
 }
@@ -106,8 +109,8 @@ func (s *session) connect(address *url.URL) error {
 		return err
 	}
 	s.socket = newSocket(conn, s.cfg.MaxPacketSize+headroom)
-	s.crew.Go(func() { s.socket.run(s.ctx) })
-	s.crew.Go(func() {
+	s.goroutines.Go(func() { s.socket.run(s.ctx) })
+	s.goroutines.Go(func() {
 		<-s.ctx.Done()
 		s.socket.Close()
 	})
@@ -115,9 +118,9 @@ func (s *session) connect(address *url.URL) error {
 	if s.cfg.Protocol == MQTT311 {
 		connect = connect311
 	}
-	s.client, err = connect(ctx, s.socket, greeting{
+	s.client, err = connect(ctx, s.socket, connectOptions{
 		credentials: login, clientID: s.cfg.ClientID, will: s.will(), maxInbound: max(s.cfg.MaxPacketSize, headroom),
-		received: s.inbox.sort, lost: func(err error) { s.end(fmt.Errorf("connection lost: %w", err)) },
+		received: s.inbox.dispatch, lost: func(err error) { s.end(fmt.Errorf("connection lost: %w", err)) },
 	})
 	return err
 }
@@ -146,7 +149,7 @@ func (s *session) serve() error {
 				return errClosed
 			}
 			s.pipeline.answer(refusal)
-			for range len(s.pipeline.answers) { // so that the next messages share a write
+			for range len(s.pipeline.answers) { // taking all answers lets the next messages share a write
 				s.pipeline.answer(<-s.pipeline.answers)
 			}
 		case <-s.inbox.overwritten:
@@ -158,7 +161,7 @@ func (s *session) serve() error {
 		case <-drained:
 			s.announcer.leave()
 		case <-tick.C:
-			if !s.pipeline.idle() && min(time.Since(s.pipeline.waiting), s.inbox.silence()) > answerTimeout {
+			if !s.pipeline.idle() && min(time.Since(s.pipeline.oldestSince), s.inbox.silence()) > answerTimeout {
 				return errNoAnswer
 			}
 		case <-s.wake:
@@ -170,7 +173,7 @@ func (s *session) serve() error {
 }
 
 // next lets records and forwarded messages take turns, so that neither starves.
-func (s *session) next() *parcel {
+func (s *session) next() *delivery {
 	if s.announcer.leaving && !s.pipeline.idle() {
 		return nil // the last status counts all that went before it
 	}
@@ -179,7 +182,8 @@ func (s *session) next() *parcel {
 	}
 	for range 2 {
 		next := s.presence.next
-		if s.turn = !s.turn; s.turn {
+		s.forwardNext = !s.forwardNext
+		if s.forwardNext {
 			next = s.forwarder.next
 		}
 		if p := next(); p != nil {

@@ -44,7 +44,8 @@ func (s *socket) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// SetWriteDeadline would reach the writes of run, which a slow link may hold up.
+// SetWriteDeadline does nothing. A deadline would apply to the writes of run, which a slow
+// link may hold up.
 func (s *socket) SetWriteDeadline(time.Time) error { return nil }
 
 // run sends what is written until that fails or ctx ends.

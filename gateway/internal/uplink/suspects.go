@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// A topic that was on its way when this many connections ended travels
-	// alone, and is barred when that has ended three more.
+	// A topic gets a strike for each connection that ends while it is in flight. With
+	// strikesToIsolate it is sent alone, and with strikesToBar it is no longer sent.
 	strikesToIsolate = 2
 	strikesToBar     = strikesToIsolate + 3
 
@@ -54,9 +54,9 @@ func (s *suspects) bars(m message) bool {
 
 func (s *suspects) acquit(topic string) { delete(s.strikes, topic) }
 
-// closingIn reports whether the last connection was lost to the search for a
-// culprit, and so is no reason to wait longer before the next.
-func (s *suspects) closingIn() bool { return s.alone }
+// searching reports whether the last connection was lost to the search for a culprit, and so
+// is no reason to wait longer before the next.
+func (s *suspects) searching() bool { return s.alone }
 
 func (s *suspects) blame(unanswered []message) {
 	s.alone = len(unanswered) == 1 && s.isolates(unanswered[0].topic)
@@ -80,5 +80,5 @@ func (s *suspects) bar(m message) {
 		s.barred = map[string]bar{}
 	}
 	s.barred[kind(m.topic)] = bar{len(m.payload), time.Now().Add(barTime)}
-	clear(s.strikes) // the others were only in its company
+	clear(s.strikes) // the other topics were only in flight beside it
 }

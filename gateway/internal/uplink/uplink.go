@@ -26,7 +26,8 @@ import (
 	"example.com/rollcall/storage"
 )
 
-// At a stop, what is pending gets drainTime, and all is over after stopTime.
+// At a stop, pending messages get drainTime to be sent. The connection ends after stopTime at
+// the latest.
 const (
 	drainTime = 4 * time.Second
 	stopTime  = 5 * time.Second
@@ -34,20 +35,20 @@ const (
 
 // Config describes an uplink.
 type Config struct {
-	URLs     []*url.URL // from [ParseURL]; the next is tried when one fails
+	URLs     []*url.URL // come from [ParseURL]; the next is tried when one fails
 	Protocol Protocol
 	ClientID string
 	Login    Login
 
 	Site             string
 	Forward, Receive []string // filters on the site's own topics
-	MaxPacketSize    int      // of the site; a larger message from the centre is ignored
+	MaxPacketSize    int      // the site's limit; a larger message from the centre is ignored
 
 	SpoolDir      string
 	MaxSpoolBytes int64
 
 	StoreID string
-	Records *storage.Table              // by presence topic
+	Records *storage.Table              // keyed by presence topic
 	Encode  func(*storage.Entry) []byte // the record that an entry stands for
 
 	Log *slog.Logger
@@ -63,25 +64,25 @@ type Uplink struct {
 	stop     context.CancelFunc
 	wg       sync.WaitGroup
 
-	memory memory // of the goroutine that runs the sessions
+	carried carryOver // used only by the goroutine that runs the sessions
 
 	mu    sync.Mutex
-	state report.Uplink // but for the spool and Lag
+	state report.Uplink // lacks the spool's figures and Lag
 	seq   uint64        // how far the centre was last known to have got
-	owed  int           // records up to there that it lacks
+	stale int           // how many records up to seq the centre lacks
 }
 
-// memory is what one session leaves to the next.
-type memory struct {
+// A carryOver is what one session leaves to the next.
+type carryOver struct {
 	suspects suspects
 
-	// reach is the highest seq that this database can have told a centre. A
+	// highestSent is the highest seq that this database can have told a centre. A
 	// checkpoint past it comes from before the site's disk was rolled back.
-	reach uint64
+	highestSent uint64
 
-	cleared    bool      // the checkpoint was deleted, and may have been written again since
-	cutAudits  int       // in a row
-	auditAfter time.Time // so that a centre that cannot bear one is left in peace
+	cleared      bool      // the checkpoint was deleted, and may have been written again since
+	brokenAudits int       // counts the audits in a row during which the connection ended
+	auditAfter   time.Time // puts off the next audit, for a centre that cannot bear one
 }
 
 // Open reads the spool. Call it before this run has changed any record.
@@ -93,7 +94,7 @@ func Open(cfg Config) (*Uplink, error) {
 	if err != nil {
 		return nil, err
 	}
-	u := &Uplink{cfg: cfg, topics: newTopics(cfg.Site), spool: queue, memory: memory{reach: cfg.Records.Head()}}
+	u := &Uplink{cfg: cfg, topics: newTopics(cfg.Site), spool: queue, carried: carryOver{highestSent: cfg.Records.Head()}}
 	u.state = report.Uplink{Site: cfg.Site, URL: display(cfg.URLs[0]), Since: now(), MaxSpoolBytes: cfg.MaxSpoolBytes}
 	u.stopping, u.stop = context.WithCancel(context.Background())
 	return u, nil
@@ -119,7 +120,7 @@ func (u *Uplink) Status() report.Uplink {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	s := u.state
-	s.Lag = head - min(u.seq, head) + uint64(u.owed)
+	s.Lag = head - min(u.seq, head) + uint64(u.stale)
 	s.SpoolMessages, s.SpoolBytes, s.Dropped = queue.Events, queue.Bytes, queue.Dropped
 	return s
 }
@@ -141,7 +142,7 @@ func (u *Uplink) update(change func(*report.Uplink)) {
 func (u *Uplink) setProgress(p progress) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.seq, u.owed, u.state.CaughtUp = p.seq, p.owed, p.caughtUp
+	u.seq, u.stale, u.state.CaughtUp = p.seq, p.stale, p.caughtUp
 }
 
 func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }

@@ -59,7 +59,7 @@ func (a Archive) Write(s Sheet) error {
 	}
 	var zipped bytes.Buffer
 	w := gzip.NewWriter(&zipped)
-	_, _ = io.WriteString(w, rows) // into memory
+	_, _ = io.WriteString(w, rows) // writing to memory cannot fail
 	_ = w.Close()
 	return a.Add(s.Name, &zipped)
 }
@@ -105,7 +105,8 @@ func (a Archive) prune() error {
 		if info, err := os.Stat(path); err == nil {
 			size += info.Size()
 		}
-		if dates[dateOfFile(name)] = true; len(dates) > a.MaxDays || size > a.MaxBytes {
+		dates[dateOfFile(name)] = true
+		if len(dates) > a.MaxDays || size > a.MaxBytes {
 			err = errors.Join(err, os.Remove(path))
 		}
 	}

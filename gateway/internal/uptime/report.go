@@ -19,7 +19,7 @@ type Query struct {
 	Rows    []Row
 	Current Period
 
-	Unarchived []Sheet // whether or not they have been archived since
+	Unarchived []Sheet // are counted once, even if they have been archived since
 }
 
 // An account adds up one device's days.
@@ -27,8 +27,8 @@ type account struct {
 	Row
 	today, total report.Totals
 
-	// counted is when its time begins to count. If the clock was wrong when it
-	// was first seen, that is not known until a day has something to say of it.
+	// counted is when the device's time begins to count. If the clock was wrong when the
+	// device was first seen, that is not known until a day has totals for it.
 	counted time.Time
 }
 
@@ -98,14 +98,15 @@ func openAccounts(q Query) (accounts []account) {
 // closeDay returns the device's share of a date whose files have been added.
 func (ac *account) closeDay(date time.Time, q Query) report.Totals {
 	share, end := ac.today, min(date.Add(Day).Unix(), q.Now.Unix())
-	if ac.today = (report.Totals{}); date.Equal(q.Current.Date) {
+	ac.today = (report.Totals{})
+	if date.Equal(q.Current.Date) {
 		add(&share, report.Totals{Up: seconds(ac.Up), Down: seconds(ac.Down)})
 	}
 	if known := share.Up + share.Down; ac.counted.IsZero() && known > 0 {
 		ac.counted = time.Unix(end-known, 0)
 	}
 	if ac.counted.IsZero() || end < ac.counted.Unix() {
-		return report.Totals{} // what the files say is of a device that was forgotten since
+		return report.Totals{} // the files speak of an earlier device of this id, which was forgotten
 	}
 	// Three numbers were rounded to seconds, so one more or less means nothing.
 	if rest := end - max(date.Unix(), ac.counted.Unix()) - share.Up - share.Down; rest > 1 {

@@ -15,7 +15,7 @@ const Day = 24 * time.Hour
 
 // A Period is the part of a date that passed without the date being changed.
 type Period struct {
-	Date  time.Time     // its midnight, in UTC
+	Date  time.Time     // the date's midnight, in UTC
 	Start time.Duration // on the gateway's run clock
 }
 
@@ -33,7 +33,7 @@ func IsSet(t time.Time) bool { return t.UTC().Year() >= 2000 }
 type Row struct {
 	Device    string
 	Up, Down  time.Duration
-	FirstSeen time.Time // not archived
+	FirstSeen time.Time // is not written to the archive
 }
 
 func byDevice(a, b Row) int { return strings.Compare(a.Device, b.Device) }
@@ -44,7 +44,7 @@ func seconds(d time.Duration) int64 { return int64(d.Round(time.Second) / time.S
 // are encoded there, but in any order.
 type Sheet struct{ Name, Rows string }
 
-// NewSheet takes time in proportion to the rows.
+// NewSheet encodes the rows of a period. It takes time in proportion to their number.
 func NewSheet(p Period, rows iter.Seq[Row]) Sheet { return Sheet{p.name(), encodeRows(rows)} }
 
 func encodeRows(rows iter.Seq[Row]) string {

@@ -35,9 +35,9 @@ func Handler() http.Handler {
 	return s
 }
 
-// A site has its assets under a hash of all its files, so they can be cached for
-// good, and only the page that names them is asked for again.
-type site struct {
+// A bundle serves its assets under a hash of all its files, so they can be cached for good,
+// and only the page that names them is asked for again.
+type bundle struct {
 	build string
 	files map[string]file // by URL path
 }
@@ -47,7 +47,7 @@ type file struct {
 	contentType, cacheControl string
 }
 
-func load(fsys fs.FS) (*site, error) {
+func load(fsys fs.FS) (*bundle, error) {
 	bodies, sum := map[string][]byte{}, sha256.New()
 	err := fs.WalkDir(fsys, "site", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
@@ -61,7 +61,7 @@ func load(fsys fs.FS) (*site, error) {
 		return nil, err
 	}
 
-	s := &site{build: fmt.Sprintf("%.6x", sum.Sum(nil)), files: map[string]file{}}
+	s := &bundle{build: fmt.Sprintf("%.6x", sum.Sum(nil)), files: map[string]file{}}
 	assets := "assets/" + s.build + "/"
 	for name, body := range bodies {
 		if rest, ok := strings.CutPrefix(name, "site/assets/"); ok {
@@ -85,11 +85,12 @@ func contentType(name string) string {
 	}[path.Ext(name)]
 }
 
-func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (s *bundle) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	f, ok := s.files[r.URL.Path]
 	switch {
 	case !ok:
-		// An open page takes this, for one of its own scripts, as news of an upgrade.
+		// A page that gets this answer for one of its own scripts knows that the gateway was
+		// upgraded.
 		http.NotFound(w, r)
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
 		w.Header().Set("Allow", "GET, HEAD")

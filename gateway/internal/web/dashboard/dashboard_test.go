@@ -19,7 +19,7 @@ func ask(h http.Handler, method, target, etag string) *httptest.ResponseRecorder
 	return w
 }
 
-func build(t *testing.T, script string) *site {
+func build(t *testing.T, script string) *bundle {
 	t.Helper()
 	s, err := load(fstest.MapFS{
 		"site/index.html":     {Data: []byte(`"assets/main.js"`)},
@@ -66,7 +66,7 @@ func TestOnlyFilesAreServedAndOnlyForReading(t *testing.T) {
 
 func TestEveryFileIsLoadedByARelativeURL(t *testing.T) {
 	reference := regexp.MustCompile(`(?:src|href)="([^#"]+)"|from '([^']+)'`)
-	s := Handler().(*site)
+	s := Handler().(*bundle)
 	unused := map[string]bool{}
 	for name := range s.files {
 		unused[name] = name != "/"

@@ -36,6 +36,9 @@ func read(t *testing.T, path string) string {
 }
 
 func TestPromtoolAgrees(t *testing.T) {
+	if testing.Short() {
+		t.Skip("promtool takes more than a second")
+	}
 	if _, err := exec.LookPath("promtool"); err != nil {
 		t.Skip("promtool is missing; Debian has it in the package prometheus")
 	}

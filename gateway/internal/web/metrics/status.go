@@ -28,7 +28,7 @@ func (status statusCollector) Collect(ch chan<- prometheus.Metric) {
 	}
 }
 
-// A scrape takes the series of one answer.
+// A scrape receives the series of one answer to Prometheus.
 type scrape chan<- prometheus.Metric
 
 func (s scrape) devices(c report.Census) {

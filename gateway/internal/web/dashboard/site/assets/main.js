@@ -30,7 +30,7 @@ function render() {
   const { path, params } = currentRoute();
   const known = Object.hasOwn(pages, path) ? path : '';
   if (gateway.status && !document.hidden) {
-    gateway.devices.settle();
+    gateway.devices.flush();
     show(pages[known], params);
   }
   renderFrame(gateway, known, shown?.title);

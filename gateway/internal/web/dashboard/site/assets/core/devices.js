@@ -1,5 +1,5 @@
 // The table of every device's current record. Changes are taken in one by one,
-// and reach the census and the view in batches, through `settle`.
+// and reach the census and the view in batches, through `flush`.
 
 import { Census } from './census.js';
 import { attributeText } from './format.js';
@@ -30,7 +30,7 @@ export class Devices {
   #rows = new Map();
   #all = new View(() => true, 'name'); // so that a search has nothing to sort
   #pass; // a first pass under way; the old rows stay until it is whole
-  #unsettled = new Map(); // by id, the row that the census and the views still have, if any
+  #pending = new Map(); // by id, the row that the census and the views still have, if any
 
   get(id) {
     return this.#rows.get(id);
@@ -50,7 +50,7 @@ export class Devices {
     if (!this.#pass) return;
     this.#rows = this.#pass;
     this.#pass = undefined;
-    this.#unsettled.clear();
+    this.#pending.clear();
     this.#all.fill([...this.#rows.values()].sort(byName));
     this.view.fill(this.#all.rows);
     this.census = new Census();
@@ -66,10 +66,10 @@ export class Devices {
     this.#tableFor(id).delete(id);
   }
 
-  settle() {
-    const gone = new Set([...this.#unsettled.values()].filter(Boolean));
-    const added = [...this.#unsettled.keys()].map((id) => this.get(id)).filter(Boolean);
-    this.#unsettled.clear();
+  flush() {
+    const gone = new Set([...this.#pending.values()].filter(Boolean));
+    const added = [...this.#pending.keys()].map((id) => this.get(id)).filter(Boolean);
+    this.#pending.clear();
     this.#all.apply(gone, added);
     this.view.apply(gone, added);
     for (const row of gone) this.census.add(row, -1);
@@ -79,7 +79,7 @@ export class Devices {
   // Returns the table that a change to id belongs in, and notes the change.
   #tableFor(id) {
     if (this.#pass) return this.#pass;
-    if (!this.#unsettled.has(id)) this.#unsettled.set(id, this.get(id));
+    if (!this.#pending.has(id)) this.#pending.set(id, this.get(id));
     return this.#rows;
   }
 }
