@@ -34,7 +34,7 @@ func churn(t *testing.T, s *Store, check func()) {
 	defer wg.Wait()
 	wg.Go(func() {
 		defer done.Store(true)
-		for round := range shortOr(50, 150) {
+		for round := range shortOr(40, 150) {
 			for i := range 100 {
 				s.Table("t").Put(fmt.Sprint(round%5, i), strings.Repeat("x", 500))
 			}

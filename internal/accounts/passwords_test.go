@@ -72,8 +72,8 @@ func fixtures(t testing.TB) []string {
 func TestEachKindOfHash(t *testing.T) {
 	for _, path := range fixtures(t) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
-			if testing.Short() && strings.Contains(path, "argon2id") {
-				t.Skip("argon2id takes about a second")
+			if testing.Short() && strings.Contains(path, "2.0.20") {
+				t.Skip("hashes of 210,000 iterations take more than a second")
 			}
 			checkLogins(t, path, fixtureUsers())
 		})
