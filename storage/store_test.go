@@ -199,13 +199,16 @@ func TestFailingCommitsKeepEachKeysNewestChange(t *testing.T) {
 }
 
 func TestFileStaysBoundedUnderChurn(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it writes 60 MB")
+	}
 	t.Parallel()
 	for _, name := range []string{"t", "lag"} {
 		cfg := testConfig(t)
 		s := open(t, cfg)
 		random, want := rand.New(rand.NewPCG(1, 2)), map[string]string{}
 		// Each round makes 0.2 MB of changes to 0.4 MB of entries.
-		for round := range shortOr(40, 150) {
+		for round := range 150 {
 			for i := range 1000 {
 				key, value := fmt.Sprint(random.IntN(2000)), fmt.Sprint(round, i, strings.Repeat("x", 200))
 				if i%10 == 0 {
@@ -230,6 +233,9 @@ func TestFileStaysBoundedUnderChurn(t *testing.T) {
 }
 
 func TestDeletionsDoNotKeepACheckpointRunning(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes many large commits")
+	}
 	t.Parallel()
 	s := open(t, testConfig(t))
 	for _, table := range s.tables {

@@ -103,6 +103,9 @@ func TestOperatorsQuestionsTakeOneCommand(t *testing.T) {
 }
 
 func TestDevicesReadsEveryPage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it binds more than a page of devices")
+	}
 	t.Parallel()
 	const n = 10_500
 	p := openPlant(t, t.TempDir(), "")

@@ -144,6 +144,9 @@ func TestOldestAreDroppedAndCounted(t *testing.T) {
 }
 
 func TestFullDiskKeepsTheNewestAndHeals(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it writes 30 MB")
+	}
 	synctest.Test(t, func(t *testing.T) {
 		cfg := config(t, 1<<30)
 		var room atomic.Int64 // in files
