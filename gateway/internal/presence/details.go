@@ -1,0 +1,70 @@
+package presence
+
+import (
+	"time"
+
+	"example.com/rollcall/internal/wire"
+)
+
+// Details is a copy of what the engine knows of one device. Its times are on the
+// run clock.
+type Details struct {
+	// Rule is the one that applies. RulePosition counts from 1, and is 0 for the default.
+	Rule         Rule
+	RulePosition int
+
+	// Direct is the device's own link and Holder that of its hub. Either may be nil.
+	Direct, Holder *Peer
+
+	// Lease has no TTL if the device has no lease.
+	Lease Lease
+
+	// Status is what the bindings say now. The record may not say so yet.
+	Status Status
+
+	// Loss is why the device last lost its binding.
+	Loss wire.Reason
+
+	// CutOff is set if it lost that only because its hub or the gateway went away.
+	CutOff bool
+
+	// Address is that of the link that last bound the device in this run.
+	Address string
+
+	Heard, Evaluated time.Duration
+	Deadlines        Deadlines
+
+	// Handle follows the device from here on.
+	Handle Handle
+}
+
+func newDetails(d *device, cfg *Config) Details {
+	details := Details{
+		Status: d.status(), Loss: d.loss, CutOff: d.cutOff(), Address: d.address,
+		Heard: d.heard(), Evaluated: d.evaluatedAt, Deadlines: d.deadlines(), Handle: Handle{d},
+	}
+	rule, position := cfg.ruleFor(d.id())
+	details.Rule, details.RulePosition = *rule, position
+	if d.direct != nil {
+		details.Direct = new(d.direct.peer)
+	}
+	if d.holder != nil {
+		details.Holder = new(d.holder.peer)
+	}
+	if d.leased() {
+		details.Lease = Lease{TTL: d.timing.ttl, Ends: d.leaseEnd(), Owner: d.timing.owner, Via: d.via}
+	}
+	return details
+}
+
+// A Handle reads a device's state as it is now, without the engine's lock. A
+// record trails that state by an evaluation and a commit, so whoever acts on a
+// record can use a Handle to tell that a newer one is on its way.
+type Handle struct{ device *device }
+
+// Present reports whether the device is bound and not silent.
+func (h Handle) Present() bool { return h.device.flags.Load()&flagPresent != 0 }
+
+// Forgotten reports whether the device has been forgotten. If its id is bound
+// again, that is another device with another Handle.
+func (h Handle) Forgotten() bool { return h.device.flags.Load()&flagForgotten != 0 }

@@ -1,0 +1,282 @@
+package presence
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"example.com/rollcall/internal/timers"
+	"example.com/rollcall/internal/wire"
+)
+
+// A device is all that is known of one id. Its times are on the run clock. The
+// engine's lock guards every field but the two atomic ones.
+type device struct {
+	slot Slot
+	rule *Rule
+
+	// direct is the device's own link, while that binds it.
+	direct *Link
+	// holder is the link that holds the explicit binding, unless that is a lease.
+	holder *Link
+	// via is the hub that holds the device, or last held it.
+	via string
+	// address is that of the link that last bound the device.
+	address    string
+	attributes wire.Attributes
+
+	heardAt     atomic.Int64
+	evaluatedAt time.Duration
+	// lostAt is when the device last lost its binding, or zero if it never has.
+	lostAt time.Duration
+	// timing is nil until the device needs a deadline, which most never do.
+	timing *timing
+
+	// lastEvent is the number of the latest event, and lastApplied that of the
+	// latest event whose result was saved.
+	lastEvent, lastApplied uint64
+
+	// flags is a summary for those who do not take the lock. See updateFlags.
+	flags atomic.Uint32
+
+	// loss is why the device last lost its binding.
+	loss wire.Reason
+	// silent is set once the heartbeat's timeout has run out.
+	silent bool
+	// forgotten is set once the device has left the fleet. Its id may return as
+	// another device.
+	forgotten bool
+	// newAttributes is set if the attributes have changed since an event of the
+	// device last entered the pool.
+	newAttributes bool
+	// pending is set while the latest event, of pendingKind, waits for room in the pool.
+	pending     bool
+	pendingKind EventKind
+	// inBacklog is set while the evaluator's backlog holds the device.
+	inBacklog bool
+}
+
+// timing holds a device's deadlines. A time of zero is not set.
+type timing struct {
+	// timer fires no later than the first deadline.
+	timer timers.Timer[*device]
+
+	// owner and ownerNumber name the link that last made the explicit binding.
+	// They stay after a lease has expired, and during a grace.
+	owner       string
+	ownerNumber uint64
+
+	// ttl is that of the lease, or zero if there is none.
+	ttl time.Duration
+	// savedLeaseEnd is the lease's end as a restart would find it.
+	savedLeaseEnd time.Duration
+
+	graceEnd    time.Duration
+	retryAt     time.Duration
+	flappingEnd time.Duration
+
+	// losses are the times, within a flap window, at which the device lost its
+	// binding before lostAt.
+	losses []time.Duration
+	// failures counts the Service's errors in a row.
+	failures uint8
+}
+
+const (
+	// flagPresent says that the device is bound and not silent.
+	flagPresent uint32 = 1 << iota
+	// flagTimed says that hearing the device can move a deadline or revive a lease.
+	flagTimed
+	flagForgotten
+)
+
+// updateFlags follows every change to the device's bindings, rule or silence.
+func (d *device) updateFlags() {
+	var flags uint32
+	if d.countsAsBound() && !d.silent {
+		flags |= flagPresent
+	}
+	if d.rule.Strategy == Heartbeat || d.rule.TTL > 0 || d.leased() {
+		flags |= flagTimed
+	}
+	if d.forgotten {
+		flags |= flagForgotten
+	}
+	d.flags.Store(flags)
+}
+
+func (d *device) id() string { return d.slot.ID }
+
+func (d *device) heard() time.Duration      { return time.Duration(d.heardAt.Load()) }
+func (d *device) setHeard(at time.Duration) { d.heardAt.Store(int64(at)) }
+
+// ensureTiming returns the device's deadlines, which it makes if there are none.
+func (d *device) ensureTiming() *timing {
+	if d.timing == nil {
+		d.timing = &timing{timer: timers.Timer[*device]{Owner: d}}
+	}
+	return d.timing
+}
+
+func (d *device) leased() bool   { return d.timing != nil && d.timing.ttl > 0 }
+func (d *device) inGrace() bool  { return d.timing != nil && d.timing.graceEnd > 0 }
+func (d *device) flapping() bool { return d.timing != nil && d.timing.flappingEnd > 0 }
+func (d *device) explicit() bool { return d.holder != nil || d.leased() }
+func (d *device) bound() bool    { return d.direct != nil || d.explicit() }
+
+// countsAsBound is what the record says: a grace stands in for a lost binding.
+func (d *device) countsAsBound() bool { return d.bound() || d.inGrace() }
+
+// ownedBy reports whether l is the peer that last held the device's lease, or the
+// binding that its grace stands in for, and is not an older link of that peer.
+func (d *device) ownedBy(l *Link) bool {
+	return d.timing != nil && d.timing.owner == l.peer.ID && d.timing.ownerNumber <= l.number
+}
+
+func (d *device) leasedBy(l *Link) bool { return d.leased() && d.ownedBy(l) }
+
+// cutOff reports whether the device lost its binding only because a link ended
+// that was not its own, or because the gateway did.
+func (d *device) cutOff() bool {
+	return !d.bound() && (d.loss == wire.HubLost || d.loss == wire.Shutdown || d.loss == wire.Restart)
+}
+
+// status is what the bindings and the heartbeat say. During a grace, that is
+// what they said before it.
+func (d *device) status() Status {
+	s := Status{Bound: d.countsAsBound(), Flapping: d.flapping(), Via: d.via, Attributes: d.attributes}
+	switch {
+	case !s.Bound:
+		s.Reason = d.loss
+	case d.silent:
+		s.Reason = wire.Silent
+	default:
+		s.Reporting, s.Reason = true, wire.Bound
+	}
+	return s
+}
+
+// setHolder gives the explicit binding to l or, if l is nil, takes it from its holder.
+func (d *device) setHolder(l *Link) {
+	if d.holder != nil {
+		delete(d.holder.held, d)
+	}
+	d.holder = l
+	if l == nil {
+		return
+	}
+	if l.held == nil {
+		l.held = map[*device]struct{}{}
+	}
+	l.held[d] = struct{}{}
+}
+
+func (d *device) endGrace() {
+	if d.timing != nil {
+		d.timing.graceEnd = 0
+	}
+}
+
+// bindingEnded follows the end of one of the device's bindings.
+func (d *device) bindingEnded(reason wire.Reason, now time.Duration, cfg *Config) {
+	switch {
+	case !d.bound():
+		d.loss = reason
+		d.countLoss(now, cfg.FlapCount, cfg.FlapWindow)
+	case !d.explicit():
+		d.via = ""
+	}
+}
+
+// linkLost follows the end of a binding that went with l, and starts the grace
+// if that was the last one.
+func (d *device) linkLost(l *Link, reason wire.Reason, now time.Duration, cfg *Config) {
+	d.bindingEnded(reason, now, cfg)
+	if !d.bound() && d.rule.OfflineGrace > 0 {
+		t := d.ensureTiming()
+		t.owner, t.ownerNumber, t.graceEnd = l.peer.ID, l.number, now+d.rule.OfflineGrace
+	}
+}
+
+// lossEvent is how the Service hears of a lost link.
+func (d *device) lossEvent() EventKind {
+	if d.inGrace() {
+		return Recheck
+	}
+	return Unbind
+}
+
+// countLoss follows the loss of the last binding, whether or not a grace hides it.
+func (d *device) countLoss(now time.Duration, flapCount int, window time.Duration) {
+	now = max(now, 1) // A time of zero would mean that there was no loss.
+	previous := d.lostAt
+	d.lostAt = now
+	if flapCount == 0 {
+		return
+	}
+	// A device that was flapping before a restart has no previous loss, so
+	// flapping is looked at first.
+	if !d.flapping() {
+		if previous == 0 || now-previous >= window {
+			return // Nearly every loss ends here, and so needs no memory.
+		}
+		t := d.ensureTiming()
+		t.losses = slices.DeleteFunc(t.losses, func(at time.Duration) bool { return now-at >= window })
+		t.losses = append(t.losses, previous)
+		if len(t.losses) < flapCount {
+			return
+		}
+	}
+	d.timing.losses, d.timing.flappingEnd = nil, now+window
+}
+
+// nextEvent numbers a new event, which overtakes a pending one and a retry.
+func (d *device) nextEvent() uint64 {
+	d.lastEvent++
+	d.pending = false
+	if d.timing != nil {
+		d.timing.retryAt = 0
+	}
+	return d.lastEvent
+}
+
+// evaluated reports whether the result of the latest event has been saved.
+func (d *device) evaluated() bool { return d.lastApplied == d.lastEvent }
+
+func (d *device) leaseEnd() time.Duration { return d.heard() + d.timing.ttl }
+
+// heartbeatEnd returns when the heartbeat runs out, or zero if none is running.
+func (d *device) heartbeatEnd() time.Duration {
+	if d.rule.Strategy != Heartbeat || d.silent || !d.countsAsBound() {
+		return 0
+	}
+	return d.heard() + d.rule.Timeout
+}
+
+func (d *device) deadlines() Deadlines {
+	all := Deadlines{Heartbeat: d.heartbeatEnd()}
+	if t := d.timing; t != nil {
+		all.Grace, all.Retry, all.Flapping = t.graceEnd, t.retryAt, t.flappingEnd
+	}
+	if d.leased() {
+		all.Lease = d.leaseEnd()
+	}
+	return all
+}
+
+// Deadlines are the times, on the run clock, at which a device is evaluated
+// unless something happens first. One that is not running is zero.
+type Deadlines struct{ Heartbeat, Grace, Retry, Flapping, Lease time.Duration }
+
+// first returns zero if no deadline is running.
+func (all Deadlines) first() (first time.Duration) {
+	for _, at := range [...]time.Duration{all.Heartbeat, all.Grace, all.Retry, all.Flapping, all.Lease} {
+		if at > 0 && (first == 0 || at < first) {
+			first = at
+		}
+	}
+	return first
+}
+
+// passed reports whether a deadline is running and its time has come.
+func passed(deadline, now time.Duration) bool { return deadline > 0 && deadline <= now }

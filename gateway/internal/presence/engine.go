@@ -1,0 +1,290 @@
+package presence
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"example.com/rollcall/internal/timers"
+	"example.com/rollcall/internal/wire"
+	"example.com/rollcall/ordering"
+)
+
+var (
+	// ErrStopped refuses a change after [Engine.Close].
+	ErrStopped = errors.New("the gateway is stopping")
+
+	// ErrUnknownDevice and ErrBound are the errors of [Engine.Forget].
+	ErrUnknownDevice = errors.New("no such device")
+	ErrBound         = errors.New("device is bound")
+)
+
+// An Engine keeps the devices' bindings, and evaluates every change to them.
+// Its methods, and those of its links, are safe for concurrent use.
+type Engine struct {
+	clock *timers.Clock
+
+	mu        mutex
+	cfg       Config
+	fleet     *fleet
+	leases    *leases
+	evaluator *evaluator
+	// lastLink is the number of the latest link.
+	lastLink uint64
+	// staleUnbinds counts the unbinds whose sender held nothing that it could end.
+	staleUnbinds uint64
+	stopped      bool
+}
+
+// New returns an engine that carries on from a snapshot. By then the store has
+// been told of every device that only a link of the last run held, unless the
+// device has a grace. The caller must call [Engine.Close].
+func New(cfg Config, deps Dependencies, last Snapshot) (*Engine, error) {
+	e := &Engine{clock: deps.Clock, cfg: cfg}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.fleet = &fleet{
+		cfg: &e.cfg, store: deps.Store, timers: timers.New(deps.Clock, &e.mu, e.deadlinePassedLocked),
+		devices: make(map[string]*device, last.Count),
+	}
+	evaluator, err := newEvaluator(deps, &e.cfg, e.fleet, &e.mu)
+	if err != nil {
+		return nil, err
+	}
+	e.evaluator, e.leases = evaluator, newLeases(deps.Store, deps.Clock, &e.mu)
+	if last.Devices != nil {
+		for saved := range last.Devices {
+			e.restoreLocked(saved, last.Stopped)
+		}
+	}
+	return e, nil
+}
+
+// restoreLocked adds a device of the last run.
+func (e *Engine) restoreLocked(saved SavedDevice, stoppedInOrder bool) {
+	d, now := e.fleet.add(saved.Slot), e.clock.Now()
+	r, hasRecord := e.fleet.store.Load(saved.Slot)
+	if hasRecord {
+		d.via, d.loss = r.Via, r.Loss
+		d.silent = r.Reason == wire.Silent && d.rule.Strategy == Heartbeat
+		e.fleet.setAttributes(d, r.Attributes)
+	}
+	if r.Flapping {
+		d.ensureTiming().flappingEnd = now + e.cfg.FlapWindow
+	}
+	if r.Loss == wire.LeaseExpired && d.rule.TTL > 0 && r.Via != "" {
+		d.ensureTiming().owner = r.Via // Its hub can still revive the lease.
+	}
+
+	switch {
+	case saved.Lease.TTL > 0:
+		e.leases.restore(d, saved.Lease)
+	case r.Bound:
+		d.loss = saved.loss(stoppedInOrder)
+		if d.rule.OfflineGrace > 0 {
+			t := d.ensureTiming()
+			t.owner, t.graceEnd = d.via, now+d.rule.OfflineGrace
+			d.setHeard(now)
+		} else {
+			e.fleet.save(d, d.status())
+			r.Status = d.status()
+		}
+	}
+	e.fleet.changed(d)
+	if d.leased() || r.Undecided() {
+		e.evaluator.submitWhenRoomLocked(d, Recheck)
+	}
+}
+
+// Close refuses further events, and saves what each device is left as. That does
+// not go through the pool or the Service, either of which could hold it up.
+func (e *Engine) Close() {
+	e.mu.Lock()
+	e.stopped = true
+	e.evaluator.stopLocked()
+	e.fleet.timers.Close()
+	e.leases.close()
+	for d := range e.mu.inBatches(maps.Values(e.fleet.devices)) {
+		e.saveFinalLocked(d)
+	}
+	e.mu.Unlock()
+	e.evaluator.close()
+}
+
+// saveFinalLocked saves what the next run should find of d.
+func (e *Engine) saveFinalLocked(d *device) {
+	s := d.status()
+	// What only the Service could say stays unsaid until the next start.
+	needsService := d.rule.Strategy == External && s.Bound
+	switch {
+	case d.leased():
+		e.leases.flush(d)
+	case s.Bound && d.rule.OfflineGrace > 0 && (!needsService || e.fleet.record(d).Bound):
+		if d.inGrace() {
+			e.fleet.store.SaveGrace(d.slot, d.loss)
+		}
+	case s.Bound:
+		d.loss, s.Bound = wire.Shutdown, false
+		d.flags.And(^flagPresent)
+		e.fleet.save(d, s.notReporting(wire.Shutdown))
+		return
+	}
+	if !d.evaluated() && !needsService {
+		e.fleet.save(d, s)
+	}
+}
+
+// ApplyConfig resizes the pool, and evaluates the devices whose strategy has
+// changed. A new TTL or OfflineGrace applies from a device's next bind or loss.
+// On an error nothing changes.
+func (e *Engine) ApplyConfig(cfg Config) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.stopped {
+		return ErrStopped
+	}
+	if err := e.evaluator.resize(cfg.Pool); err != nil {
+		return err
+	}
+	startsRetrying := e.cfg.RetryRejectedAfter == 0 && cfg.RetryRejectedAfter > 0
+	e.cfg = cfg
+	e.evaluator.feedLocked() // The pool may have grown.
+	for d := range e.mu.inBatches(maps.Values(e.fleet.devices)) {
+		if e.stopped {
+			break
+		}
+		old := d.rule
+		d.rule, _ = e.cfg.ruleFor(d.id())
+		switch {
+		case !d.rule.evaluatesLike(old):
+			d.updateFlags() // From here on, no sign of life can pass the lock by.
+			d.silent = d.rule.Strategy == Heartbeat && d.heard()+d.rule.Timeout <= e.clock.Now()
+			e.evaluator.submitWhenRoomLocked(d, Recheck)
+		case startsRetrying && d.evaluated() && e.fleet.record(d).Reason == wire.Overloaded:
+			e.evaluator.submitWhenRoomLocked(d, Recheck)
+		}
+		e.fleet.changed(d)
+	}
+	return nil
+}
+
+// deadlinePassedLocked acts on those of d's deadlines that have passed. There may
+// be none, since hearing a device does not move its timer.
+func (e *Engine) deadlinePassedLocked(d *device) {
+	now, t, before := e.clock.Now(), d.timing, d.status()
+	if d.leased() && passed(d.leaseEnd(), now) {
+		e.leases.end(d)
+		d.bindingEnded(wire.LeaseExpired, now, &e.cfg)
+	}
+	if passed(t.graceEnd, now) {
+		t.graceEnd = 0
+	}
+	if passed(t.flappingEnd, now) {
+		t.flappingEnd = 0
+	}
+	if passed(d.heartbeatEnd(), now) {
+		d.silent = true
+	}
+	switch after := d.status(); {
+	case before.Bound && !after.Bound:
+		e.evaluator.submitWhenRoomLocked(d, Unbind)
+	case before != after, passed(t.retryAt, now):
+		e.evaluator.submitWhenRoomLocked(d, Recheck)
+	}
+	e.fleet.changed(d)
+}
+
+// Attach opens a link. Unless the peer is a tool, that binds it as a device,
+// which can fail with a [LimitError].
+//
+// When a peer replaces its link, attach the new one before ending the old one,
+// and the device never reads as gone.
+func (e *Engine) Attach(peer Peer) (*Link, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.stopped {
+		return nil, ErrStopped
+	}
+	e.lastLink++
+	l := &Link{engine: e, peer: peer, number: e.lastLink}
+	if peer.Tool {
+		return l, nil
+	}
+	if err := l.bindLocked(peer.ID, wire.Bind{}); err != nil {
+		return nil, err
+	}
+	l.own.Store(e.fleet.devices[peer.ID])
+	return l, nil
+}
+
+// Forget deletes a device that is not bound, with its record.
+func (e *Engine) Forget(id string) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	switch d := e.fleet.devices[id]; {
+	case e.stopped:
+		return ErrStopped
+	case d == nil:
+		return fmt.Errorf("forget %q: %w", id, ErrUnknownDevice)
+	case d.countsAsBound():
+		return fmt.Errorf("forget %q: %w", id, ErrBound)
+	default:
+		e.fleet.remove(d)
+		return nil
+	}
+}
+
+// ForgetIfUnchangedSince forgets a device that is not bound, unless something has
+// happened to it after a time on the run clock. It reports whether it did.
+func (e *Engine) ForgetIfUnchangedSince(id string, since time.Duration) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	d := e.fleet.devices[id]
+	if e.stopped || d == nil || d.countsAsBound() || !d.evaluated() || e.fleet.record(d).At > since {
+		return false
+	}
+	e.fleet.remove(d)
+	return true
+}
+
+// Inspect returns what lies behind a device's record.
+func (e *Engine) Inspect(id string) (_ Details, known bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	d := e.fleet.devices[id]
+	if d == nil {
+		return Details{}, false
+	}
+	return newDetails(d, &e.cfg), true
+}
+
+// Stats is an engine's state at one moment. Its counters begin at [New].
+type Stats struct {
+	// Config is the one in force. Its Rules must not be changed.
+	Config Config
+
+	// Devices counts all that are known, whether bound or not.
+	Devices int
+
+	// StaleUnbinds were ignored, since their sender did not hold the device.
+	StaleUnbinds uint64
+
+	Pool ordering.Stats
+
+	// Rejecting is set from a rejection until the pool has room again.
+	Rejecting bool
+
+	// RejectedAttributeBytes counts the events that [Config.MaxAttributeBytes] kept out of the pool.
+	RejectedAttributeBytes uint64
+}
+
+// Stats returns the engine's counters.
+func (e *Engine) Stats() Stats {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return Stats{
+		Config: e.cfg, Devices: len(e.fleet.devices), StaleUnbinds: e.staleUnbinds,
+		Pool: e.evaluator.pool.Stats(), Rejecting: e.evaluator.rejecting, RejectedAttributeBytes: e.evaluator.rejectedForBytes,
+	}
+}

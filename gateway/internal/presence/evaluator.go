@@ -1,0 +1,254 @@
+package presence
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"example.com/rollcall/internal/wire"
+	"example.com/rollcall/ordering"
+)
+
+// The wait before a Service that failed is asked again doubles between these.
+const (
+	firstRetry = time.Second
+	lastRetry  = time.Minute
+)
+
+var errAttributesFull = errors.New("too many bytes of attributes wait in the pool")
+
+// An EventKind tells a [Service] what has happened to a device.
+type EventKind uint8
+
+// The kinds of event.
+const (
+	Bind    EventKind = iota // The device was bound.
+	Unbind                   // One of its bindings ended.
+	Recheck                  // Something else may have changed the answer.
+)
+
+func (k EventKind) String() string { return [...]string{"bind", "unbind", "recheck"}[k] }
+
+// An event is a task of the pool: a device as it was when something happened.
+type event struct {
+	// device must not be looked into without the engine's lock.
+	device   *device
+	rule     *Rule
+	number   uint64
+	kind     EventKind
+	status   Status
+	queuedAt time.Duration
+	// attributeBytes counts the attributes unless an earlier event has brought them.
+	attributeBytes int
+}
+
+// An evaluator takes events through the pool, and saves their results.
+type evaluator struct {
+	deps  Dependencies
+	cfg   *Config
+	fleet *fleet
+	// pool is keyed by device id.
+	pool *ordering.Pool[string, event]
+
+	// ctx ends the Service's work when the engine stops.
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	mu *mutex
+	// backlog holds the devices whose event waits for room in the pool, each once.
+	// An entry that a later event has overtaken is skipped when it comes up.
+	backlog []*device
+	// rejecting is set from a rejection until the pool has room again.
+	rejecting bool
+	// queuedBytes is the sum of attributeBytes over the events in the pool.
+	queuedBytes int
+	// rejectedForBytes counts the events that queuedBytes left no room for.
+	rejectedForBytes uint64
+	stopped          bool
+}
+
+func newEvaluator(deps Dependencies, cfg *Config, f *fleet, mu *mutex) (*evaluator, error) {
+	ev := &evaluator{deps: deps, cfg: cfg, fleet: f, mu: mu}
+	pool, err := ordering.New(ev.poolConfig(cfg.Pool), ev.evaluate)
+	if err != nil {
+		return nil, err
+	}
+	ev.pool = pool
+	ev.ctx, ev.cancel = context.WithCancel(context.Background())
+	return ev, nil
+}
+
+func (ev *evaluator) poolConfig(cfg ordering.Config) ordering.Config {
+	cfg.OnPanic = func(value any, stack []byte) {
+		ev.deps.Log.Error("an evaluation panicked", "panic", value, "stack", string(stack))
+	}
+	return cfg
+}
+
+func (ev *evaluator) resize(cfg ordering.Config) error { return ev.pool.Resize(ev.poolConfig(cfg)) }
+
+// stopLocked has the results of the evaluations under way discarded.
+func (ev *evaluator) stopLocked() {
+	ev.stopped = true
+	ev.backlog = nil
+}
+
+// close cancels the evaluations under way, and waits for them.
+func (ev *evaluator) close() {
+	ev.cancel()
+	ev.pool.Close()
+}
+
+// submitLocked has a new event of d evaluated, or marks d as overloaded.
+func (ev *evaluator) submitLocked(d *device, kind EventKind) {
+	d.nextEvent()
+	ev.offerLocked(d, kind)
+}
+
+// submitWhenRoomLocked is submitLocked for work that the engine makes in bulk,
+// which must not overload the pool by itself.
+func (ev *evaluator) submitWhenRoomLocked(d *device, kind EventKind) {
+	d.nextEvent()
+	d.pending, d.pendingKind = true, kind
+	waiting := len(ev.backlog) > 0
+	ev.enqueueLocked(d)
+	// If others wait, the pool has no room, and feeds itself once it has.
+	if !waiting {
+		ev.feedLocked()
+	}
+}
+
+func (ev *evaluator) enqueueLocked(d *device) {
+	if d.pending && !d.inBacklog {
+		d.inBacklog = true
+		ev.backlog = append(ev.backlog, d)
+	}
+}
+
+// feedLocked submits from the backlog while the pool has room to spare.
+func (ev *evaluator) feedLocked() {
+	const noDevice = ""
+	for len(ev.backlog) > 0 && ev.pool.HasRoom(noDevice) {
+		d := ev.backlog[0]
+		ev.backlog[0], ev.backlog, d.inBacklog = nil, ev.backlog[1:], false
+		// A device whose own lane is long is enqueued again when that lane moves.
+		if d.pending && ev.pool.HasRoom(d.id()) {
+			d.pending = false
+			ev.offerLocked(d, d.pendingKind)
+		}
+	}
+	if len(ev.backlog) == 0 {
+		ev.backlog = nil
+	}
+}
+
+// offerLocked puts d's latest event into the pool, or marks d as overloaded.
+func (ev *evaluator) offerLocked(d *device, kind EventKind) {
+	e := event{device: d, rule: d.rule, number: d.lastEvent, kind: kind, status: d.status(), queuedAt: ev.deps.Clock.Now()}
+	if d.newAttributes {
+		e.attributeBytes = len(d.attributes)
+	}
+	err := errAttributesFull
+	if ev.hasRoomForLocked(e.attributeBytes) {
+		err = ev.pool.Submit(d.id(), e)
+	} else {
+		ev.rejectedForBytes++
+	}
+	if err == nil {
+		ev.queuedBytes += e.attributeBytes
+		d.newAttributes = false
+		return
+	}
+	if !ev.rejecting {
+		ev.rejecting = true
+		ev.mu.afterUnlock(func() {
+			ev.deps.Log.Warn("pool started rejecting; devices read as overloaded until there is room", "error", err)
+		})
+	}
+	ev.applyLocked(e, e.status.notReporting(wire.Overloaded))
+}
+
+// hasRoomForLocked reports whether the pool may take an event that brings
+// attributes. One device's attributes can exceed a limit that has been lowered.
+// They are let in alone, or the device would be overloaded for good.
+func (ev *evaluator) hasRoomForLocked(bytes int) bool {
+	return bytes == 0 || ev.queuedBytes == 0 || ev.queuedBytes+bytes <= ev.cfg.MaxAttributeBytes
+}
+
+// evaluate runs on a worker of the pool.
+func (ev *evaluator) evaluate(id string, e event) {
+	result := e.status
+	if e.rule.Strategy == External {
+		result = ev.ask(id, e)
+	}
+	if observe := ev.deps.OnEvaluation; observe != nil {
+		observe(ev.deps.Clock.Now() - e.queuedAt)
+	}
+
+	ev.mu.Lock()
+	defer ev.mu.Unlock()
+	ev.queuedBytes -= e.attributeBytes
+	if ev.stopped {
+		return
+	}
+	ev.applyLocked(e, result)
+
+	// The lane has moved. It belongs to the id, which may be another device's by now.
+	d := e.device
+	if d.forgotten {
+		d = ev.fleet.devices[id]
+	}
+	if d != nil {
+		ev.enqueueLocked(d)
+	}
+	ev.feedLocked()
+	if ev.rejecting && len(ev.backlog) == 0 && ev.pool.HasRoom(id) {
+		ev.rejecting = false
+		ev.mu.afterUnlock(func() { ev.deps.Log.Info("pool has room again") })
+	}
+}
+
+// ask returns e's status as the Service sees it.
+func (ev *evaluator) ask(id string, e event) Status {
+	s := e.status
+	reporting, err := ev.deps.Service.IsReporting(ev.ctx, Query{Device: id, Rule: e.rule, Event: e.kind, Status: s})
+	if err != nil {
+		if ev.ctx.Err() == nil {
+			ev.deps.Log.Warn("http strategy failed", "device", id, "error", err)
+		}
+		return s.notReporting(wire.StrategyError)
+	}
+	if reporting != s.Bound {
+		s.Reporting, s.Reason = reporting, wire.Strategy
+	}
+	return s
+}
+
+// applyLocked saves e's result, unless a later event's has been saved, and sets
+// a retry if the result is undecided.
+func (ev *evaluator) applyLocked(e event, result Status) {
+	d, now := e.device, ev.deps.Clock.Now()
+	if e.number <= d.lastApplied {
+		return
+	}
+	d.lastApplied, d.evaluatedAt = e.number, now
+	ev.fleet.save(d, result)
+
+	var retry time.Duration
+	switch {
+	case result.Reason == wire.Overloaded:
+		retry = ev.cfg.RetryRejectedAfter
+	case result.Reason == wire.StrategyError:
+		t := d.ensureTiming()
+		retry = min(firstRetry<<t.failures, lastRetry)
+		if retry < lastRetry {
+			t.failures++
+		}
+	case d.timing != nil:
+		d.timing.failures = 0
+	}
+	if retry > 0 && d.evaluated() {
+		d.ensureTiming().retryAt = now + retry
+		ev.fleet.changed(d)
+	}
+}

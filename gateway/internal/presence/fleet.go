@@ -1,0 +1,103 @@
+package presence
+
+import (
+	"fmt"
+
+	"example.com/rollcall/internal/timers"
+	"example.com/rollcall/internal/wire"
+)
+
+// The settings that a [LimitError] can name.
+const (
+	SettingMaxDevices        = "max_devices"
+	SettingMaxAttributeBytes = "max_attribute_bytes"
+)
+
+// A LimitError refuses a bind that the fleet has no room for.
+type LimitError struct {
+	Setting string
+	Limit   int
+}
+
+func (e *LimitError) Error() string { return fmt.Sprintf("%s (%d) is reached", e.Setting, e.Limit) }
+
+// A fleet is the set of devices, with their timers. The engine's lock guards it.
+type fleet struct {
+	cfg    *Config
+	store  Store
+	timers *timers.Queue[*device]
+
+	devices map[string]*device
+	// attributeBytes is the sum over all devices.
+	attributeBytes int
+}
+
+func (f *fleet) add(slot Slot) *device {
+	d := &device{slot: slot, loss: wire.Unbound}
+	d.rule, _ = f.cfg.ruleFor(slot.ID)
+	f.devices[slot.ID] = d
+	return d
+}
+
+// admit returns the device that is about to be bound with the given attributes,
+// if there is room for it and for them.
+func (f *fleet) admit(id string, attributes wire.Attributes) (*device, error) {
+	d, growth := f.devices[id], len(attributes)
+	if d != nil {
+		growth -= len(d.attributes)
+	}
+	switch {
+	case d == nil && len(f.devices) >= f.cfg.MaxDevices:
+		return nil, &LimitError{SettingMaxDevices, f.cfg.MaxDevices}
+	case growth > 0 && f.attributeBytes+growth > f.cfg.MaxAttributeBytes:
+		return nil, &LimitError{SettingMaxAttributeBytes, f.cfg.MaxAttributeBytes}
+	case d == nil:
+		d = f.add(f.store.NewSlot(id))
+	}
+	return d, nil
+}
+
+func (f *fleet) setAttributes(d *device, attributes wire.Attributes) {
+	if attributes != d.attributes {
+		f.attributeBytes += len(attributes) - len(d.attributes)
+		d.attributes, d.newAttributes = attributes, true
+	}
+}
+
+// changed follows every change to a device, other than hearing it. It brings
+// the device's flags and timer up to date.
+func (f *fleet) changed(d *device) {
+	d.updateFlags()
+	if first := d.deadlines().first(); first > 0 {
+		f.timers.Set(&d.ensureTiming().timer, first)
+	}
+}
+
+// record returns what was last saved of d, or the zero record.
+func (f *fleet) record(d *device) Record {
+	r, _ := f.store.Load(d.slot)
+	return r
+}
+
+// save makes s the device's record.
+func (f *fleet) save(d *device, s Status) {
+	d.slot = f.store.Save(d.slot, s, d.loss)
+	if s.Attributes != "" && s.Attributes == d.attributes {
+		// The record holds the same text, and one copy in memory is enough.
+		d.attributes = f.record(d).Attributes
+	}
+}
+
+// remove forgets a device that is not bound.
+func (f *fleet) remove(d *device) {
+	// Skipping an event keeps an evaluation under way from bringing the device back.
+	d.lastApplied = d.nextEvent()
+	d.forgotten = true
+	d.updateFlags()
+	f.setAttributes(d, "")
+	if d.timing != nil {
+		f.timers.Stop(&d.timing.timer)
+	}
+	delete(f.devices, d.id())
+	f.store.Delete(d.slot)
+}

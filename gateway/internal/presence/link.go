@@ -1,0 +1,429 @@
+package presence
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"strings"
+	"sync/atomic"
+
+	"example.com/rollcall/internal/wire"
+)
+
+// ErrLinkEnded refuses a change through a link that has ended, or whose engine has.
+var ErrLinkEnded = errors.New("the connection is closing")
+
+// A Peer is who is at the other end of a link.
+type Peer struct {
+	// ID is the device that the peer is, or the name of a tool. A lease belongs to
+	// this name, so it passes from one of the peer's links to the next.
+	ID string
+
+	// Tool is set if the peer is not a device itself. A tool may end anyone's
+	// explicit binding, and its own become leases when it disconnects cleanly.
+	Tool bool
+
+	// Client, User and Address only describe the peer to operators.
+	Client, User, Address string
+}
+
+// A Link is one connection of a peer. Bindings point at the link and not at the
+// peer's id, which keeps an old link's end from touching a new link's bindings.
+type Link struct {
+	engine *Engine
+	peer   Peer
+	// number is higher for each newer link.
+	number uint64
+
+	// own is the device that the peer is. It is nil for a tool and after End.
+	own atomic.Pointer[device]
+
+	// The engine's lock guards the rest.
+
+	// held is the set of devices whose holder is this link.
+	held  map[*device]struct{}
+	ended bool
+}
+
+// openLocked reports whether what the peer says still counts.
+func (l *Link) openLocked() bool { return !l.ended && !l.engine.stopped }
+
+// via returns what d's record says of the peer, when the peer binds it.
+func (l *Link) via(d *device) string {
+	if l.peer.Tool || l.peer.ID == d.id() {
+		return ""
+	}
+	return l.peer.ID
+}
+
+// Bind says that a device is there. With a TTL, in b or in the device's rule, the
+// binding is a lease; otherwise it lasts as long as the link. A bind is also a
+// sign of life from the peer. The error is [ErrLinkEnded] or a [LimitError].
+func (l *Link) Bind(id string, b wire.Bind) error {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	if !l.openLocked() {
+		return ErrLinkEnded
+	}
+	if err := l.bindLocked(id, b); err != nil {
+		return err
+	}
+	l.hearPeerLocked()
+	return nil
+}
+
+func (l *Link) bindLocked(id string, b wire.Bind) error {
+	e := l.engine
+	d, err := e.fleet.admit(id, b.Attributes)
+	if err != nil {
+		return err
+	}
+	before := d.status()
+	if b.SetAttributes {
+		e.fleet.setAttributes(d, b.Attributes)
+	}
+	l.renewLocked(d)
+	d.address = l.peer.Address
+
+	switch ttl := cmp.Or(b.TTL, d.rule.TTL); {
+	case ttl > 0:
+		e.leases.grant(d, l, ttl)
+	case id == l.peer.ID && !l.peer.Tool:
+		// An older link of the device may linger, under another client id.
+		if d.direct == nil || d.direct.number < l.number {
+			d.direct = l
+		}
+		if !d.explicit() {
+			d.via = ""
+		}
+	default:
+		e.leases.end(d)
+		d.setHolder(l)
+		d.via = l.via(d)
+	}
+	d.endGrace()
+	e.fleet.changed(d)
+	if d.status() != before || !e.fleet.record(d).Reporting {
+		e.evaluator.submitLocked(d, Bind)
+	}
+	return nil
+}
+
+// Unbind ends those of a device's bindings that the peer may end. If there are
+// none, the unbind is counted as stale. The error is [ErrLinkEnded].
+func (l *Link) Unbind(id string) error {
+	e := l.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !l.openLocked() {
+		return ErrLinkEnded
+	}
+	if d := e.fleet.devices[id]; d == nil || !l.unbindLocked(d) {
+		e.staleUnbinds++
+	}
+	return nil
+}
+
+// unbindLocked reports whether it ended anything.
+func (l *Link) unbindLocked(d *device) bool {
+	e := l.engine
+	direct := d.direct == l
+	explicit := d.holder == l || d.leasedBy(l) || d.explicit() && l.peer.Tool
+	grace := d.inGrace() && (d.ownedBy(l) || l.peer.Tool)
+	if !d.bound() && d.ownedBy(l) {
+		d.timing.owner = "" // No later sign of life may revive an expired lease.
+	}
+	if !direct && !explicit && !grace {
+		return false
+	}
+
+	before := d.status()
+	if direct {
+		d.direct = nil
+	}
+	if explicit {
+		d.setHolder(nil)
+		e.leases.end(d)
+	}
+	if grace {
+		// The loss was counted when the grace began.
+		d.endGrace()
+		d.loss = wire.Unbound
+	} else {
+		d.bindingEnded(wire.Unbound, e.clock.Now(), &e.cfg)
+	}
+	e.fleet.changed(d)
+	if d.status() != before {
+		e.evaluator.submitLocked(d, Unbind)
+	}
+	return true
+}
+
+// Heard passes on a sign of life from a device. It counts if the peer holds the
+// device, and is in any case a sign of life from the peer.
+func (l *Link) Heard(id string) {
+	if id == l.peer.ID && !l.peer.Tool {
+		l.Active()
+		return
+	}
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	if !l.openLocked() {
+		return
+	}
+	d := l.engine.fleet.devices[id]
+	if d != nil && (d.holder == l || d.ownedBy(l) && (d.leased() || !d.bound())) {
+		l.hearLocked(d)
+	}
+	l.hearPeerLocked()
+}
+
+// Active is a sign of life from the peer itself. It takes the engine's lock only
+// if the peer is a device whose presence depends on being heard.
+func (l *Link) Active() {
+	d := l.own.Load()
+	if d == nil {
+		return
+	}
+	const needsLock = flagTimed | flagForgotten
+	if d.flags.Load() == flagPresent {
+		d.setHeard(l.engine.clock.Now())
+	}
+	// The flags are read again, since a new rule may have missed the time just set.
+	if d.flags.Load()&needsLock == 0 {
+		return
+	}
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	if l.openLocked() {
+		l.hearPeerLocked()
+	}
+}
+
+func (l *Link) hearPeerLocked() {
+	if d := l.ownLocked(); d != nil {
+		l.hearLocked(d)
+	}
+}
+
+// ownLocked returns the device that the peer is, or nil. That may have been
+// forgotten since the link was attached, and bound again.
+func (l *Link) ownLocked() *device {
+	d := l.own.Load()
+	if d == nil || !d.forgotten {
+		return d
+	}
+	d = l.engine.fleet.devices[l.peer.ID]
+	if d != nil {
+		l.own.Store(d)
+	}
+	return d
+}
+
+func (l *Link) hearLocked(d *device) {
+	switch {
+	case d.countsAsBound():
+		wasSilent := d.silent
+		l.renewLocked(d)
+		if wasSilent {
+			l.engine.fleet.changed(d)
+			l.engine.evaluator.submitLocked(d, Recheck)
+		}
+	case d.loss == wire.LeaseExpired && d.rule.TTL > 0 && d.ownedBy(l):
+		// The peer never asked for a lease, and so would not know to bind again.
+		// A known device without new attributes is never refused.
+		_ = l.bindLocked(d.id(), wire.Bind{})
+	}
+}
+
+// renewLocked starts d's heartbeat and lease afresh. Its timer is left to find
+// out that it is early, which costs less than moving it for every message.
+func (l *Link) renewLocked(d *device) {
+	d.setHeard(l.engine.clock.Now())
+	d.silent = false
+	if d.leased() {
+		l.engine.leases.renewed(d)
+	}
+}
+
+// End closes the link. The peer's own device reads the reason given, and the
+// devices that it held read hub_lost. Later calls on the link change nothing.
+func (l *Link) End(reason wire.Reason) {
+	e := l.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !l.openLocked() {
+		return
+	}
+	if d := l.ownLocked(); d != nil && d.direct == l {
+		before := d.status()
+		d.direct = nil
+		d.linkLost(l, reason, e.clock.Now(), &e.cfg)
+		e.fleet.changed(d)
+		if d.status() != before {
+			e.evaluator.submitLocked(d, d.lossEvent())
+		}
+	}
+	l.ended = true
+	l.own.Store(nil)
+
+	l.eachHeldLocked(func(d *device) {
+		if !l.peer.Tool || reason != wire.Disconnected {
+			l.dropLocked(d)
+			return
+		}
+		// A tool that publishes one bind and leaves means the device to stay bound.
+		d.setHeard(e.clock.Now())
+		e.leases.grant(d, l, e.cfg.DefaultTTL)
+		e.fleet.changed(d)
+	})
+	l.held = nil
+}
+
+// eachHeldLocked visits the devices that the link holds, in batches, until the engine stops.
+func (l *Link) eachHeldLocked(visit func(*device)) {
+	for d := range l.engine.mu.inBatches(maps.Keys(l.held)) {
+		if l.engine.stopped {
+			return
+		}
+		visit(d)
+	}
+}
+
+// dropLocked takes a device from the link that holds it, as if the link had ended.
+func (l *Link) dropLocked(d *device) {
+	e, before := l.engine, d.status()
+	d.setHolder(nil)
+	d.linkLost(l, wire.HubLost, e.clock.Now(), &e.cfg)
+	e.fleet.changed(d)
+	if d.status() != before {
+		e.evaluator.submitWhenRoomLocked(d, d.lossEvent())
+	}
+}
+
+// DropIf takes from the link the devices that it holds and that match, as if it
+// had ended. Match runs under the engine's lock, and must not wait.
+func (l *Link) DropIf(match func(id string) bool) {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	l.dropIfLocked(match)
+}
+
+func (l *Link) dropIfLocked(match func(id string) bool) {
+	if l.ended {
+		return
+	}
+	l.eachHeldLocked(func(d *device) {
+		if match(d.id()) {
+			l.dropLocked(d)
+		}
+	})
+}
+
+// DropChildren says that the devices whose id has a prefix have gone with their
+// parent. It drops those that the link holds or, for a tool, those that the
+// parent's holder does.
+func (l *Link) DropChildren(parent, prefix string) {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	d := l.engine.fleet.devices[parent]
+	if d == nil || !l.openLocked() {
+		return
+	}
+	holder := l
+	if l.peer.Tool && d.holder != nil {
+		holder = d.holder
+	}
+	holder.dropIfLocked(func(id string) bool { return strings.HasPrefix(id, prefix) })
+}
+
+// Resume gives the link those of the devices that an earlier link of its peer
+// still holds, or lost only by ending. That is no sign of life from them, so
+// their heartbeats run on.
+func (l *Link) Resume(devices []Handle) {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	all := func(yield func(*device) bool) {
+		for _, h := range devices {
+			if !yield(h.device) {
+				return
+			}
+		}
+	}
+	for d := range l.engine.mu.inBatches(all) {
+		if !l.openLocked() {
+			return
+		}
+		heldByOlder := d.holder != nil && d.holder.number < l.number
+		if !d.forgotten && d.via == l.peer.ID && (heldByOlder || d.cutOff()) {
+			l.resumeLocked(d)
+		}
+	}
+}
+
+func (l *Link) resumeLocked(d *device) {
+	e, before := l.engine, d.status()
+	d.setHolder(l)
+	d.address = l.peer.Address
+	d.endGrace()
+	if d.heard() == 0 { // The device has not been heard in this run.
+		l.renewLocked(d)
+	}
+	if passed(d.heartbeatEnd(), e.clock.Now()) {
+		d.silent = true
+	}
+	e.fleet.changed(d)
+	if d.status() != before {
+		e.evaluator.submitWhenRoomLocked(d, Bind)
+	}
+}
+
+// A Standing is how one link stands to one device.
+type Standing struct {
+	// Bound is set if anyone binds the device, or a grace stands in for that.
+	Bound bool
+
+	// Leased is set if the device has a lease of the link's peer.
+	Leased bool
+
+	// AlwaysLeased is set if the device's rule makes every bind a lease.
+	AlwaysLeased bool
+
+	// IsHub is set if the link holds the device as its hub, with or without a lease.
+	IsHub bool
+
+	// Superseded is set if a link binds the device, or a newer link than this one
+	// has leased it. It is of use once this link has ended.
+	Superseded bool
+
+	// Handle follows the device from here on.
+	Handle Handle
+}
+
+// Standing returns how the link stands to a device. It also answers after End.
+func (l *Link) Standing(id string) (_ Standing, known bool) {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	d := l.engine.fleet.devices[id]
+	if d == nil {
+		return Standing{}, false
+	}
+	return Standing{
+		Bound:        d.countsAsBound(),
+		Leased:       d.leasedBy(l),
+		AlwaysLeased: d.rule.TTL > 0,
+		IsHub:        l.via(d) != "" && (d.holder == l || d.leasedBy(l)),
+		Superseded:   d.direct != nil || d.holder != nil || d.leased() && d.timing.ownerNumber > l.number,
+		Handle:       Handle{d},
+	}, true
+}
+
+// Open reports whether what the peer says still counts.
+func (l *Link) Open() bool {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	return l.openLocked()
+}
+
+// PeerID returns the ID that the link was attached with.
+func (l *Link) PeerID() string { return l.peer.ID }
