@@ -43,7 +43,7 @@ func newDetails(d *device, cfg *Config) Details {
 		Status: d.status(), Loss: d.loss, CutOff: d.cutOff(), Address: d.address,
 		Heard: d.heard(), Evaluated: d.evaluatedAt, Deadlines: d.deadlines(), Handle: Handle{d},
 	}
-	rule, position := cfg.ruleFor(d.id())
+	rule, position := cfg.ruleFor(d.id)
 	details.Rule, details.RulePosition = *rule, position
 	if d.direct != nil {
 		details.Direct = new(d.direct.peer)
@@ -61,6 +61,9 @@ func newDetails(d *device, cfg *Config) Details {
 // record trails that state by an evaluation and a commit, so whoever acts on a
 // record can use a Handle to tell that a newer one is on its way.
 type Handle struct{ device *device }
+
+// ID returns the device's id. Keeping it costs no memory beside the engine's.
+func (h Handle) ID() string { return h.device.id }
 
 // Present reports whether the device is bound and not silent.
 func (h Handle) Present() bool { return h.device.flags.Load()&flagPresent != 0 }

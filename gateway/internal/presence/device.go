@@ -10,8 +10,9 @@ import (
 )
 
 // A device is all that is known of one id. Its times are on the run clock. The
-// engine's lock guards every field but the two atomic ones.
+// engine's lock guards every field but id, which is fixed, and the two atomic ones.
 type device struct {
+	id   string
 	slot Slot
 	rule *Rule
 
@@ -104,8 +105,6 @@ func (d *device) updateFlags() {
 	}
 	d.flags.Store(flags)
 }
-
-func (d *device) id() string { return d.slot.ID }
 
 func (d *device) heard() time.Duration      { return time.Duration(d.heardAt.Load()) }
 func (d *device) setHeard(at time.Duration) { d.heardAt.Store(int64(at)) }

@@ -63,7 +63,7 @@ func New(cfg Config, deps Dependencies, last Snapshot) (*Engine, error) {
 
 // restoreLocked adds a device of the last run.
 func (e *Engine) restoreLocked(saved SavedDevice, stoppedInOrder bool) {
-	d, now := e.fleet.add(saved.Slot), e.clock.Now()
+	d, now := e.fleet.add(saved.ID, saved.Slot), e.clock.Now()
 	r, hasRecord := e.fleet.store.Load(saved.Slot)
 	if hasRecord {
 		d.via, d.loss = r.Via, r.Loss
@@ -155,7 +155,7 @@ func (e *Engine) ApplyConfig(cfg Config) error {
 			break
 		}
 		old := d.rule
-		d.rule, _ = e.cfg.ruleFor(d.id())
+		d.rule, _ = e.cfg.ruleFor(d.id)
 		switch {
 		case !d.rule.evaluatesLike(old):
 			d.updateFlags() // From here on, no sign of life can pass the lock by.

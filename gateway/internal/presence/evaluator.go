@@ -132,7 +132,7 @@ func (ev *evaluator) feedLocked() {
 		d := ev.backlog[0]
 		ev.backlog[0], ev.backlog, d.inBacklog = nil, ev.backlog[1:], false
 		// A device whose own lane is long is enqueued again when that lane moves.
-		if d.pending && ev.pool.HasRoom(d.id()) {
+		if d.pending && ev.pool.HasRoom(d.id) {
 			d.pending = false
 			ev.offerLocked(d, d.pendingKind)
 		}
@@ -150,7 +150,7 @@ func (ev *evaluator) offerLocked(d *device, kind EventKind) {
 	}
 	err := errAttributesFull
 	if ev.hasRoomForLocked(e.attributeBytes) {
-		err = ev.pool.Submit(d.id(), e)
+		err = ev.pool.Submit(d.id, e)
 	} else {
 		ev.rejectedForBytes++
 	}

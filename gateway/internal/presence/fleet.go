@@ -32,10 +32,10 @@ type fleet struct {
 	attributeBytes int
 }
 
-func (f *fleet) add(slot Slot) *device {
-	d := &device{slot: slot, loss: wire.Unbound}
-	d.rule, _ = f.cfg.ruleFor(slot.ID)
-	f.devices[slot.ID] = d
+func (f *fleet) add(id string, slot Slot) *device {
+	d := &device{id: id, slot: slot, loss: wire.Unbound}
+	d.rule, _ = f.cfg.ruleFor(id)
+	f.devices[id] = d
 	return d
 }
 
@@ -98,6 +98,6 @@ func (f *fleet) remove(d *device) {
 	if d.timing != nil {
 		f.timers.Stop(&d.timing.timer)
 	}
-	delete(f.devices, d.id())
+	delete(f.devices, d.id)
 	f.store.Delete(d.slot)
 }

@@ -50,7 +50,7 @@ func (l *Link) openLocked() bool { return !l.ended && !l.engine.stopped }
 
 // via returns what d's record says of the peer, when the peer binds it.
 func (l *Link) via(d *device) string {
-	if l.peer.Tool || l.peer.ID == d.id() {
+	if l.peer.Tool || l.peer.ID == d.id {
 		return ""
 	}
 	return l.peer.ID
@@ -232,7 +232,7 @@ func (l *Link) hearLocked(d *device) {
 	case d.loss == wire.LeaseExpired && d.rule.TTL > 0 && d.ownedBy(l):
 		// The peer never asked for a lease, and so would not know to bind again.
 		// A known device without new attributes is never refused.
-		_ = l.bindLocked(d.id(), wire.Bind{})
+		_ = l.bindLocked(d.id, wire.Bind{})
 	}
 }
 
@@ -314,7 +314,7 @@ func (l *Link) dropIfLocked(match func(id string) bool) {
 		return
 	}
 	l.eachHeldLocked(func(d *device) {
-		if match(d.id()) {
+		if match(d.id) {
 			l.dropLocked(d)
 		}
 	})

@@ -11,8 +11,9 @@ import (
 // after a restart. Its methods are called under the engine's lock, so none of
 // them may wait for a disk.
 type Store interface {
-	// NewSlot returns the slot of a device that has no record yet.
-	NewSlot(id string) Slot
+	// NewSlot returns the slot of a device that has no record yet. It also returns
+	// the copy of the id that the engine should keep, which may share the slot's memory.
+	NewSlot(id string) (string, Slot)
 
 	// Load returns the record that was last saved in a slot, if there is one.
 	Load(Slot) (Record, bool)
@@ -38,8 +39,8 @@ type Store interface {
 }
 
 // A Slot is a device's place in a [Store]. The engine keeps it for the store,
-// which therefore needs no index of its own, and reads only its ID.
-type Slot struct{ ID, Key, Value string }
+// which therefore needs no index of its own, and never looks into it.
+type Slot struct{ Key, Value string }
 
 // A Status is the part of a record that is published when it changes.
 type Status struct {
@@ -92,6 +93,7 @@ type Snapshot struct {
 // A SavedDevice is one device of a [Snapshot]. Its slot may have no record, since
 // a run can end between a lease and its device's first record.
 type SavedDevice struct {
+	ID   string
 	Slot Slot
 
 	// Lease has no TTL if the device has no lease.

@@ -1,0 +1,89 @@
+package records
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"example.com/rollcall/internal/report"
+	"example.com/rollcall/internal/wire"
+)
+
+// A census counts the records as they are committed.
+type census struct {
+	mu                         sync.Mutex
+	total, reporting, flapping int
+	// reasons counts the devices that are not reporting.
+	reasons [wire.Reasons]int
+	// lostByHub has an entry for each hub with a device that reads hub_lost.
+	lostByHub map[string]lossTimes
+}
+
+// lossTimes counts devices by the Unix second in which they were lost.
+type lossTimes map[int64]int
+
+// add counts a value of the records table or, with a sign of -1, takes it back.
+func (c *census) add(value string, sign int) {
+	r := decodeChecked(value)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.total += sign
+	if r.Flapping {
+		c.flapping += sign
+	}
+	if r.Reporting {
+		c.reporting += sign
+		return
+	}
+	c.reasons[r.Reason] += sign
+	if r.Reason == wire.HubLost {
+		c.addLostLocked(r.Via, r.since/1000, sign)
+	}
+}
+
+func (c *census) addLostLocked(hub string, second int64, sign int) {
+	times := c.lostByHub[hub]
+	if times == nil {
+		times = lossTimes{}
+		c.lostByHub[hub] = times
+	}
+	times[second] += sign
+	if times[second] == 0 {
+		delete(times, second)
+	}
+	if len(times) == 0 {
+		delete(c.lostByHub, hub)
+	}
+}
+
+func (c *census) report() report.Census {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	counts := report.Census{
+		Total: c.total, Reporting: c.reporting, NotReporting: c.total - c.reporting,
+		Flapping: c.flapping, Reasons: map[wire.Reason]int{},
+	}
+	for reason, n := range c.reasons {
+		if n > 0 {
+			counts.Reasons[wire.Reason(reason)] = n
+		}
+	}
+	return counts
+}
+
+func (c *census) lostHubs() []report.Outage {
+	outages := []report.Outage{}
+	c.mu.Lock()
+	for hub, times := range c.lostByHub {
+		devices, latest := 0, int64(0)
+		for second, n := range times {
+			devices, latest = devices+n, max(latest, second)
+		}
+		outages = append(outages, report.Outage{Hub: hub, Devices: devices, Since: time.Unix(latest, 0).UTC()})
+	}
+	c.mu.Unlock()
+	slices.SortFunc(outages, func(a, b report.Outage) int { return cmp.Or(b.Devices-a.Devices, strings.Compare(a.Hub, b.Hub)) })
+	return outages
+}

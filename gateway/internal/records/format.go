@@ -1,0 +1,198 @@
+package records
+
+import (
+	"errors"
+	"time"
+
+	"example.com/rollcall/gateway/internal/presence"
+	"example.com/rollcall/internal/pack"
+	"example.com/rollcall/internal/wire"
+	"example.com/rollcall/storage"
+)
+
+// These are the tables of this package. A change to any encoding in this file
+// needs a new format version in package storage.
+const (
+	// recordsTable maps a presence topic to a record.
+	recordsTable = "records"
+	// holdsTable maps a presence topic to a hold.
+	holdsTable = "holds"
+	// stateTable maps runKey to a runState.
+	stateTable = "state"
+	// daysTable maps the name of a finished period to its rows, until they are archived.
+	daysTable = "days"
+
+	runKey = "run"
+)
+
+// withRecord is the lag of the tables that nobody subscribes to. It lets a lease
+// share the commit of the record that goes with it, instead of delaying that.
+const withRecord = 50 * time.Millisecond
+
+// Tables returns the tables that a store must have for [Open].
+func Tables() []storage.TableConfig {
+	return []storage.TableConfig{
+		{Name: recordsTable, History: 8 << 20, Salvage: salvageRecord},
+		{Name: holdsTable, Lag: withRecord, Salvage: storage.KeepIfWhole},
+		{Name: stateTable, Lag: withRecord, Salvage: storage.Keep},
+		{Name: daysTable, Lag: withRecord, Salvage: storage.Keep},
+	}
+}
+
+// salvageRecord keeps a device from a damaged file, but nothing that it says of
+// its presence: a later record may be among what was lost.
+func salvageRecord(_, value string, whole bool) string {
+	r, err := decodeRecord(value)
+	if err != nil {
+		return ""
+	}
+	if !whole {
+		r.time = time.Now().UnixMilli()
+		if r.Reporting {
+			r.since = r.time
+		}
+		r.Status, r.Loss = presence.Status{Reason: wire.Restart, Via: r.Via, Attributes: r.Attributes}, wire.Restart
+		r.up, r.down = 0, 0 // They may be another day's.
+	}
+	return r.encode()
+}
+
+var errUnknownReason = errors.New("stored value has an unknown reason")
+
+// A record is a device's status as it is stored.
+type record struct {
+	presence.Record
+
+	// since and time are in Unix milliseconds, and firstSeen in Unix seconds.
+	since, time, firstSeen int64
+
+	// up and down are the device's uptime in the period of At, up to At. They count
+	// on the run clock, so the gateway's own downtime is in neither.
+	up, down time.Duration
+}
+
+// advance carries r's uptime on to now, in a period that began at start.
+func (r *record) advance(now, start time.Duration) {
+	if r.At < start {
+		r.At, r.up, r.down = start, 0, 0
+	}
+	passed := max(now-r.At, 0)
+	r.At += passed
+	switch {
+	case r.Reporting:
+		r.up += passed
+	case !r.Undecided():
+		r.down += passed
+	}
+}
+
+func (r record) encode() string {
+	b := pack.AppendUint(make([]byte, 0, 64), pack.Flags(r.Reporting, r.Bound, r.Flapping))
+	b = pack.AppendUint(pack.AppendUint(b, uint64(r.Reason)), uint64(r.Loss))
+	b = pack.AppendInt(pack.AppendInt(b, r.time), r.time-r.since)
+	b = pack.AppendInt(appendDurations(b, r.At, r.up, r.down), r.time/1000-r.firstSeen)
+	return string(pack.AppendString(pack.AppendString(b, r.Via), string(r.Attributes)))
+}
+
+// decodeRecord returns a record that shares the memory of value.
+func decodeRecord(value string) (r record, err error) {
+	p := pack.NewReader(value)
+	p.Flags(&r.Reporting, &r.Bound, &r.Flapping)
+	reason, loss := p.Uint(), p.Uint()
+	if reason >= wire.Reasons || loss >= wire.Reasons {
+		return record{}, errUnknownReason
+	}
+	r.Reason, r.Loss = wire.Reason(reason), wire.Reason(loss)
+	r.time = p.Int()
+	r.since = r.time - p.Int()
+	r.At, r.up, r.down = readDuration(&p), readDuration(&p), readDuration(&p)
+	r.firstSeen = r.time/1000 - p.Int()
+	r.Via, r.Attributes = p.String(), wire.Attributes(p.String())
+	return r, p.Err()
+}
+
+// decodeChecked decodes a value of the records table. Each was checked by [Open],
+// or has been encoded since.
+func decodeChecked(value string) record {
+	r, _ := decodeRecord(value)
+	return r
+}
+
+// Decode returns an entry of the records table as clients see it. Of a deletion
+// only Device and Seq mean anything.
+func Decode(seq uint64, topic, value string) wire.Record {
+	r := decodeChecked(value)
+	return wire.Record{
+		Device: deviceOf(topic), IsReporting: r.Reporting, IsBound: r.Bound, Reason: r.Reason, Seq: seq,
+		Since: time.UnixMilli(r.since), Time: time.UnixMilli(r.time),
+		Via: r.Via, Attributes: r.Attributes, Flapping: r.Flapping,
+	}
+}
+
+// deviceOf returns the id in a key. The two share their memory unless the id is escaped.
+func deviceOf(key string) string {
+	id, _ := wire.PresenceID(key)
+	return id
+}
+
+// A hold is what keeps a device bound over a restart. It is a lease or, without a
+// TTL, a grace that was running at an orderly stop.
+type hold struct {
+	presence.Lease
+
+	// loss is why the device lost the binding that the grace stands in for.
+	loss wire.Reason
+}
+
+func (h hold) encode() string {
+	b := appendDurations(make([]byte, 0, 64), h.TTL, h.Ends)
+	return string(pack.AppendUint(pack.AppendString(pack.AppendString(b, h.Owner), h.Via), uint64(h.loss)))
+}
+
+func decodeHold(value string) (h hold, err error) {
+	p := pack.NewReader(value)
+	h.TTL, h.Ends = readDuration(&p), readDuration(&p)
+	h.Owner, h.Via = p.String(), p.String()
+	loss := p.Uint()
+	if loss >= wire.Reasons {
+		return hold{}, errUnknownReason
+	}
+	h.loss = wire.Reason(loss)
+	return h, p.Err()
+}
+
+// A runState is how far the gateway got.
+type runState struct {
+	// clock counts the time that the gateway has been running, over all its
+	// starts, so that a lease's end needs no date.
+	clock time.Duration
+	// stopped is set if the run ended in order.
+	stopped bool
+	// period is the one that the records' uptime is counted in.
+	period Period
+}
+
+func (s runState) encode() string {
+	b := pack.AppendUint(appendDurations(nil, s.clock, s.period.Start), pack.Flags(s.stopped))
+	return string(pack.AppendInt(b, s.period.Date.Unix()))
+}
+
+func decodeRunState(value string) (s runState, err error) {
+	p := pack.NewReader(value)
+	s.clock, s.period.Start = readDuration(&p), readDuration(&p)
+	p.Flags(&s.stopped)
+	s.period.Date = time.Unix(p.Int(), 0).UTC()
+	return s, p.Err()
+}
+
+// appendDurations writes whole milliseconds.
+func appendDurations(b []byte, durations ...time.Duration) []byte {
+	for _, d := range durations {
+		b = pack.AppendInt(b, d.Milliseconds())
+	}
+	return b
+}
+
+func readDuration(p *pack.Reader[string]) time.Duration {
+	return time.Duration(p.Int()) * time.Millisecond
+}

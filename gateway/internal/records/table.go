@@ -1,0 +1,102 @@
+package records
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"example.com/rollcall/internal/report"
+	"example.com/rollcall/internal/wire"
+	"example.com/rollcall/storage"
+)
+
+// A Table reads the committed records. It is safe for concurrent use.
+type Table struct {
+	store   *storage.Store
+	entries *storage.Table
+	census  census
+}
+
+func newTable(store *storage.Store) *Table {
+	t := &Table{store: store, entries: store.Table(recordsTable), census: census{lostByHub: map[string]lossTimes{}}}
+	t.entries.Aggregate(t.census.add)
+	return t
+}
+
+// Entries returns the table itself, for readers that serve it by topic. [Decode]
+// reads its values.
+func (t *Table) Entries() *storage.Table { return t.entries }
+
+// Publish returns once the records saved so far can be read. If they cannot be
+// committed, all records are withheld until they can. Call it once the engine has
+// been made, before any reader exists: until then the table claims connections of
+// the last run.
+func (t *Table) Publish() {
+	if t.store.Sync() != nil {
+		t.entries.Withhold()
+	}
+}
+
+// Withheld reports whether the records are out of date and must not be shown,
+// since the gateway has not been able to commit since its start.
+func (t *Table) Withheld() bool { return t.entries.Withheld() }
+
+func decodeEntry(e *storage.Entry) wire.Record { return Decode(e.Seq, e.Key, e.Value) }
+
+// Get returns a device's record.
+func (t *Table) Get(id string) (wire.Record, bool) {
+	e := t.entries.Get(wire.PresenceTopic(id))
+	if e == nil {
+		return wire.Record{}, false
+	}
+	return decodeEntry(e), true
+}
+
+// After yields the records in a fixed order, from the one after a device on. After
+// "" it yields them all.
+func (t *Table) After(id string) iter.Seq[wire.Record] {
+	return func(yield func(wire.Record) bool) {
+		for e := range t.entries.From(wire.PresenceTopic(id) + "\x00") {
+			if !yield(decodeEntry(e)) {
+				return
+			}
+		}
+	}
+}
+
+// GoneSince yields the devices that are neither bound nor reporting, and whose
+// record was made no later than a time on the run clock.
+func (t *Table) GoneSince(at time.Duration) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for e := range t.entries.From("") {
+			r := decodeChecked(e.Value)
+			if !r.Bound && !r.Reporting && r.At <= at && !yield(deviceOf(e.Key)) {
+				return
+			}
+		}
+	}
+}
+
+// History returns a device's latest records, newest first. It may return some
+// along with an error.
+func (t *Table) History(ctx context.Context, id string, limit int) (history []wire.Record, err error) {
+	entries, err := t.entries.History(ctx, wire.PresenceTopic(id), limit)
+	for _, e := range entries {
+		history = append(history, decodeEntry(e))
+	}
+	return history, err
+}
+
+// Census counts the records, without a scan. It leaves Max to the caller.
+func (t *Table) Census() report.Census {
+	c := t.census.report()
+	if t.Withheld() && c.Reporting > 0 {
+		// These records are the last run's, and nothing is known of their devices.
+		c.Reasons[wire.Restart] += c.Reporting
+		c.Reporting, c.NotReporting = 0, c.Total
+	}
+	return c
+}
+
+// LostHubs returns the hubs whose devices read hub_lost, those with the most first.
+func (t *Table) LostHubs() []report.Outage { return t.census.lostHubs() }
