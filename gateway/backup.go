@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/rollcall/gateway/internal/config"
 	"example.com/rollcall/gateway/internal/uptime"
 	"example.com/rollcall/storage"
 )
@@ -31,14 +32,14 @@ func writeBackup(w io.Writer, store *storage.Store, archive uptime.Archive) erro
 	if err := store.Backup(member); err != nil {
 		return err
 	}
-	// Listed afterwards: a day that has left the database by then is among them.
+	// The files are listed afterwards, so a day that has left the database by then is among them.
 	names, err := archive.Files()
 	if err != nil {
 		return err
 	}
 	for _, name := range names {
 		err := addFile(z, backupUptime+name, filepath.Join(archive.Dir, name))
-		if err != nil && !errors.Is(err, fs.ErrNotExist) { // pruned meanwhile
+		if err != nil && !errors.Is(err, fs.ErrNotExist) { // A file may have been pruned meanwhile.
 			return err
 		}
 	}
@@ -79,10 +80,10 @@ func Restore(cfg Config, file *os.File, log *slog.Logger) error {
 			return fmt.Errorf("read %s: %w", backup, err)
 		}
 	}
-	err = readMember(z, backupDatabase, func(r io.Reader) error { return storage.Restore(cfg.store(log), r) })
+	err = readMember(z, backupDatabase, func(r io.Reader) error { return storage.Restore(storeConfig(cfg, log), r) })
 	for _, f := range z.File {
 		if name, ok := strings.CutPrefix(f.Name, backupUptime); ok && name != "" && err == nil {
-			err = readMember(z, f.Name, func(r io.Reader) error { return cfg.archive().Add(name, r) })
+			err = readMember(z, f.Name, func(r io.Reader) error { return config.ForUptime(cfg).Add(name, r) })
 		}
 	}
 	return err

@@ -1,122 +1,62 @@
 package gateway
 
-import (
-	"errors"
-	"path/filepath"
-	"time"
-
-	"example.com/rollcall/broker"
-	"example.com/rollcall/gateway/internal/tomlfile"
-	"example.com/rollcall/ordering"
-)
+import "example.com/rollcall/gateway/internal/config"
 
 // Config is the content of gateway.toml. Start from [DefaultConfig] or
-// [LoadConfig]; the zero value is not valid.
-type Config struct {
-	Listeners     []Listener          `toml:"listeners"`
-	HTTP          HTTPConfig          `toml:"http"`
-	Uptime        UptimeConfig        `toml:"uptime"`
-	Storage       StorageConfig       `toml:"storage"`
-	Pool          PoolConfig          `toml:"pool"`
-	Presence      PresenceConfig      `toml:"presence"`
-	Devices       []Rule              `toml:"devices"` // the first that matches applies
-	Sources       []Source            `toml:"sources"`
-	HomeAssistant HomeAssistantConfig `toml:"home_assistant"`
-	Uplink        UplinkConfig        `toml:"uplink"`
-	Auth          AuthConfig          `toml:"auth"`
-	Limits        LimitsConfig        `toml:"limits"`
-	Log           LogConfig           `toml:"log"`
-}
+// [LoadConfig]; the zero value is not valid. Each field is the table of the same
+// name in that file, which explains every setting.
+//
+// Its method Validate checks the values, and CheckFiles the files that they name.
+type Config = config.Config
+
+// These are the tables of a [Config].
+type (
+	// A Listener is an address on which MQTT clients connect.
+	Listener = config.Listener
+	// HTTPConfig says where the API, the metrics and the dashboard are served.
+	HTTPConfig = config.HTTPConfig
+	// UptimeConfig bounds the daily totals of uptime.
+	UptimeConfig = config.UptimeConfig
+	// StorageConfig says where and how often records are written.
+	StorageConfig = config.StorageConfig
+	// PoolConfig sizes the pool that evaluates events.
+	PoolConfig = config.PoolConfig
+	// PresenceConfig says what counts as a device.
+	PresenceConfig = config.PresenceConfig
+	// A Rule says how the devices whose id fits a glob are evaluated.
+	Rule = config.Rule
+	// A Source describes a kind of firmware that has no preset.
+	Source = config.Source
+	// HomeAssistantConfig shows devices in Home Assistant.
+	HomeAssistantConfig = config.HomeAssistantConfig
+	// UplinkConfig links the site to a central broker.
+	UplinkConfig = config.UplinkConfig
+	// URLs is the list of an uplink's addresses.
+	URLs = config.URLs
+	// AuthConfig says who may log in, and what each may do.
+	AuthConfig = config.AuthConfig
+	// A User gives a role to the users whose name fits a glob.
+	User = config.User
+	// LimitsConfig bounds what clients can make the gateway hold.
+	LimitsConfig = config.LimitsConfig
+	// LogConfig says how much is logged.
+	LogConfig = config.LogConfig
+)
+
+// A Strategy decides whether a device is reporting.
+type Strategy = config.Strategy
+
+// These are the strategies that a [Rule] can name.
+const (
+	AlwaysOn  = config.AlwaysOn  // A device reports while it is bound.
+	Heartbeat = config.Heartbeat // It must also have been heard within the timeout.
+	HTTP      = config.HTTP      // A web service decides.
+)
 
 // DefaultConfig returns the settings that apply without a file.
-func DefaultConfig() Config {
-	pool := ordering.DefaultConfig()
-	return Config{
-		Listeners: []Listener{{Address: "127.0.0.1:1883", Type: "tcp"}},
-		Storage:   StorageConfig{Path: filepath.Join("data", "presence.db"), CommitInterval: 10 * time.Millisecond},
-		Pool: PoolConfig{
-			MinWorkers:          pool.MinWorkers,
-			MaxWorkers:          pool.MaxWorkers,
-			MaxQueued:           pool.MaxQueued,
-			MaxBlocked:          pool.MaxBlocked,
-			MaxBlockedPerDevice: pool.MaxBlockedPerKey,
-			GrowAfter:           pool.GrowAfter,
-			IdleTimeout:         pool.IdleTimeout,
-			RetryRejectedAfter:  time.Second,
-		},
-		Presence: PresenceConfig{
-			IgnoreClients:     []string{"mosq-*", "mosqpub*", "mosqsub*", "mqttjs_*", "mqttx_*", "mqtt-explorer-*"},
-			DefaultTTL:        5 * time.Minute,
-			MaxDevices:        250_000,
-			MaxAttributeBytes: 64 << 20,
-			FlapCount:         5,
-			FlapWindow:        time.Minute,
-		},
-		HTTP:          HTTPConfig{Address: "127.0.0.1:8383"},
-		Uptime:        UptimeConfig{KeepDays: 400, MaxBytes: 256 << 20},
-		HomeAssistant: HomeAssistantConfig{Prefix: "homeassistant"},
-		Uplink:        UplinkConfig{Protocol: "5", MaxSpoolBytes: 64 << 20},
-		Limits:        LimitsConfig(broker.DefaultLimits()),
-		Log:           LogConfig{Level: "info"},
-	}
-}
+func DefaultConfig() Config { return config.Default() }
 
 // LoadConfig reads the file at path over the defaults and validates the
 // result. Relative paths, the default ones too, start at the file's folder.
 // The error has a line for each mistake.
-func LoadConfig(path string) (Config, error) {
-	cfg := DefaultConfig()
-	if err := tomlfile.Load(path, &cfg); err != nil {
-		return Config{}, err
-	}
-	if err := cfg.validate(path + ": "); err != nil {
-		return Config{}, err
-	}
-	for _, p := range cfg.paths() {
-		if *p != "" && !filepath.IsAbs(*p) {
-			*p = filepath.Join(filepath.Dir(path), *p)
-		}
-	}
-	return cfg, nil
-}
-
-func (c *Config) paths() []*string {
-	paths := []*string{&c.Storage.Path, &c.Auth.PasswordFile, &c.Auth.ACLFile, &c.HTTP.CertFile, &c.HTTP.KeyFile}
-	paths = append(paths, &c.Uplink.PasswordFile, &c.Uplink.CAFile, &c.Uplink.CertFile, &c.Uplink.KeyFile)
-	for i := range c.Listeners {
-		l := &c.Listeners[i]
-		paths = append(paths, &l.CertFile, &l.KeyFile, &l.ClientCAFile)
-	}
-	return paths
-}
-
-// Validate returns an error with a line for each value that is out of range or
-// contradicts another. It opens no file and no port.
-func (c Config) Validate() error { return c.validate("") }
-
-func (c Config) validate(prefix string) error {
-	var errs []error
-	v := validator{prefix: prefix, errs: &errs}
-
-	v.require(len(c.Listeners) > 0, "listeners", "must have an entry, or no client could connect")
-	for i, l := range c.Listeners {
-		l.validate(v.entry("listeners", i), c.Listeners[:i], c.Auth)
-	}
-	c.HTTP.validate(v.table("http"), c.Auth)
-	c.Uptime.validate(v.table("uptime"))
-	c.Storage.validate(v.table("storage"))
-	c.Pool.validate(v.table("pool"))
-	c.Presence.validate(v.table("presence"))
-	for i, r := range c.Devices {
-		r.validate(v.entry("devices", i))
-	}
-	for i, s := range c.customSources() {
-		s.Check(func(key, problem string) { v.entry("sources", i).require(false, key, "%s", problem) })
-	}
-	v.table("home_assistant").topicPrefix("prefix", c.HomeAssistant.Prefix)
-	c.Auth.validate(v.table("auth"), c.Listeners)
-	c.Uplink.validate(v.table("uplink"))
-	c.Limits.validate(v.table("limits"))
-	c.Log.validate(v.table("log"))
-	return errors.Join(errs...)
-}
+func LoadConfig(path string) (Config, error) { return config.Load(path) }

@@ -9,6 +9,9 @@ import (
 	"example.com/rollcall/internal/wire"
 )
 
+// MaxListed caps each list of hubs or clients in a [Status].
+const MaxListed = 100
+
 // Status is the gateway at one moment. Its counters begin at Started.
 type Status struct {
 	Version   string     `json:"version"`

@@ -120,3 +120,6 @@ func (in *Ingest) Restore(topic string, payload []byte) {
 		s.noteLocked(m, d.Handle)
 	}
 }
+
+// HasSources reports whether any topic outside devices/ can mean something.
+func (in *Ingest) HasSources() bool { return !in.sources.Empty() }

@@ -62,6 +62,9 @@ func New(presets []string, custom []Source) (*Set, error) {
 	return s, nil
 }
 
+// Empty reports whether the set has no source.
+func (s *Set) Empty() bool { return s == nil || len(s.rules) == 0 }
+
 // Read returns what a message or a will means. Where sources overlap, the
 // first to find the device online, offline or asleep decides, and failing that
 // the first to match.
@@ -123,7 +126,7 @@ func (s *Set) read(topic string, payload []byte) (first Signal, from *rule) {
 }
 
 func (s *Set) rulesFor(topic string) []*rule {
-	if s == nil || len(s.rules) == 0 || reserved(topic) {
+	if s.Empty() || reserved(topic) {
 		return nil
 	}
 	return s.rules

@@ -37,6 +37,7 @@ import (
 
 	"github.com/natefinch/atomic"
 
+	"example.com/rollcall/gateway/internal/records"
 	"example.com/rollcall/internal/durable"
 )
 
@@ -52,8 +53,8 @@ var fileName = regexp.MustCompile(`^\d{4}-\d\d-\d\d\.\d+\.v1\.gz$`)
 func dateOfFile(name string) string { return name[:len(time.DateOnly)] }
 
 // Write adds a period that is over.
-func (a Archive) Write(s Sheet) error {
-	rows, err := s.sorted()
+func (a Archive) Write(s records.Sheet) error {
+	rows, err := sortedRows(s)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/rollcall/gateway/internal/records"
 	"example.com/rollcall/internal/report"
 )
 
@@ -16,15 +17,16 @@ type Query struct {
 	Now      time.Time
 
 	// Rows names the devices, with their totals in the Current period.
-	Rows    []Row
-	Current Period
+	Rows    []records.Tally
+	Current records.Period
 
-	Unarchived []Sheet // are counted once, even if they have been archived since
+	// Unarchived are the periods that wait in the store. Some may have been archived since.
+	Unarchived []records.Sheet
 }
 
 // An account adds up one device's days.
 type account struct {
-	Row
+	records.Tally
 	today, total report.Totals
 
 	// counted is when the device's time begins to count. If the clock was wrong when the
@@ -39,7 +41,7 @@ func (a Archive) Report(ctx context.Context, q Query, log *slog.Logger) (report.
 		log.Warn("cannot read the days of uptime; they count as unknown", "error", err)
 	}
 	names = slices.DeleteFunc(names, func(name string) bool {
-		return name == q.Current.name() || slices.ContainsFunc(q.Unarchived, func(s Sheet) bool { return s.Name == name })
+		return name == periodFile(q.Current) || slices.ContainsFunc(q.Unarchived, func(s records.Sheet) bool { return s.Name == name })
 	})
 	accounts := openAccounts(q)
 	result := report.Uptime{From: q.From.Format(time.DateOnly), To: q.To.Format(time.DateOnly), Days: []report.DayUptime{}}
@@ -64,7 +66,7 @@ func (a Archive) Report(ctx context.Context, q Query, log *slog.Logger) (report.
 			enter(name, func() (string, error) { return a.read(name) })
 		}
 		for _, s := range q.Unarchived {
-			enter(s.Name, s.sorted)
+			enter(s.Name, func() (string, error) { return sortedRows(s) })
 		}
 		for i := range accounts {
 			add(&day.Totals, accounts[i].closeDay(date, q))
@@ -87,9 +89,9 @@ func openAccounts(q Query) (accounts []account) {
 	slices.SortFunc(q.Rows, byDevice)
 	for _, row := range q.Rows {
 		if !IsSet(row.FirstSeen) || row.FirstSeen.After(q.Now) {
-			accounts = append(accounts, account{Row: row})
+			accounts = append(accounts, account{Tally: row})
 		} else if row.FirstSeen.Before(q.To.Add(Day)) {
-			accounts = append(accounts, account{Row: row, counted: row.FirstSeen})
+			accounts = append(accounts, account{Tally: row, counted: row.FirstSeen})
 		}
 	}
 	return accounts

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/rollcall/gateway/internal/records"
 	"example.com/rollcall/internal/report"
 )
 
@@ -33,7 +34,7 @@ func newArchive(tb testing.TB) Archive {
 // expect checks the hours up, down and unknown of "pump-2" over the first two days.
 func expect(t *testing.T, a Archive, firstSeen time.Time, up, down, unknown int64) report.Totals {
 	t.Helper()
-	q := Query{From: day(0), To: day(1), Now: day(9), Current: Period{Date: day(9)}, Rows: []Row{{Device: "pump-2", FirstSeen: firstSeen}}}
+	q := Query{From: day(0), To: day(1), Now: day(9), Current: records.Period{Date: day(9)}, Rows: []records.Tally{{Device: "pump-2", FirstSeen: firstSeen}}}
 	u, err := a.Report(t.Context(), q, slog.New(slog.DiscardHandler))
 	must(t, err)
 	got := u.Devices[0].Totals
@@ -43,14 +44,14 @@ func expect(t *testing.T, a Archive, firstSeen time.Time, up, down, unknown int6
 	return got
 }
 
-func rows() []Row {
-	return []Row{{Device: "pump-20", Up: Day}, {Device: "pump-2", Up: 2 * time.Hour, Down: time.Hour}, {Device: "pump-1", Down: Day}}
+func rows() []records.Tally {
+	return []records.Tally{{Device: "pump-20", Up: Day}, {Device: "pump-2", Up: 2 * time.Hour, Down: time.Hour}, {Device: "pump-1", Down: Day}}
 }
 
 func TestWritingAPeriodTwiceCountsItOnce(t *testing.T) {
 	a := newArchive(t)
 	for _, start := range []time.Duration{0, 0, time.Hour} {
-		must(t, a.Write(NewSheet(Period{day(0), start}, slices.Values(rows()))))
+		must(t, a.Write(newSheet(records.Period{Date: day(0), Start: start}, slices.Values(rows()))))
 	}
 	if got := *expect(t, a, day(0), 4, 2, 42).Percent; got != 66.666 {
 		t.Errorf("got %v percent", got)
@@ -59,18 +60,18 @@ func TestWritingAPeriodTwiceCountsItOnce(t *testing.T) {
 
 func TestDaysBeforeADeviceWasForgottenAreNotItsOwn(t *testing.T) {
 	a := newArchive(t)
-	must(t, a.Write(NewSheet(Period{Date: day(0)}, slices.Values(rows()))))
-	must(t, a.Write(NewSheet(Period{Date: day(1)}, slices.Values(rows()))))
+	must(t, a.Write(newSheet(records.Period{Date: day(0)}, slices.Values(rows()))))
+	must(t, a.Write(newSheet(records.Period{Date: day(1)}, slices.Values(rows()))))
 	expect(t, a, day(1).Add(20*time.Hour), 2, 1, 1)
 }
 
 func TestDamagedFileAddsNothing(t *testing.T) {
 	a := newArchive(t)
-	must(t, a.Write(NewSheet(Period{Date: day(0)}, slices.Values(rows()))))
+	must(t, a.Write(newSheet(records.Period{Date: day(0)}, slices.Values(rows()))))
 	path := filepath.Join(a.Dir, "2026-11-01.0.v1.gz")
 	whole, err := os.ReadFile(path)
 	must(t, err)
-	must(t, a.Write(NewSheet(Period{Date: day(1)}, slices.Values(rows()))))
+	must(t, a.Write(newSheet(records.Period{Date: day(1)}, slices.Values(rows()))))
 	flipped := slices.Clone(whole)
 	flipped[len(whole)/2] ^= 4
 	for _, damaged := range [][]byte{nil, whole[:len(whole)-1], flipped} {
@@ -106,24 +107,24 @@ func TestFilesKeepWithinTheirLimits(t *testing.T) {
 
 // BenchmarkDay reports a day's bytes for each of 100,000 devices.
 func BenchmarkDay(b *testing.B) {
-	for name, row := range map[string]func(i int) Row{
-		"numbered, one in ten down a while": func(i int) Row {
+	for name, row := range map[string]func(i int) records.Tally{
+		"numbered, one in ten down a while": func(i int) records.Tally {
 			down := mathrand.N(time.Hour) * time.Duration(i%10/9)
-			return Row{Device: fmt.Sprint("pump-", i), Up: Day - down, Down: down}
+			return records.Tally{Device: fmt.Sprint("pump-", i), Up: Day - down, Down: down}
 		},
-		"random ids, all unsteady": func(int) Row {
+		"random ids, all unsteady": func(int) records.Tally {
 			down := mathrand.N(Day)
-			return Row{Device: rand.Text()[:16], Up: Day - down, Down: down}
+			return records.Tally{Device: rand.Text()[:16], Up: Day - down, Down: down}
 		},
 	} {
 		b.Run(name, func(b *testing.B) {
-			all := make([]Row, 100_000)
+			all := make([]records.Tally, 100_000)
 			for i := range all {
 				all[i] = row(i)
 			}
 			for b.Loop() {
 				a := newArchive(b)
-				must(b, a.Write(NewSheet(Period{Date: first}, slices.Values(all))))
+				must(b, a.Write(newSheet(records.Period{Date: first}, slices.Values(all))))
 				info, err := os.Stat(filepath.Join(a.Dir, "2026-11-01.0.v1.gz"))
 				must(b, err)
 				b.ReportMetric(float64(info.Size())/float64(len(all)), "B/device")
@@ -138,7 +139,7 @@ func TestFormat1IsRead(t *testing.T) {
 
 func TestDeviceFirstSeenByAWrongClockCountsFromItsFirstRow(t *testing.T) {
 	a := newArchive(t)
-	must(t, a.Write(NewSheet(Period{Date: day(0)}, slices.Values(rows()))))
+	must(t, a.Write(newSheet(records.Period{Date: day(0)}, slices.Values(rows()))))
 	for _, firstSeen := range []time.Time{time.Unix(30, 0), day(365)} {
 		expect(t, a, firstSeen, 2, 1, 24)
 	}

@@ -76,4 +76,5 @@ type localViewer struct{ backend Backend }
 
 func (localViewer) Admin() bool      { return true }
 func (localViewer) Sees(string) bool { return true }
+func (localViewer) Generation() int  { return 0 }
 func (v localViewer) Welcome() bool  { return !v.backend.NeedsLogin() }

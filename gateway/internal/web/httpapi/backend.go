@@ -26,6 +26,9 @@ type Backend interface {
 	// NeedsLogin reports whether there is a password file. A reload can change it.
 	NeedsLogin() bool
 
+	// Reloaded returns a channel that is closed by the next reload.
+	Reloaded() <-chan struct{}
+
 	// LogIn checks a password that came from a host and port.
 	LogIn(ctx context.Context, user, password, from string) (Viewer, error)
 
@@ -74,6 +77,9 @@ type Viewer interface {
 
 	// Welcome turns false when a reload takes the user's rights away.
 	Welcome() bool
+
+	// Generation rises when a reload changes what the user may see.
+	Generation() int
 }
 
 // A Stream reads changes in the order of their seq. When it falls behind, it

@@ -69,6 +69,8 @@ func (f *fake) Status() report.Status {
 }
 
 // LogIn knows "admin" and "observer", who see all, and "pump-admin".
+func (f *fake) Reloaded() <-chan struct{} { return nil }
+
 func (f *fake) LogIn(_ context.Context, user, password, _ string) (Viewer, error) {
 	switch {
 	case user != password:
@@ -89,6 +91,7 @@ type fakeViewer struct {
 
 func (v fakeViewer) Admin() bool         { return v.admin }
 func (v fakeViewer) Sees(id string) bool { return glob.Match(v.sees, id) }
+func (v fakeViewer) Generation() int     { return 0 }
 func (v fakeViewer) Welcome() bool       { return !v.backend.revoked.Load() }
 
 func (f *fake) Records(after string) iter.Seq[wire.Record] {

@@ -13,6 +13,10 @@ import (
 
 const pingInterval = 15 * time.Second
 
+// errRightsChanged makes a stream start afresh. Its client may hold devices that it
+// may no longer see, and lack others that it now may.
+var errRightsChanged = errors.New("a reload has changed what the viewer may see")
+
 func (s *Server) events(w http.ResponseWriter, r *request) error {
 	st := s.cfg.Backend.Status()
 	// A browser that reconnects sends the header beside its first URL, so the header wins.
@@ -33,7 +37,7 @@ func (s *Server) events(w http.ResponseWriter, r *request) error {
 		f.reset()
 	}
 	for {
-		if err := f.follow(s.cfg.Backend); !errors.Is(err, ErrLost) {
+		if err := f.follow(s.cfg.Backend); !errors.Is(err, ErrLost) && !errors.Is(err, errRightsChanged) {
 			return err
 		}
 		f.reset()
@@ -68,10 +72,15 @@ func (f *feed) follow(backend Backend) error {
 	ping := time.NewTicker(pingInterval)
 	defer ping.Stop()
 
+	generation := f.r.viewer.Generation()
 	for ready := false; ; {
+		reloaded := backend.Reloaded() // Taken first, so that no reload slips between the check and the wait.
 		changes, err := stream.Next()
 		if err != nil || !f.r.viewer.Welcome() {
 			return err
+		}
+		if f.r.viewer.Generation() != generation {
+			return errRightsChanged
 		}
 		for _, c := range changes {
 			f.add(c)
@@ -86,14 +95,14 @@ func (f *feed) follow(backend Backend) error {
 				return err
 			}
 		}
-		if err := f.await(stream, ping.C, caughtUp); err != nil {
+		if err := f.await(stream, ping.C, reloaded, caughtUp); err != nil {
 			return err
 		}
 	}
 }
 
 // await returns when there may be more to send: at once, unless the stream has caught up.
-func (f *feed) await(stream Stream, ping <-chan time.Time, caughtUp bool) error {
+func (f *feed) await(stream Stream, ping <-chan time.Time, reloaded <-chan struct{}, caughtUp bool) error {
 	if !caughtUp {
 		select {
 		case <-ping:
@@ -107,6 +116,7 @@ func (f *feed) await(stream Stream, ping <-chan time.Time, caughtUp bool) error 
 	case <-ping:
 		f.signal("ping")
 	case <-stream.Ready():
+	case <-reloaded:
 	case <-f.r.Context().Done():
 	}
 	return f.r.Context().Err()

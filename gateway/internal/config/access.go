@@ -1,0 +1,129 @@
+package config
+
+import (
+	"cmp"
+	"net"
+	"slices"
+	"strings"
+
+	"example.com/rollcall/internal/accounts"
+	"example.com/rollcall/internal/glob"
+)
+
+// A Listener is an address on which MQTT clients connect.
+type Listener struct {
+	Address string `toml:"address"` // The address is host:port. Port 0 takes a free one.
+	Type    string `toml:"type"`    // The type is "tcp", "tls", "ws" or "wss". Empty means "tcp".
+
+	// CertFile and KeyFile are PEM, for "tls" and "wss". With ClientCAFile each
+	// client needs a certificate, whose common name is its user name.
+	CertFile     string `toml:"cert_file"`
+	KeyFile      string `toml:"key_file"`
+	ClientCAFile string `toml:"client_ca_file"`
+
+	// Origins are globs for the web pages that may use "ws" and "wss". Without
+	// any, those from loopback and from the gateway's own IP address may.
+	Origins []string `toml:"origins"`
+
+	// AllowAnonymous lets in clients that do not log in. If nil, it is true on
+	// loopback while there is no password file.
+	AllowAnonymous *bool `toml:"allow_anonymous"`
+}
+
+func (l Listener) kind() string { return cmp.Or(l.Type, "tcp") }
+
+func (l Listener) encrypted() bool { return l.Type == "tls" || l.Type == "wss" }
+
+func (l Listener) webSocket() bool { return l.Type == "ws" || l.Type == "wss" }
+
+func (l Listener) anonymous(auth AuthConfig) bool {
+	if l.AllowAnonymous != nil {
+		return *l.AllowAnonymous
+	}
+	return loopback(l.Address) && auth.PasswordFile == "" && l.ClientCAFile == ""
+}
+
+func (l Listener) validate(v validator, earlier []Listener, auth AuthConfig) {
+	port, ok := v.address(l.Address, "127.0.0.1:1883")
+	taken := slices.ContainsFunc(earlier, func(e Listener) bool { return e.Address == l.Address })
+	v.require(!ok || port == 0 || !taken, "address", "repeats %q", l.Address)
+	v.require(slices.Contains([]string{"", "tcp", "tls", "ws", "wss"}, l.Type), "type", `must be "tcp", "tls", "ws" or "wss", not %q`, l.Type)
+	if l.encrypted() {
+		v.require(l.CertFile != "", "cert_file", "must be given for type %q", l.Type)
+		v.require(l.KeyFile != "", "key_file", "must be given for type %q", l.Type)
+	} else {
+		v.require(l.CertFile+l.KeyFile+l.ClientCAFile == "", "type", `must be "tls" or "wss" for cert_file, key_file or client_ca_file to apply`)
+	}
+	v.require(l.webSocket() || len(l.Origins) == 0, "origins", `needs type = "ws" or "wss"`)
+	if anonymous := l.anonymous(auth); l.ClientCAFile != "" {
+		v.require(!anonymous, "allow_anonymous", "contradicts client_ca_file, which requires a certificate of every client")
+	} else {
+		v.require(!ok || anonymous || auth.PasswordFile != "", "address", "%q would let nobody in: set auth.password_file or "+
+			"the listener's client_ca_file, or allow_anonymous = true to admit anyone who can reach it", l.Address)
+	}
+}
+
+// HTTPConfig says where the API, the metrics and the dashboard are served.
+type HTTPConfig struct {
+	Address  string `toml:"address"`   // The address is host:port. An empty one turns HTTP off.
+	CertFile string `toml:"cert_file"` // CertFile and KeyFile turn TLS on.
+	KeyFile  string `toml:"key_file"`
+
+	// Hosts are globs for further host names to answer to while there is no
+	// password file, such as that of a proxy on the same machine.
+	Hosts []string `toml:"hosts"`
+}
+
+func (h HTTPConfig) validate(v validator, auth AuthConfig) {
+	v.require((h.CertFile == "") == (h.KeyFile == ""), "cert_file", `and "http.key_file" go together`)
+	if h.Address != "" {
+		_, ok := v.address(h.Address, "127.0.0.1:8383")
+		v.require(!ok || loopback(h.Address) || auth.PasswordFile != "", "address", "%q is beyond loopback, which needs auth.password_file", h.Address)
+	}
+}
+
+func loopback(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	return host == "localhost" || net.ParseIP(host).IsLoopback()
+}
+
+// AuthConfig says who may log in, and what each may do.
+type AuthConfig struct {
+	PasswordFile string `toml:"password_file"` // Both files are in Mosquitto's formats.
+	ACLFile      string `toml:"acl_file"`
+	Users        []User `toml:"users"` // The first entry that matches a user applies.
+}
+
+func (a AuthConfig) validate(v validator, listeners []Listener) {
+	logins := a.PasswordFile != "" || slices.ContainsFunc(listeners, func(l Listener) bool { return l.ClientCAFile != "" })
+	v.require(logins || len(a.Users) == 0, "password_file", "or a listener's client_ca_file must be given "+
+		"for [[auth.users]] to apply: without logins every client is anonymous")
+	for i, u := range a.Users {
+		u.validate(v.entry("users", i), a.Users[:i])
+	}
+}
+
+// A User gives a role to the users whose name fits the glob Match. Any other
+// user is a device.
+type User struct {
+	Match   string   `toml:"match"`
+	Role    string   `toml:"role"`    // The role is "device", "hub", "observer" or "admin". Empty means "device".
+	Devices []string `toml:"devices"` // These globs say what a hub may bind.
+	Clients []string `toml:"clients"` // These globs say which client ids it may use. The default is its user name.
+}
+
+// hides reports whether u fits every name that a later entry does. It misses some such pairs.
+func (u User) hides(later User) bool {
+	if strings.Contains(u.Match, "?") && strings.Contains(later.Match, "*") {
+		return false
+	}
+	return later.Match != "" && glob.Match(u.Match, later.Match)
+}
+
+func (u User) validate(v validator, earlier []User) {
+	for _, e := range earlier {
+		v.require(!e.hides(u), "match", "%q would never apply, since the first entry that fits does: move it above %q", u.Match, e.Match)
+	}
+	rule := accounts.Rule{Match: u.Match, Role: accounts.Role(u.Role), Devices: u.Devices}
+	rule.Check(func(key, problem string) { v.require(false, key, "%s", problem) })
+}

@@ -1,0 +1,92 @@
+package config
+
+import (
+	"cmp"
+	"log/slog"
+
+	"example.com/rollcall/gateway/internal/access"
+	"example.com/rollcall/gateway/internal/presence"
+	"example.com/rollcall/gateway/internal/sources"
+	"example.com/rollcall/gateway/internal/uplink"
+	"example.com/rollcall/gateway/internal/uptime"
+	"example.com/rollcall/internal/accounts"
+	"example.com/rollcall/ordering"
+)
+
+// The functions in this file take a valid config, and return one part's share of it.
+// They are not methods, since the methods of Config are public.
+
+// ForAccess returns who may connect, and where.
+func ForAccess(c Config) access.Config {
+	a := access.Config{
+		HTTP:         access.Listener{Address: c.HTTP.Address, CertFile: c.HTTP.CertFile, KeyFile: c.HTTP.KeyFile},
+		HTTPHosts:    c.HTTP.Hosts,
+		PasswordFile: c.Auth.PasswordFile, ACLFile: c.Auth.ACLFile,
+		IgnoreClients: c.Presence.IgnoreClients,
+	}
+	for _, l := range c.Listeners {
+		a.Listeners = append(a.Listeners, access.Listener{
+			Address: l.Address, Type: l.kind(), CertFile: l.CertFile, KeyFile: l.KeyFile, ClientCAFile: l.ClientCAFile,
+			Origins: l.Origins, AllowAnonymous: l.anonymous(c.Auth),
+		})
+	}
+	for _, u := range c.Auth.Users {
+		a.Users = append(a.Users, accounts.Rule{Match: u.Match, Role: accounts.Role(u.Role), Devices: u.Devices, Clients: u.Clients})
+	}
+	return a
+}
+
+// ForEngine returns the engine's settings.
+func ForEngine(c Config) presence.Config {
+	p := c.Pool
+	e := presence.Config{
+		DefaultTTL: c.Presence.DefaultTTL,
+		MaxDevices: c.Presence.MaxDevices, MaxAttributeBytes: c.Presence.MaxAttributeBytes,
+		FlapCount: c.Presence.FlapCount, FlapWindow: c.Presence.FlapWindow,
+		Pool: ordering.Config{
+			MinWorkers: p.MinWorkers, MaxWorkers: p.MaxWorkers,
+			MaxQueued: p.MaxQueued, MaxBlocked: p.MaxBlocked, MaxBlockedPerKey: p.MaxBlockedPerDevice,
+			GrowAfter: p.GrowAfter, IdleTimeout: p.IdleTimeout,
+		},
+		RetryRejectedAfter: p.RetryRejectedAfter,
+	}
+	for _, r := range c.Devices {
+		e.Rules = append(e.Rules, presence.Rule{
+			Match: r.Match, Strategy: presence.Strategy(cmp.Or(r.Strategy, AlwaysOn)), URL: r.URL,
+			Timeout: r.Timeout, OfflineGrace: r.OfflineGrace, TTL: r.TTL,
+		})
+	}
+	return e
+}
+
+// ForSources returns the presets and the custom sources as one set.
+func ForSources(c Config) (*sources.Set, error) {
+	return sources.New(c.Presence.Sources, c.customSources())
+}
+
+// ForUptime returns where the days of uptime are kept, and how many.
+func ForUptime(c Config) uptime.Archive {
+	return uptime.Archive{Dir: c.Storage.Path + ".uptime", MaxDays: c.Uptime.KeepDays, MaxBytes: c.Uptime.MaxBytes}
+}
+
+// ForUplink returns the uplink's settings, to which the caller adds the records and
+// the log. They have no URLs if the uplink is off.
+func ForUplink(c Config) uplink.Config {
+	u := c.Uplink
+	link := uplink.Config{
+		Protocol: uplink.Protocol(u.Protocol), ClientID: cmp.Or(u.ClientID, "rollcall-"+u.Site), Login: u.login(),
+		Site: u.Site, Forward: u.Forward, Receive: u.Receive, MaxPacketSize: c.Limits.MaxPacketSize,
+		SpoolDir: c.Storage.Path + ".spool", MaxSpoolBytes: u.MaxSpoolBytes,
+	}
+	for _, text := range u.URL {
+		address, _ := uplink.ParseURL(text) // Validate has parsed it once.
+		link.URLs = append(link.URLs, address)
+	}
+	return link
+}
+
+// ForLog returns the least level that is logged.
+func ForLog(c Config) slog.Level {
+	level, _ := c.Log.level() // Validate has parsed it once.
+	return level
+}

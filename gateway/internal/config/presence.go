@@ -1,0 +1,132 @@
+package config
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/rollcall/gateway/internal/sources"
+)
+
+// PresenceConfig says what counts as a device.
+type PresenceConfig struct {
+	// IgnoreClients are globs for the client ids of tools, which get no record.
+	IgnoreClients []string `toml:"ignore_clients"`
+
+	// DefaultTTL is the lease that a tool's bind becomes when it disconnects cleanly.
+	DefaultTTL time.Duration `toml:"default_ttl"`
+
+	// MaxDevices caps the records kept. Past it, new devices are refused.
+	MaxDevices int `toml:"max_devices"`
+
+	// MaxAttributeBytes caps the attributes of all devices together. Past it, a
+	// bind that adds to them is refused.
+	MaxAttributeBytes int `toml:"max_attribute_bytes"`
+
+	// A device that loses its binding more than FlapCount times in FlapWindow is
+	// marked as flapping, until a window passes without a loss. A count of 0 is off.
+	FlapCount  int           `toml:"flap_count"`
+	FlapWindow time.Duration `toml:"flap_window"`
+
+	// ForgetAfter, unless 0, forgets the devices that have been gone this long.
+	ForgetAfter time.Duration `toml:"forget_after"`
+
+	// Sources names the kinds of firmware whose status topics bind and unbind.
+	Sources []string `toml:"sources"`
+}
+
+func (p PresenceConfig) validate(v validator) {
+	v.lease("default_ttl", p.DefaultTTL)
+	atLeast(v, "max_devices", p.MaxDevices, 1)
+	atLeast(v, "max_attribute_bytes", p.MaxAttributeBytes, 0)
+	v.require(0 <= p.FlapCount && p.FlapCount <= 100, "flap_count", "must be from 1 to 100, or 0 for off, not %d", p.FlapCount)
+	v.require(p.FlapWindow > 0, "flap_window", "must be more than 0s, not %v", p.FlapWindow)
+	v.require(p.ForgetAfter == 0 || p.ForgetAfter >= time.Second, "forget_after", "must be at least 1s, or 0s for off, not %v", p.ForgetAfter)
+	for _, name := range p.Sources {
+		presets := sources.Presets()
+		v.require(slices.Contains(presets, name), "sources", "has no preset %q; there are %s", name, strings.Join(presets, ", "))
+	}
+}
+
+// A Rule says how the devices whose id fits the glob Match are evaluated.
+type Rule struct {
+	Match    string   `toml:"match"`
+	Strategy Strategy `toml:"strategy"` // An empty strategy means AlwaysOn.
+	URL      string   `toml:"url"`      // Only the strategy HTTP takes a URL.
+
+	// Timeout is how long a device may be silent under Heartbeat, and how long
+	// an answer may take under HTTP, where 0 means 5 s.
+	Timeout time.Duration `toml:"timeout"`
+
+	// OfflineGrace is how long a lost connection leaves the record unchanged.
+	OfflineGrace time.Duration `toml:"offline_grace"`
+
+	// TTL, unless 0, makes every bind and connect a lease.
+	TTL time.Duration `toml:"ttl"`
+}
+
+func (r Rule) validate(v validator) {
+	v.require(r.Match != "", "match", `must be given; "*" matches every device`)
+	atLeast(v, "offline_grace", r.OfflineGrace, 0)
+	if r.TTL != 0 {
+		v.lease("ttl", r.TTL)
+	}
+	switch r.Strategy {
+	case "", AlwaysOn:
+		v.require(r.URL == "", "url", "needs strategy = %q", HTTP)
+		v.require(r.Timeout == 0, "timeout", "needs strategy = %q or %q", Heartbeat, HTTP)
+	case Heartbeat:
+		v.require(r.URL == "", "url", "needs strategy = %q", HTTP)
+		v.require(r.Timeout > 0, "timeout", `must be more than 0s for strategy %q, such as "90s"`, Heartbeat)
+	case HTTP:
+		// The URL may hold a password, so the message leaves it out.
+		u, err := url.Parse(r.URL)
+		ok := err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != ""
+		v.require(ok, "url", "must be an http:// or https:// URL for strategy %q", HTTP)
+		atLeast(v, "timeout", r.Timeout, 0)
+	default:
+		v.require(false, "strategy", "must be %q, %q or %q, not %q", AlwaysOn, Heartbeat, HTTP, r.Strategy)
+	}
+}
+
+// A Strategy decides whether a device is reporting.
+type Strategy string
+
+// The strategies that a [Rule] can name.
+const (
+	AlwaysOn  Strategy = "always_on" // A device reports while it is bound.
+	Heartbeat Strategy = "heartbeat" // It must also have been heard within the timeout.
+	HTTP      Strategy = "http"      // A web service decides.
+)
+
+// A Source describes a kind of firmware that has no preset. docs/sources.md
+// explains its fields.
+type Source struct {
+	Topic         string   `toml:"topic"`
+	Online        []string `toml:"online"`
+	Offline       []string `toml:"offline"`
+	Asleep        []string `toml:"asleep"`
+	Field         string   `toml:"field"`
+	OnlineTopic   string   `toml:"online_topic"`
+	OfflineTopic  string   `toml:"offline_topic"`
+	Heard         []string `toml:"heard"`
+	Ignore        []string `toml:"ignore"`
+	ID            string   `toml:"id"`
+	IDField       string   `toml:"id_field"`
+	TakesChildren bool     `toml:"takes_children"`
+}
+
+func (c Config) customSources() (custom []sources.Source) {
+	for _, s := range c.Sources {
+		custom = append(custom, sources.Source(s))
+	}
+	return custom
+}
+
+// HomeAssistantConfig shows devices in Home Assistant, as connectivity sensors.
+type HomeAssistantConfig struct {
+	Discovery bool     `toml:"discovery"`
+	Prefix    string   `toml:"prefix"`  // Home Assistant's discovery topics start with this prefix.
+	Devices   []string `toml:"devices"` // These globs choose the devices. Without any, all are shown.
+}

@@ -1,0 +1,107 @@
+package config
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+
+	"example.com/rollcall/gateway/internal/uplink"
+	"example.com/rollcall/internal/topic"
+)
+
+// UplinkConfig links the site to a central broker. It is off without a URL.
+// docs/uplink.md explains what crosses the link.
+type UplinkConfig struct {
+	URL      URLs   `toml:"url"`       // The next address is tried when one fails.
+	Site     string `toml:"site"`      // At the centre, everything is under sites/<site>/.
+	Protocol string `toml:"protocol"`  // The protocol is "5" or "3.1.1".
+	ClientID string `toml:"client_id"` // An empty id means "rollcall-<site>".
+
+	Username     string `toml:"username"`
+	Password     string `toml:"password"`
+	PasswordFile string `toml:"password_file"` // This file has one line, and stands in place of Password.
+	CAFile       string `toml:"ca_file"`       // Without this PEM file, the system's authorities are trusted.
+	CertFile     string `toml:"cert_file"`     // CertFile and KeyFile hold the site's own certificate.
+	KeyFile      string `toml:"key_file"`
+
+	// Forward and Receive are filters on the site's topics, for the messages that
+	// go to the centre and those that come from it.
+	Forward []string `toml:"forward"`
+	Receive []string `toml:"receive"`
+
+	// MaxSpoolBytes caps the forwarded messages that wait on disk. Past it, the
+	// oldest are dropped.
+	MaxSpoolBytes int64 `toml:"max_spool_bytes"`
+}
+
+// URLs is a list of addresses. In a file, one alone needs no brackets.
+type URLs []string
+
+// UnmarshalTOML reads text or a list of texts.
+func (u *URLs) UnmarshalTOML(value any) error {
+	entries, ok := value.([]any)
+	if !ok {
+		entries = []any{value}
+	}
+	*u = nil
+	for _, entry := range entries {
+		text, ok := entry.(string)
+		if !ok {
+			return errors.New("an address must be text in quotes")
+		}
+		*u = append(*u, text)
+	}
+	return nil
+}
+
+// siteName is what every broker takes, both in a topic and in a client id.
+var siteName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+
+func (c UplinkConfig) validate(v validator) {
+	if len(c.URL) == 0 {
+		return
+	}
+	for _, text := range c.URL {
+		u, err := uplink.ParseURL(text)
+		v.require(err == nil, "url", "%v", err)
+		v.require(err != nil || uplink.Encrypted(u) || c.CAFile+c.CertFile == "", "url", "must be mqtts:// or wss:// for ca_file or cert_file to apply")
+	}
+	v.require(siteName.MatchString(c.Site), "site", `must be 1 to 64 letters, digits, - and _, such as "plant-1", not %q`, c.Site)
+	protocol := uplink.Protocol(c.Protocol)
+	v.require(protocol == uplink.MQTT5 || protocol == uplink.MQTT311, "protocol", `must be "5" or "3.1.1", not %q`, c.Protocol)
+	v.require(c.Password == "" || c.PasswordFile == "", "password", `and "uplink.password_file" exclude each other`)
+	v.require(c.Username != "" || c.Password+c.PasswordFile == "", "username", "must be given with a password")
+	v.require((c.CertFile == "") == (c.KeyFile == ""), "cert_file", `and "uplink.key_file" go together`)
+	for _, filter := range c.Forward {
+		v.uplinkFilter("forward", filter)
+	}
+	for i, filter := range c.Receive {
+		v.uplinkFilter("receive", filter)
+		if j := slices.IndexFunc(c.Receive[:i], func(other string) bool { return topic.Overlap(filter, other) }); j >= 0 {
+			v.require(false, "receive", "has %q and %q, which overlap; some brokers would send a command once for each", c.Receive[j], filter)
+		}
+	}
+	atLeast(v, "max_spool_bytes", c.MaxSpoolBytes, 64<<10)
+}
+
+func (v validator) uplinkFilter(key, filter string) {
+	err := topic.CheckFilter(filter)
+	v.require(err == nil, key, "is not valid: %v", err)
+	v.require(!strings.HasPrefix(filter, "$"), key, "has %q, but topics that start with $ stay at the site", filter)
+	v.require(!uplink.Reserved(filter), key, "has %q, but the uplink itself writes status, checkpoint and presence/ at the centre", filter)
+}
+
+func (c UplinkConfig) login() uplink.Login {
+	return uplink.Login{
+		Username: c.Username, Password: c.Password, PasswordFile: c.PasswordFile,
+		CAFile: c.CAFile, CertFile: c.CertFile, KeyFile: c.KeyFile,
+	}
+}
+
+func (c UplinkConfig) checkFiles() error {
+	if len(c.URL) == 0 {
+		return nil
+	}
+	return c.login().Check()
+}

@@ -1,0 +1,164 @@
+package embedded
+
+import (
+	"log/slog"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"example.com/rollcall/internal/report"
+)
+
+// duplicateTakeovers is how many takeovers within the window show that two clients
+// have one id. A single client takes over from itself now and then.
+const duplicateTakeovers = 3
+
+// clients knows which connection has each client id, and keeps what operators are
+// told of that: the ids that two clients share, and the tools that have connected.
+type clients struct {
+	log *slog.Logger
+
+	mu     sync.Mutex
+	window time.Duration
+	// owners holds the connection that has each client id.
+	owners map[string]*peer
+	// takeovers has an entry for each of owners that took its id from another connection.
+	takeovers map[string]*takeovers
+	// duplicates holds those of takeovers whose id is, or was, found to be a duplicate.
+	duplicates map[string]*takeovers
+	// duplicatesFound counts the times that an id was found to be a duplicate.
+	duplicatesFound uint64
+	// tools is newest first, and has at most [report.MaxListed] entries.
+	tools []toolVisit
+}
+
+// takeovers are the latest of one client id. They pass from each connection to the next.
+type takeovers struct {
+	// times is never empty.
+	times []time.Time
+	// addresses are those of the current connection and of the one before it.
+	addresses [2]string
+	// reported is set once the id has been logged as a duplicate, until a takeover
+	// follows a quiet window.
+	reported bool
+}
+
+// isDuplicate holds until a window passes without a takeover.
+func (t *takeovers) isDuplicate(window time.Duration) bool {
+	return t != nil && t.reported && time.Since(t.times[len(t.times)-1]) < window
+}
+
+// A toolVisit is a tool's latest connection.
+type toolVisit struct {
+	report.Tool
+	// key is the same for each of a tool's connections.
+	key string
+}
+
+func newClients(window time.Duration, log *slog.Logger) *clients {
+	return &clients{log: log, window: window, owners: map[string]*peer{}, takeovers: map[string]*takeovers{}, duplicates: map[string]*takeovers{}}
+}
+
+func (c *clients) setWindow(window time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.window = window
+}
+
+// owner returns the connection that has a client id, or nil.
+func (c *clients) owner(clientID string) *peer {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.owners[clientID]
+}
+
+// add gives p its client id.
+func (c *clients) add(p *peer) {
+	c.mu.Lock()
+	previous := c.owners[p.clientID]
+	c.owners[p.clientID] = p
+	if p.tool {
+		c.noteToolLocked(p)
+	}
+	found := previous != nil && c.countTakeoverLocked(p, previous)
+	c.mu.Unlock()
+	if found {
+		c.log.Warn("duplicate client id: two connections keep taking it from each other",
+			"client", p.clientID, "address", p.address, "other", previous.address)
+	}
+}
+
+// remove does nothing if another connection has taken p's client id over.
+func (c *clients) remove(p *peer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.owners[p.clientID] == p {
+		delete(c.owners, p.clientID)
+		delete(c.takeovers, p.clientID)
+		delete(c.duplicates, p.clientID)
+	}
+}
+
+// countTakeoverLocked reports whether this takeover shows the id to be a duplicate.
+func (c *clients) countTakeoverLocked(p, previous *peer) (found bool) {
+	t := c.takeovers[p.clientID]
+	known := t.isDuplicate(c.window)
+	if t == nil {
+		t = new(takeovers)
+		c.takeovers[p.clientID] = t
+	}
+	latest := t.times[max(0, len(t.times)-duplicateTakeovers+1):]
+	latest = slices.DeleteFunc(latest, func(at time.Time) bool { return time.Since(at) >= c.window })
+	t.times, t.addresses = append(latest, time.Now()), [2]string{p.address, previous.address}
+
+	found = !known && len(t.times) == duplicateTakeovers
+	t.reported = known || found
+	if found {
+		c.duplicates[p.clientID] = t
+		c.duplicatesFound++
+	}
+	return found
+}
+
+func (c *clients) noteToolLocked(p *peer) {
+	visit := toolVisit{key: p.clientID, Tool: report.Tool{
+		Client: p.clientID, User: p.user, Address: p.address, Why: "ignore_clients", Time: report.Time(time.Now()),
+	}}
+	if p.serverAssignedID {
+		// No client id holds a zero byte, so this key is no other tool's.
+		host, _, _ := net.SplitHostPort(p.address)
+		visit.Why, visit.key = "assigned_id", "\x00"+host+" "+p.user
+	}
+	if p.isStaff() {
+		visit.Why = "role"
+	}
+	others := slices.DeleteFunc(c.tools, func(other toolVisit) bool { return other.key == visit.key })
+	c.tools = slices.Insert(others[:min(len(others), report.MaxListed-1)], 0, visit)
+}
+
+func (c *clients) duplicate(clientID string) *report.Duplicate {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if t := c.duplicates[clientID]; t.isDuplicate(c.window) {
+		return &report.Duplicate{Client: clientID, Addresses: t.addresses}
+	}
+	return nil
+}
+
+func (c *clients) fillStatus(s *report.Status) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s.Broker.DuplicateIDs, s.Duplicates, s.Tools = c.duplicatesFound, []report.Duplicate{}, []report.Tool{}
+	for id, t := range c.duplicates {
+		if len(s.Duplicates) < report.MaxListed && t.isDuplicate(c.window) {
+			s.Duplicates = append(s.Duplicates, report.Duplicate{Client: id, Addresses: t.addresses})
+		}
+	}
+	slices.SortFunc(s.Duplicates, func(a, b report.Duplicate) int { return strings.Compare(a.Client, b.Client) })
+	for _, visit := range c.tools {
+		visit.Connected = c.owners[visit.Client] != nil
+		s.Tools = append(s.Tools, visit.Tool)
+	}
+}

@@ -1,0 +1,186 @@
+// Package embedded is the front end for the gateway's own broker. It decides who
+// may connect, gives each connection a link to the engine, and passes the
+// connection's messages to ingest. It also lends the broker the store's tables.
+//
+// # Guarantees
+//
+//   - A connection that takes a client id over is attached before the old one's link
+//     ends, so a reconnect is no outage.
+//   - No user takes a client id from another user, and no observer or admin takes a
+//     device's.
+//   - A will is published only while its client still has the right to, and what it
+//     says of a device is still true.
+package embedded
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"time"
+
+	"example.com/rollcall/broker"
+	"example.com/rollcall/gateway/internal/access"
+	"example.com/rollcall/gateway/internal/ingest"
+	"example.com/rollcall/gateway/internal/presence"
+	"example.com/rollcall/internal/glob"
+	"example.com/rollcall/internal/report"
+	"example.com/rollcall/internal/wire"
+	"example.com/rollcall/storage"
+)
+
+// Config is what a [Server] is made from.
+type Config struct {
+	Engine *presence.Engine
+	Ingest *ingest.Ingest
+	Guard  *access.Guard
+
+	// Listeners are those of the guard's policy, in the same order.
+	Listeners []net.Listener
+
+	// Store must have [Tables]. Records is the table that is served under presence/.
+	Store   *storage.Store
+	Records *storage.Table
+
+	Limits broker.Limits
+
+	// TakeoverWindow is the time within which three takeovers of a client id show
+	// that two clients have it. [Server.ApplyConfig] changes it.
+	TakeoverWindow time.Duration
+
+	// Observe is the broker's: see [broker.Config].
+	Observe func(*broker.Message)
+
+	Log *slog.Logger
+}
+
+// A Server is the embedded broker, joined to the engine. It is safe for concurrent use.
+type Server struct {
+	cfg     Config
+	broker  *broker.Broker
+	clients *clients
+
+	// logins ends when the logins that wait for a hash should give up.
+	logins       context.Context
+	cancelLogins context.CancelFunc
+}
+
+// New loads the broker's sessions, and tells ingest of the status topics that the
+// last run left. No client is accepted until Serve.
+func New(cfg Config) (*Server, error) {
+	s := &Server{cfg: cfg, clients: newClients(cfg.TakeoverWindow, cfg.Log)}
+	b, err := broker.New(broker.Config{
+		Handler:  s,
+		Feed:     presenceFeed{table{cfg.Records}},
+		Retained: table{cfg.Store.Table(retainedTable)},
+		Sessions: durableTable{table{cfg.Store.Table(sessionsTable)}, cfg.Store},
+		Observe:  cfg.Observe,
+		Limits:   cfg.Limits,
+		Log:      cfg.Log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.broker = b
+	s.logins, s.cancelLogins = context.WithCancel(context.Background())
+	if cfg.Ingest.HasSources() {
+		for m := range b.Retained() {
+			cfg.Ingest.Restore(m.Topic, m.Payload)
+		}
+	}
+	return s, nil
+}
+
+// Broker returns the broker, for those who write retained messages to it.
+func (s *Server) Broker() *broker.Broker { return s.broker }
+
+// Serve accepts clients in the background.
+func (s *Server) Serve() {
+	for i, l := range s.cfg.Listeners {
+		s.broker.Serve(l)
+		s.cfg.Log.Info("listening", "type", s.cfg.Guard.Policy().Listeners[i].Type, "address", l.Addr().String())
+	}
+}
+
+// Close gives the clients until ctx ends to read what waits for them, as
+// [broker.Broker.Close] does.
+func (s *Server) Close(ctx context.Context) {
+	s.cancelLogins()
+	s.broker.Close(ctx)
+}
+
+// ApplyConfig holds every connection to the guard's current policy, and closes
+// those that are no longer allowed.
+func (s *Server) ApplyConfig(takeoverWindow time.Duration) {
+	s.clients.setWindow(takeoverWindow)
+	s.broker.Recheck()
+}
+
+// Admit implements [broker.Handler].
+func (s *Server) Admit(c broker.Client) (broker.Peer, error) {
+	if err := wire.CheckID(c.ID); err != nil {
+		return nil, fmt.Errorf("%w: %w", broker.ErrBadID, err)
+	}
+	policy := s.cfg.Guard.Policy()
+	p := &peer{server: s, address: c.Conn.RemoteAddr().String()}
+	p.identity = identity{clientID: c.ID, deviceID: c.ID, serverAssignedID: c.Assigned, listener: slices.Index(s.cfg.Listeners, c.Listener)}
+	if err := p.logIn(s.logins, s.cfg.Guard, policy, c); err != nil {
+		return nil, err
+	}
+	p.tool = c.Assigned || p.isStaff() || p.user == "" && glob.MatchAny(policy.IgnoreClients, c.ID)
+	if c.Will == nil {
+		return p, nil
+	}
+	will := s.read(c.Will)
+	if err := p.mayPublish(will); err != nil {
+		return nil, fmt.Errorf("will: %w", err)
+	}
+	if id, named := s.cfg.Ingest.WillNames(will); named && !p.isStaff() {
+		p.deviceID, p.tool = id, false
+	}
+	return p, nil
+}
+
+// read finds out what m means, and keeps a bind or an unbind from being retained.
+func (s *Server) read(m *broker.Message) ingest.Message {
+	meaning := s.cfg.Ingest.Read(m.Topic, m.Payload)
+	m.Retain = m.Retain && meaning.MayRetain()
+	return meaning
+}
+
+var errSpeaksForDevice = errors.New("only the site may say whether a device is there")
+
+// Deliver publishes a message that comes from outside the site. A bind or a status
+// is refused: it would change no binding, but subscribers would believe it.
+func (s *Server) Deliver(topic string, payload []byte) error {
+	if m := s.cfg.Ingest.Read(topic, payload); m.ChangesBinding() || m.Status {
+		return errSpeaksForDevice
+	}
+	return s.broker.Publish(&broker.Message{Topic: topic, Payload: payload, QoS: 1})
+}
+
+// FillStatus sets the parts of a status that concern listeners and clients.
+func (s *Server) FillStatus(status *report.Status) {
+	stats := s.broker.Stats()
+	status.Broker = report.Broker{
+		Connections: stats.Connections, MaxConnections: s.cfg.Limits.MaxConnections, Sessions: stats.Sessions,
+		Received: stats.Received, Sent: stats.Sent, Dropped: stats.Dropped, SubscriberLag: s.broker.Lag(),
+	}
+	// The engine's limits are listed before their first refusal, as the broker's are.
+	kinds := slices.AppendSeq([]broker.Refusal{presence.SettingMaxDevices, presence.SettingMaxAttributeBytes}, maps.Keys(stats.Refusals))
+	slices.Sort(kinds)
+	for _, kind := range slices.Compact(kinds) {
+		status.Broker.Refusals = append(status.Broker.Refusals, report.Refusal{Kind: string(kind), Count: stats.Refusals[kind]})
+	}
+	for i, l := range s.cfg.Guard.Policy().Listeners {
+		status.Listeners = append(status.Listeners, report.Listener{Type: l.Type, Address: s.cfg.Listeners[i].Addr().String(), Anonymous: l.AllowAnonymous})
+	}
+	s.clients.fillStatus(status)
+}
+
+// Duplicate returns the two addresses that keep taking a client id from each
+// other, or nil if none do.
+func (s *Server) Duplicate(clientID string) *report.Duplicate { return s.clients.duplicate(clientID) }

@@ -1,0 +1,125 @@
+package embedded
+
+import (
+	"errors"
+	"fmt"
+
+	"example.com/rollcall/broker"
+	"example.com/rollcall/gateway/internal/ingest"
+	"example.com/rollcall/gateway/internal/presence"
+	"example.com/rollcall/internal/wire"
+)
+
+// A peer is one connection, as a [broker.Peer].
+type peer struct {
+	identity
+	server  *Server
+	address string
+	// tool is set if the client is not a device itself.
+	tool bool
+
+	// publisher is set by Attach.
+	publisher ingest.Publisher
+}
+
+// Attach implements [broker.Peer]. The broker calls it for one connection at a time.
+func (p *peer) Attach() error {
+	s := p.server
+	previous := s.clients.owner(p.clientID)
+	if err := p.mayTakeOver(previous); err != nil {
+		return err
+	}
+	publisher, err := s.cfg.Ingest.Attach(presence.Peer{ID: p.deviceID, Tool: p.tool, Client: p.clientID, User: p.user, Address: p.address}, p)
+	if err != nil {
+		return refusal(err)
+	}
+	p.publisher = publisher
+	// The old link ends only now, when the direct binding has passed to the new one.
+	if previous != nil {
+		previous.publisher.Link().End(wire.Kicked)
+	}
+	s.clients.add(p)
+	return nil
+}
+
+// mayTakeOver says why p cannot have its client id, which previous has now. An
+// anonymous client gives way, or it could lock a user out.
+func (p *peer) mayTakeOver(previous *peer) error {
+	if previous != nil && previous.user == p.user {
+		return nil
+	}
+	if previous != nil && previous.user != "" {
+		return fmt.Errorf("%w: another user is connected with this client id", broker.ErrNotAuthorized)
+	}
+	if p.isStaff() {
+		if _, isDevice := p.server.cfg.Engine.Inspect(p.clientID); isDevice {
+			return fmt.Errorf("%w: this client id is a device's; use another, or forget the device", broker.ErrNotAuthorized)
+		}
+	}
+	return nil
+}
+
+// Publish implements [broker.Peer].
+func (p *peer) Publish(m *broker.Message) error {
+	meaning := p.server.read(m)
+	if err := p.mayPublish(meaning); err != nil {
+		return err
+	}
+	if err := p.publisher.Publish(meaning); err != nil {
+		return refusal(err)
+	}
+	return nil
+}
+
+// refusal turns an error of ingest or the engine into one that the broker has a
+// reason code for.
+func refusal(err error) error {
+	if limit, ok := errors.AsType[*presence.LimitError](err); ok {
+		return &broker.LimitError{Setting: broker.Refusal(limit.Setting), Limit: limit.Limit}
+	}
+	switch bad, isBad := errors.AsType[*ingest.BadBindError](err); {
+	case isBad && bad.InTopic:
+		return fmt.Errorf("%w: %w", broker.ErrBadTopic, err)
+	case isBad:
+		return fmt.Errorf("%w: %w", broker.ErrBadPayload, err)
+	case errors.Is(err, ingest.ErrOutOfDate):
+		return broker.ErrDiscard
+	}
+	return fmt.Errorf("%w: %w", broker.ErrUnavailable, err)
+}
+
+// Detach implements [broker.Peer].
+func (p *peer) Detach(cause broker.Cause) {
+	p.connectionClosed()
+	p.publisher.Link().End(reasonFor(cause))
+	p.server.clients.remove(p)
+}
+
+func reasonFor(cause broker.Cause) wire.Reason {
+	switch cause {
+	case broker.Disconnected:
+		return wire.Disconnected
+	case broker.TimedOut:
+		return wire.KeepaliveTimeout
+	case broker.Lost:
+		return wire.ConnectionLost
+	}
+	return wire.Kicked
+}
+
+// Will implements [broker.Peer].
+func (p *peer) Will(m *broker.Message) bool {
+	will := p.server.read(m)
+	// A reload since CONNECT may have taken away the right to publish the will.
+	return p.mayPublish(will) == nil && p.publisher.WillIsCurrent(will)
+}
+
+// Recheck implements [broker.Peer]. It also takes from the connection the devices
+// that it may no longer bind.
+func (p *peer) Recheck() (changed bool, err error) {
+	changed, err = p.update(p.server.cfg.Guard)
+	if changed {
+		p.publisher.Link().DropIf(func(id string) bool { return !p.MayBind(id) })
+	}
+	return changed, err
+}

@@ -1,0 +1,75 @@
+package embedded
+
+import (
+	"time"
+
+	"example.com/rollcall/broker"
+	"example.com/rollcall/gateway/internal/records"
+	"example.com/rollcall/internal/wire"
+	"example.com/rollcall/storage"
+)
+
+// The broker encodes the keys and values of its two tables.
+const (
+	retainedTable = "retained"
+	sessionsTable = "sessions"
+)
+
+// Tables returns the tables that a store must have for [New].
+func Tables() []storage.TableConfig {
+	return []storage.TableConfig{
+		{Name: retainedTable, Lag: time.Second, Salvage: storage.Keep},
+		{Name: sessionsTable, Lag: time.Second, Salvage: storage.KeepIfWhole},
+	}
+}
+
+// A table is one of the store's, as a [broker.Store].
+type table struct{ *storage.Table }
+
+func (t table) Snapshot(prefix string, exact bool) broker.Cursor {
+	return cursor{t.Table.Snapshot(prefix, exact)}
+}
+
+func (t table) Get(topic string) string {
+	if e := t.Table.Get(topic); e != nil {
+		return e.Value
+	}
+	return ""
+}
+
+// A durableTable is a table whose writer can wait for the disk.
+type durableTable struct {
+	table
+	store *storage.Store
+}
+
+func (t durableTable) Sync() error { return t.store.Sync() }
+
+// presenceFeed is the table of records, as a [broker.Feed].
+type presenceFeed struct{ table }
+
+func (presenceFeed) Root() string { return wire.PresenceRoot }
+
+func (f presenceFeed) Follow(after, deletedAfter uint64, wake func()) broker.Follower {
+	return cursor{f.Table.Follow(storage.Position{After: after, DeletedAfter: deletedAfter}, wake)}
+}
+
+func (presenceFeed) AppendPayload(b []byte, e broker.Entry) []byte {
+	if e.Value == "" {
+		return b
+	}
+	return records.Decode(e.Seq, e.Topic, e.Value).AppendJSON(b)
+}
+
+// A cursor gives the store's entries the broker's type, since neither package
+// knows the other. It leaves values encoded: the broker may send none of them.
+type cursor struct{ *storage.Cursor }
+
+func (c cursor) Next(buf []broker.Entry, upTo uint64) (int, error) {
+	var batch [64]*storage.Entry
+	n, err := c.Cursor.Next(batch[:min(len(buf), len(batch))], upTo)
+	for i, e := range batch[:n] {
+		buf[i] = broker.Entry{Seq: e.Seq, Topic: e.Key, Value: e.Value}
+	}
+	return n, err
+}

@@ -1,0 +1,135 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"time"
+
+	"example.com/rollcall/gateway/internal/presence"
+	"example.com/rollcall/gateway/internal/web/httpapi"
+	"example.com/rollcall/internal/accounts"
+	"example.com/rollcall/internal/report"
+	"example.com/rollcall/internal/version"
+	"example.com/rollcall/internal/wire"
+)
+
+// recentHistory is how many records a device's explanation comes with.
+const recentHistory = 20
+
+// A backend is the gateway as an [httpapi.Backend].
+type backend struct{ cfg Config }
+
+func (b backend) NeedsLogin() bool          { return b.cfg.Guard.Policy().Accounts.HasPasswords() }
+func (b backend) Reloaded() <-chan struct{} { return b.cfg.Guard.Policy().Replaced() }
+func (b backend) Health() error             { return b.cfg.Store.Stats().Err }
+func (b backend) Withheld() bool            { return b.cfg.Records.Table.Withheld() }
+func (b backend) Trend() []report.Sample    { return b.cfg.Trend.all() }
+func (b backend) Sync() error               { return b.cfg.Store.Sync() }
+func (b backend) Backup(w io.Writer) error  { return b.cfg.Backup(w) }
+
+func (b backend) Records(after string) iter.Seq[wire.Record] { return b.cfg.Records.Table.After(after) }
+func (b backend) Follow(after uint64) httpapi.Stream         { return newStream(b.cfg.Records.Table, after) }
+
+func (b backend) LogIn(ctx context.Context, user, password, from string) (httpapi.Viewer, error) {
+	guard := b.cfg.Guard
+	login, err := guard.Verify(ctx, guard.Policy(), user, []byte(password), from)
+	if errors.Is(err, accounts.ErrBadLogin) {
+		return nil, httpapi.ErrBadLogin
+	} else if err != nil {
+		return nil, fmt.Errorf("%w: %w", httpapi.ErrUnavailable, err)
+	}
+	v := &viewer{guard: guard, login: login}
+	if !v.Welcome() {
+		return nil, httpapi.ErrForbidden
+	}
+	return v, nil
+}
+
+func (b backend) Status() report.Status {
+	store, engine, now := b.cfg.Store.Stats(), b.cfg.Engine.Stats(), time.Now()
+	lostHubs := b.cfg.Records.Table.LostHubs()
+	s := report.Status{
+		Version: version.String(), StoreID: b.cfg.Store.ID(), Now: report.Time(now),
+		// The start is counted back from now, since the date may have been set meanwhile.
+		Started: report.Time(now.Add(-now.Sub(b.cfg.Started))),
+		Devices: b.cfg.Records.Table.Census(),
+		Outages: lostHubs[:min(len(lostHubs), report.MaxListed)],
+		Pool:    poolStatus(engine),
+		Storage: report.Storage{Seq: store.Seq, Bytes: store.FileSize, Commits: store.Commits, Failures: store.Failures, Backlog: store.Backlog},
+	}
+	b.cfg.Clients.FillStatus(&s)
+	s.Devices.Max, s.Broker.StaleUnbinds = engine.Config.MaxDevices, engine.StaleUnbinds
+	if store.Err != nil {
+		s.Problem = store.Err.Error()
+	}
+	if b.cfg.Uplink != nil {
+		s.Uplink = new(b.cfg.Uplink())
+	}
+	return s
+}
+
+func poolStatus(engine presence.Stats) report.Pool {
+	pool, limits := engine.Pool, engine.Config.Pool
+	return report.Pool{
+		Workers: pool.Workers, MinWorkers: limits.MinWorkers, MaxWorkers: limits.MaxWorkers, Running: pool.Running,
+		Ready: pool.Ready, MaxQueued: limits.MaxQueued,
+		Blocked: pool.Blocked, MaxBlocked: limits.MaxBlocked, MaxBlockedPerDevice: limits.MaxBlockedPerKey,
+		Rejecting: engine.Rejecting, Completed: pool.Completed,
+		Rejected: report.Rejections{
+			MaxQueued: pool.RejectedQueued, MaxBlocked: pool.RejectedBlocked, MaxBlockedPerDevice: pool.RejectedPerKey,
+			MaxAttributeBytes: engine.RejectedAttributeBytes,
+		},
+	}
+}
+
+func (b backend) Device(ctx context.Context, id string) (report.Device, error) {
+	history, err := b.History(ctx, id, recentHistory)
+	if err != nil {
+		return report.Device{}, err
+	}
+	details, known := b.cfg.Engine.Inspect(id)
+	if !known {
+		return report.Device{}, httpapi.ErrUnknownDevice
+	}
+	x := explanation{record: history[0], details: details, limits: b.cfg.Engine.Stats().Config, clock: b.cfg.Records.Clock}
+	if hub, known := b.cfg.Engine.Inspect(x.record.Via); known {
+		x.hubConnected = hub.Direct != nil
+	}
+	clientID := id
+	if details.Direct != nil {
+		clientID = details.Direct.Client
+	}
+	x.duplicate = b.cfg.Clients.Duplicate(clientID)
+
+	device := x.report()
+	device.StatusTopic, device.History = b.cfg.StatusTopic(id), history
+	return device, nil
+}
+
+func (b backend) History(ctx context.Context, id string, limit int) ([]wire.Record, error) {
+	history, err := b.cfg.Records.Table.History(ctx, id, limit)
+	if len(history) == 0 {
+		return nil, cmp.Or(err, httpapi.ErrUnknownDevice)
+	}
+	return history, err
+}
+
+func (b backend) Forget(id string) error {
+	switch err := b.cfg.Engine.Forget(id); {
+	case errors.Is(err, presence.ErrUnknownDevice):
+		return httpapi.ErrUnknownDevice
+	case errors.Is(err, presence.ErrBound):
+		return httpapi.ErrBound
+	case err != nil:
+		return fmt.Errorf("%w: %w", httpapi.ErrUnavailable, err)
+	}
+	return nil
+}
+
+func (b backend) Uptime(ctx context.Context, from, to time.Time, match func(id string) bool) (report.Uptime, error) {
+	return b.cfg.Ledger.Report(ctx, from, to, match)
+}

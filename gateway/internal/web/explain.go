@@ -1,0 +1,163 @@
+package web
+
+import (
+	"fmt"
+	"net/url"
+	"slices"
+	"time"
+
+	"example.com/rollcall/gateway/internal/presence"
+	"example.com/rollcall/internal/report"
+	"example.com/rollcall/internal/timers"
+	"example.com/rollcall/internal/wire"
+)
+
+// An explanation is a device's committed record, and all that lies behind it.
+type explanation struct {
+	record  wire.Record
+	details presence.Details
+	limits  presence.Config
+	clock   *timers.Clock
+	// hubConnected is set if the hub that the record names has a connection now.
+	hubConnected bool
+	// duplicate is nil unless two clients share the device's client id.
+	duplicate *report.Duplicate
+}
+
+func (x explanation) report() report.Device {
+	return report.Device{
+		Record: x.record, Explanation: x.inWords(), Rule: x.rule(), Bindings: x.bindings(), Deadlines: x.deadlines(),
+		Address: x.details.Address, Duplicate: x.duplicate,
+		LastHeard: x.dateIfKnown(x.details.Heard), LastEvaluated: x.dateIfKnown(x.details.Evaluated),
+	}
+}
+
+// date turns a time on the run clock into one on the wall clock.
+func (x explanation) date(at time.Duration) time.Time {
+	return report.Time(time.Now().Add(at - x.clock.Now()))
+}
+
+// dateIfKnown returns the zero time for what has not happened in this run. Only a
+// lease remembers such a time over a restart.
+func (x explanation) dateIfKnown(at time.Duration) time.Time {
+	if at == 0 || at <= x.clock.Initial() && x.details.Lease.TTL == 0 {
+		return time.Time{}
+	}
+	return x.date(at)
+}
+
+func (x explanation) deadlines() []report.Deadline {
+	deadlines := []report.Deadline{}
+	add := func(kind string, at time.Duration) {
+		if at > 0 {
+			deadlines = append(deadlines, report.Deadline{Kind: kind, At: x.date(at)})
+		}
+	}
+	all := x.details.Deadlines
+	add("heartbeat", all.Heartbeat)
+	add("grace", all.Grace)
+	add("retry", all.Retry)
+	add("flapping", all.Flapping)
+	add("lease", all.Lease)
+	slices.SortStableFunc(deadlines, func(a, b report.Deadline) int { return a.At.Compare(b.At) })
+	return deadlines
+}
+
+func (x explanation) rule() report.Rule {
+	r := x.details.Rule
+	rule := report.Rule{
+		Number: x.details.RulePosition, Match: r.Match, Strategy: string(r.Strategy),
+		Timeout: r.Timeout.Seconds(), OfflineGrace: r.OfflineGrace.Seconds(), TTL: r.TTL.Seconds(),
+	}
+	if u, err := url.Parse(r.URL); err == nil {
+		// The login and the query may hold secrets.
+		rule.URL = (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
+	}
+	return rule
+}
+
+func (x explanation) bindings() []report.Binding {
+	bindings := []report.Binding{}
+	add := func(kind string, p *presence.Peer) {
+		if p != nil {
+			bindings = append(bindings, report.Binding{Kind: kind, Client: p.Client, User: p.User, Address: p.Address})
+		}
+	}
+	add("direct", x.details.Direct)
+	add("explicit", x.details.Holder)
+	if lease := x.details.Lease; lease.TTL > 0 {
+		bindings = append(bindings, report.Binding{Kind: "lease", Client: lease.Owner, TTL: lease.TTL.Seconds()})
+	}
+	return bindings
+}
+
+func (x explanation) inWords() string {
+	words := x.reasonInWords()
+	if x.record.Flapping {
+		words += fmt.Sprintf(" It is flapping: it lost its binding more than %d times in %v.", x.limits.FlapCount, x.limits.FlapWindow)
+	}
+	if x.duplicate != nil {
+		words += " Two clients keep taking its client id from each other."
+	}
+	return words
+}
+
+func (x explanation) reasonInWords() string {
+	switch x.record.Reason {
+	case wire.Bound:
+		return x.bindingInWords()
+	case wire.Unbound:
+		return "It was declared gone, by an unbind or an offline message."
+	case wire.Disconnected:
+		return "It disconnected on purpose, with an MQTT DISCONNECT."
+	case wire.ConnectionLost:
+		return "Its connection broke without a DISCONNECT, as when a device restarts or something on the way closes the socket."
+	case wire.KeepaliveTimeout:
+		return "It sent nothing, not even a ping, for one and a half keepalives, as when it loses power or its network."
+	case wire.Kicked:
+		return "The gateway closed its connection, for breaking the protocol or a limit or for losing its rights. The log says which."
+	case wire.HubLost:
+		words := "The connection of " + x.holderInWords() + " ended. The device itself may be fine."
+		if x.hubConnected {
+			words += " The hub is connected now, but has not bound it again."
+		}
+		return words
+	case wire.LeaseExpired:
+		return "Its lease ran out: it was not heard again within its ttl."
+	case wire.Silent:
+		return fmt.Sprintf("It is bound, but has not been heard within its heartbeat timeout of %v.", x.details.Rule.Timeout)
+	case wire.Strategy:
+		if x.record.IsReporting {
+			return "It is not bound, but its rule's web service says that it is reporting."
+		}
+		return "It is bound, but its rule's web service says that it is not reporting."
+	case wire.StrategyError:
+		return "Its rule's web service gave no usable answer, so its state is unknown. The log says what went wrong."
+	case wire.Overloaded:
+		return "The gateway's pool had no room to evaluate it, so its state is unknown."
+	case wire.Shutdown:
+		return "It has not come back since the gateway was stopped."
+	case wire.Restart:
+		return "It has not come back since the gateway crashed, lost power or recovered its database."
+	}
+	return ""
+}
+
+func (x explanation) bindingInWords() string {
+	switch d := x.details; {
+	case d.Deadlines.Grace > 0:
+		return fmt.Sprintf("Its binding has ended (%v), and its offline grace is running.", d.Loss)
+	case d.Direct != nil:
+		return "It is connected."
+	case d.Lease.TTL > 0:
+		return fmt.Sprintf("It was heard within its lease of %v.", d.Lease.TTL)
+	}
+	return "It is held by " + x.holderInWords() + "."
+}
+
+func (x explanation) holderInWords() string {
+	if x.record.Via == "" {
+		return "the tool that bound it"
+	}
+	return fmt.Sprintf("its hub %q", x.record.Via)
+}

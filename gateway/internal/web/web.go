@@ -1,0 +1,71 @@
+// Package web serves the HTTP API, the dashboard and the metrics, from the other
+// parts of the gateway. Lists and counts come from the committed records. Only
+// questions about one device, and the pool's counters, go to the engine.
+package web
+
+import (
+	"io"
+	"log/slog"
+	"net"
+	"net/url"
+	"time"
+
+	"example.com/rollcall/gateway/internal/access"
+	"example.com/rollcall/gateway/internal/presence"
+	"example.com/rollcall/gateway/internal/records"
+	"example.com/rollcall/gateway/internal/uptime"
+	"example.com/rollcall/gateway/internal/web/dashboard"
+	"example.com/rollcall/gateway/internal/web/httpapi"
+	"example.com/rollcall/gateway/internal/web/metrics"
+	"example.com/rollcall/internal/report"
+	"example.com/rollcall/storage"
+)
+
+// Config holds the parts that answers are made from.
+type Config struct {
+	Started time.Time
+	Guard   *access.Guard
+	Store   *storage.Store
+	Records records.Records
+	Engine  *presence.Engine
+	Ledger  *uptime.Ledger
+	Trend   *Trend
+	Metrics *metrics.Metrics
+	Clients Clients
+
+	// StatusTopic returns where a device's firmware says whether it is online, or "".
+	StatusTopic func(id string) string
+
+	// Uplink returns the state of the uplink. It is nil if that is off.
+	Uplink func() report.Uplink
+
+	// Backup writes a zip archive.
+	Backup func(io.Writer) error
+
+	Log *slog.Logger
+}
+
+// Clients is the broker's side of the answers.
+type Clients interface {
+	// FillStatus sets the parts of a status that concern listeners and clients.
+	FillStatus(*report.Status)
+
+	// Duplicate returns who keeps taking a client id from whom, or nil.
+	Duplicate(clientID string) *report.Duplicate
+}
+
+// Serve answers on l in the background. The function that it returns closes l, cuts
+// off the answers under way, and waits for their handlers.
+func Serve(l net.Listener, cfg Config) (stop func()) {
+	b := backend{cfg}
+	server := httpapi.Serve(l, httpapi.Config{
+		Backend: b, Metrics: cfg.Metrics.Handler(b.Status), Dashboard: dashboard.Handler(), Log: cfg.Log,
+		Hosts: func() []string { return cfg.Guard.Policy().HTTPHosts },
+	})
+	u := url.URL{Scheme: "http", Host: l.Addr().String()}
+	if cfg.Guard.Policy().HTTP.CertFile != "" {
+		u.Scheme = "https"
+	}
+	cfg.Log.Info("serving the dashboard and the API", "url", u.String())
+	return server.Close
+}

@@ -1,0 +1,260 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"example.com/rollcall/broker"
+	"example.com/rollcall/gateway/internal/access"
+	"example.com/rollcall/gateway/internal/config"
+	"example.com/rollcall/gateway/internal/embedded"
+	"example.com/rollcall/gateway/internal/hass"
+	"example.com/rollcall/gateway/internal/httpstrategy"
+	"example.com/rollcall/gateway/internal/ingest"
+	"example.com/rollcall/gateway/internal/presence"
+	"example.com/rollcall/gateway/internal/records"
+	"example.com/rollcall/gateway/internal/retention"
+	"example.com/rollcall/gateway/internal/statustopics"
+	"example.com/rollcall/gateway/internal/uplink"
+	"example.com/rollcall/gateway/internal/uptime"
+	"example.com/rollcall/gateway/internal/web"
+	"example.com/rollcall/gateway/internal/web/metrics"
+	"example.com/rollcall/storage"
+)
+
+// drainTime is how long subscribers get, at a stop, to read their last records.
+const drainTime = 5 * time.Second
+
+// parts builds the gateway's parts, joins them, and takes them apart again.
+type parts struct {
+	// cfg is the config of the start, for what no reload changes.
+	cfg     Config
+	log     *slog.Logger
+	started time.Time
+	metrics *metrics.Metrics
+
+	guard   *access.Guard
+	ports   *access.Ports
+	store   *storage.Store
+	records records.Records
+	engine  *presence.Engine
+	ingest  *ingest.Ingest
+	server  *embedded.Server
+	sweeper *retention.Sweeper
+
+	// corrector is nil without a source, and uplink while that is off.
+	corrector *statustopics.Corrector
+	uplink    *uplink.Uplink
+
+	// At a stop, the functions of beforeEngine are called before the engine is closed.
+	// Those of afterEngine are called once its last records are committed.
+	beforeEngine, afterEngine []func()
+}
+
+func newParts(cfg Config, log *slog.Logger) *parts {
+	return &parts{cfg: cfg, log: log, started: time.Now(), metrics: metrics.New()}
+}
+
+func storeConfig(cfg Config, log *slog.Logger) storage.Config {
+	return storage.Config{
+		Path: cfg.Storage.Path, CommitInterval: cfg.Storage.CommitInterval,
+		Tables: slices.Concat(records.Tables(), embedded.Tables()), Log: log,
+	}
+}
+
+// open does all of a start that can fail. No client is served yet.
+func (p *parts) open() error {
+	// The ports come first: that fails quickly, and leaves the database alone.
+	for _, step := range []func() error{p.openPorts, p.openStore, p.openEngine, p.openServer} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *parts) openPorts() error {
+	policy, err := access.Load(config.ForAccess(p.cfg))
+	if err != nil {
+		return err
+	}
+	p.guard = access.NewGuard(policy)
+	p.ports, err = access.Listen(p.guard)
+	return err
+}
+
+func (p *parts) openStore() (err error) {
+	cfg := storeConfig(p.cfg, p.log)
+	cfg.OnCommit = p.metrics.ObserveCommit
+	p.store, err = storage.Open(cfg)
+	return err
+}
+
+// openEngine returns once no record that can be read claims a connection of an earlier run.
+func (p *parts) openEngine() error {
+	opened, last, err := records.Open(p.store)
+	if err != nil {
+		return fmt.Errorf("restore devices from %s: %w", p.cfg.Storage.Path, err)
+	}
+	p.records = opened
+	// The uplink has to see the records before this run changes any.
+	if cfg := config.ForUplink(p.cfg); len(cfg.URLs) > 0 {
+		cfg.StoreID, cfg.Records, cfg.Log = p.store.ID(), p.records.Table.Entries(), p.log
+		cfg.Encode = func(e *storage.Entry) []byte { return records.Decode(e.Seq, e.Key, e.Value).AppendJSON(nil) }
+		p.uplink, err = uplink.Open(cfg)
+		if err != nil {
+			return err
+		}
+	}
+
+	service := httpstrategy.New(p.cfg.Pool.MaxWorkers)
+	p.afterEngine = append(p.afterEngine, service.Close)
+	p.engine, err = presence.New(config.ForEngine(p.cfg), presence.Dependencies{
+		Store: p.records.Writer, Clock: p.records.Clock, Service: service, Log: p.log, OnEvaluation: p.metrics.ObserveEvaluation,
+	}, last)
+	if err != nil {
+		return err
+	}
+	p.records.Table.Publish()
+	return nil
+}
+
+func (p *parts) openServer() error {
+	set, err := config.ForSources(p.cfg)
+	if err != nil {
+		return err
+	}
+	p.ingest = ingest.New(p.engine, set)
+	if !set.Empty() {
+		p.corrector = statustopics.New(statustopics.Config{Records: p.records.Table, Sources: set, Statuses: p.ingest.Statuses(), Log: p.log})
+	}
+	p.server, err = embedded.New(embedded.Config{
+		Engine: p.engine, Ingest: p.ingest, Guard: p.guard, Listeners: p.ports.MQTT,
+		Store: p.store, Records: p.records.Table.Entries(),
+		Limits: broker.Limits(p.cfg.Limits), TakeoverWindow: p.cfg.Presence.FlapWindow,
+		Observe: p.observe, Log: p.log,
+	})
+	return err
+}
+
+// observe is told of each message that is published at the site.
+func (p *parts) observe(m *broker.Message) {
+	if p.corrector != nil {
+		p.corrector.Observe(m)
+	}
+	if p.uplink != nil {
+		p.uplink.Observe(m.Topic, m.Payload, m.Retain)
+	}
+}
+
+// serve corrects the retained messages, and only then lets clients in.
+func (p *parts) serve() {
+	p.startFollowers()
+	ledger, trend := uptime.NewLedger(p.records.Periods, config.ForUptime(p.cfg), p.log), web.NewTrend(p.records.Table)
+	p.sweeper = retention.New(p.cfg.Presence.ForgetAfter, p.records, p.engine, p.log)
+	p.beforeEngine = append(p.beforeEngine, every(web.TrendInterval, ledger.Update, trend.Update, p.sweeper.Update))
+	p.log.Info("storing", "path", p.cfg.Storage.Path, "devices", p.engine.Stats().Devices)
+
+	// Graces and leases count only from here, where devices can first come back.
+	p.records.Clock.Start()
+	p.server.Serve()
+	if p.uplink != nil {
+		p.uplink.Start(p.server.Deliver)
+	}
+	if p.ports.HTTP != nil {
+		p.serveHTTP(ledger, trend)
+	}
+}
+
+func (p *parts) startFollowers() {
+	if p.corrector != nil {
+		p.corrector.Start(p.server.Broker())
+		p.afterEngine = append(p.afterEngine, p.corrector.Close)
+	}
+	cfg := p.cfg.HomeAssistant
+	announcer := hass.Announcer{
+		Discovery: hass.Discovery{On: cfg.Discovery, Prefix: cfg.Prefix, Devices: cfg.Devices},
+		Records:   p.records.Table, Broker: p.server.Broker(), Log: p.log,
+	}
+	if cfg.Discovery {
+		p.afterEngine = append(p.afterEngine, p.records.Table.Subscribe(announcer).Close)
+	} else {
+		announcer.Reconcile()
+	}
+}
+
+func (p *parts) serveHTTP(ledger *uptime.Ledger, trend *web.Trend) {
+	cfg := web.Config{
+		Started: p.started, Guard: p.guard, Store: p.store, Records: p.records, Engine: p.engine,
+		Ledger: ledger, Trend: trend, Metrics: p.metrics, Clients: p.server, StatusTopic: p.ingest.Statuses().Topic,
+		Backup: func(w io.Writer) error { return writeBackup(w, p.store, config.ForUptime(p.cfg)) },
+		Log:    p.log,
+	}
+	if p.uplink != nil {
+		cfg.Uplink = p.uplink.Status
+	}
+	p.beforeEngine = append(p.beforeEngine, web.Serve(p.ports.HTTP, cfg))
+}
+
+// close also undoes a start that got only part of the way.
+func (p *parts) close() error {
+	for _, stop := range slices.Backward(p.beforeEngine) {
+		stop()
+	}
+	if p.ports != nil {
+		p.ports.Close()
+	}
+	if p.engine != nil {
+		p.engine.Close()
+		_ = p.store.Sync() // If this fails, so does closing the store.
+	}
+	for _, stop := range p.afterEngine {
+		stop()
+	}
+	if p.server != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), drainTime)
+		defer cancel()
+		p.server.Close(ctx)
+	}
+	if p.uplink != nil {
+		p.uplink.Close()
+	}
+	if p.store == nil {
+		return nil
+	}
+	return p.store.Close()
+}
+
+// every runs the jobs now, and then at each multiple of interval on the wall clock.
+// An interval that divides a day thus has a round fall on midnight.
+func every(interval time.Duration, jobs ...func(now time.Time)) (stop func()) {
+	round := func() {
+		now := time.Now()
+		for _, job := range jobs {
+			job(now)
+		}
+	}
+	round()
+
+	var wg sync.WaitGroup
+	stopped := make(chan struct{})
+	wg.Go(func() {
+		for {
+			select {
+			case <-stopped:
+				return
+			case <-time.After(time.Until(time.Now().Truncate(interval).Add(interval))):
+				round()
+			}
+		}
+	})
+	return func() {
+		close(stopped)
+		wg.Wait()
+	}
+}
