@@ -1,0 +1,87 @@
+package sitetest
+
+import (
+	"slices"
+	"testing/synctest"
+
+	"example.com/rollcall/broker"
+	"example.com/rollcall/internal/mqtttest"
+)
+
+// Received returns the messages that a client has been sent by now, and has not yet read.
+func Received(c *mqtttest.Client) []mqtttest.Message {
+	synctest.Wait()
+	return c.Drain()
+}
+
+// Expect checks that a device's next record has come by now, that it is in the wanted
+// state, and that a new subscriber is given the same one.
+func (s *Site) Expect(id string, want mqtttest.State) mqtttest.Record {
+	s.T.Helper()
+	synctest.Wait()
+	if len(s.Live.Unread(id)) == 0 {
+		s.T.Fatalf("device %q got no record, want %+v", id, want)
+	}
+	r := s.Live.Expect(id, want)
+	if late := s.RetainedRecord(id); late.Message.Payload != r.Message.Payload {
+		s.T.Fatalf("a late subscriber got\n\t%s\nbut a live one\n\t%s", late, r)
+	}
+	return r
+}
+
+// ExpectNothing checks that the devices have no record past those expected so far.
+func (s *Site) ExpectNothing(ids ...string) {
+	s.T.Helper()
+	synctest.Wait()
+	for _, id := range ids {
+		if extra := s.Live.Unread(id); len(extra) > 0 {
+			s.T.Fatalf("device %q got %d unexpected records, first %s", id, len(extra), extra[0])
+		}
+	}
+}
+
+// ExpectDevices checks which devices a watcher has been told of.
+func (s *Site) ExpectDevices(w *mqtttest.Watcher, want ...string) {
+	s.T.Helper()
+	synctest.Wait()
+	if got := w.Devices(); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		s.T.Fatalf("got records of %q, want %q", got, want)
+	}
+}
+
+// Record returns the record that a new subscriber is given once all events so far
+// have been evaluated.
+func (s *Site) Record(id string) mqtttest.Record {
+	s.T.Helper()
+	synctest.Wait()
+	return s.RetainedRecord(id)
+}
+
+// Retained returns the messages that a new subscriber to a filter is given.
+func (s *Site) Retained(filter string) []mqtttest.Message {
+	s.T.Helper()
+	synctest.Wait()
+	c := s.Subscriber(filter)
+	defer c.Disconnect()
+	return Received(c)
+}
+
+// ExpectRetained checks the payloads that are retained under a filter, joined by spaces.
+func (s *Site) ExpectRetained(filter, want string) {
+	s.T.Helper()
+	mqtttest.Equal(s.T, "retained on "+filter, mqtttest.Payloads(s.Retained(filter)), want)
+}
+
+// ExpectRefusals checks how many refusals of a kind there have been since the last start.
+func (s *Site) ExpectRefusals(kind broker.Refusal, want uint64) {
+	s.T.Helper()
+	synctest.Wait()
+	mqtttest.Equal(s.T, "refusals for "+string(kind), s.Server.Broker().Stats().Refusals[kind], want)
+}
+
+// Forget forgets a device that is not bound, and checks that its next record is the deletion.
+func (s *Site) Forget(id string) {
+	s.T.Helper()
+	s.must(s.Engine.Forget(id))
+	s.Live.Expect(id, mqtttest.State{Deleted: true})
+}
