@@ -104,8 +104,7 @@ func (p *parts) openEngine() error {
 	p.records = opened
 	// The uplink has to see the records before this run changes any.
 	if cfg := config.ForUplink(p.cfg); len(cfg.URLs) > 0 {
-		cfg.StoreID, cfg.Records, cfg.Log = p.store.ID(), p.records.Table.Entries(), p.log
-		cfg.Encode = func(e *storage.Entry) []byte { return records.Decode(e.Seq, e.Key, e.Value).AppendJSON(nil) }
+		cfg.StoreID, cfg.Records, cfg.Log = p.store.ID(), p.records.Table, p.log
 		p.uplink, err = uplink.Open(cfg)
 		if err != nil {
 			return err

@@ -29,8 +29,8 @@ func (t *Table) Follow(from Position, wake func()) *Cursor {
 	return c
 }
 
-// Head returns the seq of the latest change that can be read.
-func (t *Table) Head() uint64 { return t.entries.Head() }
+// Position returns the seq up to which the cursor has nothing left to return.
+func (c *Cursor) Position() uint64 { return c.entries.Position() }
 
 // Next returns some changes, which are valid until the next call, or none if the
 // cursor has caught up.

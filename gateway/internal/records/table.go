@@ -23,7 +23,7 @@ func newTable(store *storage.Store) *Table {
 	return t
 }
 
-// Entries returns the table itself, for readers that serve it by topic. [Decode]
+// Entries returns the table itself, for the broker, which serves it by topic. [Decode]
 // reads its values.
 func (t *Table) Entries() *storage.Table { return t.entries }
 
@@ -40,6 +40,19 @@ func (t *Table) Publish() {
 // Withheld reports whether the records are out of date and must not be shown,
 // since the gateway has not been able to commit since its start.
 func (t *Table) Withheld() bool { return t.entries.Withheld() }
+
+// Head returns the seq of the latest change that can be read.
+func (t *Table) Head() uint64 { return t.entries.Head() }
+
+// Horizon returns the seq after which every deletion is still kept: the least
+// position from which a cursor is not lost.
+func (t *Table) Horizon() uint64 { return t.entries.Horizon() }
+
+// Len returns the number of records.
+func (t *Table) Len() int {
+	n, _ := t.entries.Size()
+	return n
+}
 
 func decodeEntry(e *storage.Entry) wire.Record { return Decode(e.Seq, e.Key, e.Value) }
 

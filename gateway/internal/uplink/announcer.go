@@ -115,7 +115,7 @@ func (a *announcer) nextCheckpoint() *delivery {
 }
 
 func (a *announcer) nextStatus(now progress) *delivery {
-	devices, _ := a.cfg.Records.Size()
+	devices := a.cfg.Records.Len()
 	s := status{StoreID: a.cfg.StoreID, Online: true, CaughtUp: now.caughtUp, Seq: &now.seq, Devices: &devices}
 	a.caughtUp = now.caughtUp
 	if a.leaving {

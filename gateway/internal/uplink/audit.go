@@ -42,13 +42,13 @@ func (a *audit) see(m message) {
 	if !a.topics.isRecord(m.topic) || len(m.payload) == 0 {
 		return
 	}
-	e := a.cfg.Records.Get(a.topics.key(m.topic))
-	same := e != nil && bytes.Equal(m.payload, a.cfg.Encode(e))
+	r, exists := a.cfg.Records.Get(a.topics.device(m.topic))
+	same := exists && bytes.Equal(m.payload, r.AppendJSON(nil))
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if same {
-		a.held[e.Seq] = struct{}{}
-	} else if e == nil && len(a.strays) < maxStrays {
+		a.held[r.Seq] = struct{}{}
+	} else if !exists && len(a.strays) < maxStrays {
 		a.strays[m.topic] = struct{}{}
 	}
 }
@@ -59,9 +59,9 @@ func (a *audit) findings() (strays map[string]struct{}, missing []string) {
 	held, strays := a.held, a.strays
 	a.held, a.strays = map[uint64]struct{}{}, map[string]struct{}{} // the library may still deliver a message
 	a.mu.Unlock()
-	for e := range a.cfg.Records.From("") {
-		if _, ok := held[e.Seq]; !ok && e.Seq <= a.seq {
-			missing = append(missing, a.topics.record(e.Key))
+	for r := range a.cfg.Records.After("") {
+		if _, ok := held[r.Seq]; !ok && r.Seq <= a.seq {
+			missing = append(missing, a.topics.record(r.Device))
 		}
 	}
 	return strays, missing

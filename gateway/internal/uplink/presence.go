@@ -3,11 +3,11 @@ package uplink
 import (
 	"errors"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
-	"example.com/rollcall/storage"
+	"example.com/rollcall/gateway/internal/records"
+	"example.com/rollcall/internal/report"
 )
 
 const (
@@ -34,9 +34,8 @@ type presence struct {
 	*link
 	auditor
 
-	cursor   *storage.Cursor // nil while the table is withheld
-	batch    []*storage.Entry
-	buf      [64]*storage.Entry
+	cursor   *records.Cursor // nil while the table is withheld
+	batch    []report.Change
 	inFlight int    // counts the cursor's entries that wait for an answer
 	seq      uint64 // the centre has answered every change up to here
 	answers  int    // counts the answers to the cursor's entries
@@ -117,14 +116,13 @@ func (p *presence) follow(after uint64) {
 	if after < horizon {
 		p.startOver()
 	}
-	p.cursor = p.cfg.Records.Follow(storage.Position{After: after, DeletedAfter: horizon}, p.wake.Notify)
-	p.cursor.WatchAll(true)
+	p.cursor = p.cfg.Records.Follow(records.Position{After: after, DeletedAfter: horizon}, p.wake.Notify)
 }
 
 func (p *presence) read() {
 	for len(p.batch) == 0 {
-		n, err := p.cursor.Next(p.buf[:], math.MaxUint64)
-		p.batch = p.buf[:n]
+		changes, err := p.cursor.Next()
+		p.batch = changes
 		if err == nil {
 			return
 		}
@@ -141,14 +139,14 @@ func (p *presence) next() *delivery {
 	if len(p.batch) == 0 {
 		return p.nextStale()
 	}
-	e := p.batch[0]
+	change := p.batch[0]
 	p.batch = p.batch[1:]
 	p.inFlight++
-	m := p.message(p.topics.record(e.Key), e)
+	m, seq := recordMessage(p.topics.record(change.Device), change), change.Seq
 	return &delivery{message: m, answered: func(refusal error, doubtful bool) {
 		p.inFlight--
 		p.answers++
-		p.advance(e.Seq)
+		p.advance(seq)
 		p.noteAnswer(m.topic, refusal)
 		if refusal == nil && doubtful {
 			p.resendNow(m.topic)
@@ -164,13 +162,13 @@ func (p *presence) nextStale() *delivery {
 		if _, still := p.stale[topic]; !still {
 			continue
 		}
-		e := p.cfg.Records.Get(p.topics.key(topic))
+		r, exists := p.cfg.Records.Get(p.topics.device(topic))
 		if p.cursor.Position() < p.cfg.Records.Head() {
 			return nil // the cursor will wake the session
 		}
 		p.due = p.due[1:]
 		p.retrying++
-		return &delivery{message: p.message(topic, e), answered: func(refusal error, _ bool) {
+		return &delivery{message: recordMessage(topic, report.Change{Record: r, Forgotten: !exists}), answered: func(refusal error, _ bool) {
 			p.retrying--
 			p.noteAnswer(topic, refusal)
 		}}
@@ -178,11 +176,11 @@ func (p *presence) nextStale() *delivery {
 	return nil
 }
 
-func (p *presence) message(topic string, e *storage.Entry) message {
-	if e == nil || e.Value == "" {
+func recordMessage(topic string, c report.Change) message {
+	if c.Forgotten {
 		return message{topic: topic, retain: true}
 	}
-	return message{topic, p.cfg.Encode(e), true}
+	return message{topic, c.AppendJSON(nil), true}
 }
 
 // noteAnswer marks a topic as stale if the centre refused it, and otherwise as current.
@@ -192,7 +190,7 @@ func (p *presence) noteAnswer(topic string, refusal error) {
 		return
 	}
 	p.stale[topic] = struct{}{}
-	if devices, _ := p.cfg.Records.Size(); len(p.stale) > devices+maxStale {
+	if len(p.stale) > p.cfg.Records.Len()+maxStale {
 		p.end(errTooManyStale)
 	}
 }

@@ -35,10 +35,10 @@ func newTopics(site string) topics {
 	return topics{prefix, prefix + statusTopic, prefix + checkpointTopic, prefix + wire.PresenceRoot + "/"}
 }
 
-// record returns the topic for a key of the table. Beyond the site's own escapes
+// record returns the topic of a device's record. Beyond the site's own escapes
 // it has those for what brokers close a connection over or take for a wildcard.
-func (t topics) record(key string) string {
-	level := strings.TrimPrefix(key, wire.PresenceRoot+"/")
+func (t topics) record(id string) string {
+	level := wire.Escape(id)
 	if level == "*" || level == ">" {
 		return t.presence + url.QueryEscape(level)
 	}
@@ -53,11 +53,11 @@ func (t topics) record(key string) string {
 	return string(b)
 }
 
-// key is the inverse of record. It returns "" for a topic that no record has.
-func (t topics) key(name string) string {
+// device is the inverse of record. It returns "" for a topic that no record has.
+func (t topics) device(name string) string {
 	id, err := url.PathUnescape(strings.TrimPrefix(name, t.presence))
-	if key := wire.PresenceTopic(id); err == nil && t.record(key) == name {
-		return key
+	if err == nil && t.record(id) == name {
+		return id
 	}
 	return ""
 }

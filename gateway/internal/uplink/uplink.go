@@ -22,8 +22,8 @@ import (
 	"sync"
 	"time"
 
+	"example.com/rollcall/gateway/internal/records"
 	"example.com/rollcall/internal/report"
-	"example.com/rollcall/storage"
 )
 
 // At a stop, pending messages get drainTime to be sent. The connection ends after stopTime at
@@ -48,8 +48,7 @@ type Config struct {
 	MaxSpoolBytes int64
 
 	StoreID string
-	Records *storage.Table              // keyed by presence topic
-	Encode  func(*storage.Entry) []byte // the record that an entry stands for
+	Records *records.Table
 
 	Log *slog.Logger
 }
