@@ -105,7 +105,7 @@ func TestKillUnderLoadLosesNothingThatWasSeen(t *testing.T) {
 // are changing their devices, and returns a subscriber that watched until then.
 func killUnderLoad(t *testing.T, d daemon, round int) *mqtttest.Watcher {
 	t.Helper()
-	const devices = 200 // behind each hub
+	const devices = 200 // Each hub has this many devices.
 	w := d.watch()
 	for i := range 20 {
 		d.connect(fmt.Sprint("direct-", i))
@@ -114,11 +114,11 @@ func killUnderLoad(t *testing.T, d daemon, round int) *mqtttest.Watcher {
 	defer load.Wait()
 	defer d.kill()
 
-	first := round * 1_000_000 // n rises over the rounds too
+	first := round * 1_000_000 // The binds' numbers rise over the rounds too.
 	for kind, ttl := range map[string]string{"held": "null", "leased": "3600"} {
 		hub := d.connect("hub-" + kind)
 		load.Go(func() {
-			var err error // the kill ends the load
+			var err error // The kill ends the load with an error.
 			for n := first; err == nil; n++ {
 				payload := fmt.Sprintf(`{"ttl":%s,"attributes":%s}`, ttl, numbered(n))
 				err = hub.Pipeline(devices, func(i int) mqtttest.Message {

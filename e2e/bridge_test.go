@@ -26,7 +26,8 @@ func startBridge(s *site, dir, extra string) bridgedBroker {
 	t.Helper()
 	program, err := exec.LookPath("mosquitto")
 	if err != nil {
-		if program, err = exec.LookPath("/usr/sbin/mosquitto"); err != nil {
+		program, err = exec.LookPath("/usr/sbin/mosquitto")
+		if err != nil {
 			t.Skip("mosquitto is not installed; it comes with the package of that name")
 		}
 	}
@@ -67,7 +68,7 @@ func (from bridgeEnd) expectOnce(to bridgeEnd, m mqtttest.Message) {
 	to.publish(mqtttest.Message{Topic: "site/back", QoS: 1})
 	equal(t, "messages on its own side", payloadsOf(from.Until("site/back")), m.Payload)
 	from.publish(mqtttest.Message{Topic: "site/forth", QoS: 1})
-	equal(t, "further messages across", len(to.Until("site/forth")), 1) // site/back
+	equal(t, "further messages across", len(to.Until("site/forth")), 1) // That one is site/back.
 	equal(t, "last message", from.Next().Topic, "site/forth")
 }
 

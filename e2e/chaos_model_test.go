@@ -25,32 +25,32 @@ import (
 type plant struct {
 	mu         sync.Mutex
 	units      map[string]*unit
-	binds      int               // the last number given out
-	payloads   map[uint64]string // of every record seen, by seq
-	highest    uint64            // of those
-	killBinds  int               // binds, at the last kill
-	killSeq    uint64            // and highest
-	overloaded int               // records that said so
-	broken     []string          // promises, and how
+	binds      int               // This is the last number that a bind was given.
+	payloads   map[uint64]string // This holds every record seen, by seq.
+	highest    uint64            // This is the highest seq seen.
+	killBinds  int               // This is what binds was at the last kill.
+	killSeq    uint64            // This is what highest was at the last kill.
+	overloaded int               // This counts the records that read overloaded.
+	broken     []string          // Each entry says which promise was broken, and how.
 }
 
 // A unit is a device in the model.
 type unit struct {
 	direct bool
-	holder string // the hub with its explicit binding
-	leased bool   // that binding is a lease
-	n      int    // of its last bind
+	holder string // This hub has the device's explicit binding.
+	leased bool   // This is set if that binding is a lease.
+	n      int    // This is the number of the device's last bind.
 
 	// The gateway sees connections end in an order of its own, and a kill loses
 	// what was not committed. These say what that leaves open until the next settle.
-	reasons map[wire.Reason]bool // that it may be unbound for
-	unsure  bool                 // a lease has been made or ended
+	reasons map[wire.Reason]bool // The device may read as unbound for these reasons.
+	unsure  bool                 // This is set once a lease has been made or ended, which a kill may undo.
 
-	lapsed     map[int]bool // binds after which it was unbound
-	lapsedUpTo int          // and those that a kill has undone
+	lapsed     map[int]bool // The device was unbound after the binds with these numbers.
+	lapsedUpTo int          // A kill has undone the binds up to this number.
 
-	newest  sighting // by any subscriber
-	durable sighting // newest, at the last kill
+	newest  sighting // This is the newest record that any subscriber has seen.
+	durable sighting // This is what newest was at the last kill.
 }
 
 // A sighting is a record that reached a subscriber.
@@ -86,7 +86,8 @@ func (p *plant) bind(by, id string, lease bool) string {
 	defer p.mu.Unlock()
 	p.binds++
 	u := p.units[id]
-	if u.n = p.binds; by == id {
+	u.n = p.binds
+	if by == id {
 		u.direct = true
 	} else {
 		u.unsure = u.unsure || u.leased || lease
@@ -132,7 +133,8 @@ func (p *plant) killed() {
 	defer p.mu.Unlock()
 	p.killBinds, p.killSeq = p.binds, p.highest
 	for _, u := range p.units {
-		if u.direct, u.durable = false, u.newest; !u.leased || u.unsure {
+		u.direct, u.durable = false, u.newest
+		if !u.leased || u.unsure {
 			u.holder, u.leased, u.lapsedUpTo = "", false, p.binds
 			u.reasons[wire.Restart] = true
 		}
@@ -146,7 +148,8 @@ func (p *plant) restarted(v *view) (unsure []string) {
 	defer p.mu.Unlock()
 	for _, id := range slices.Sorted(maps.Keys(p.units)) {
 		u, s := p.units[id], v.records[id]
-		if u.n = s.n; u.unsure {
+		u.n = s.n
+		if u.unsure {
 			unsure = append(unsure, id)
 		} else if !u.leased && (s.IsBound || s.IsReporting) {
 			p.breakLocked("Durable first", "%s outlived its connection", s)
@@ -235,7 +238,8 @@ func (p *plant) settled() {
 	defer p.mu.Unlock()
 	for _, u := range p.units {
 		clear(u.reasons)
-		if u.unsure = false; !u.bound() {
+		u.unsure = false
+		if !u.bound() {
 			u.reasons[u.newest.Reason] = true
 		}
 	}
@@ -245,7 +249,7 @@ func (p *plant) settled() {
 // the bindings, in its own time, and so sees how the pool schedules.
 type slowService struct {
 	plant *plant
-	jam   sync.RWMutex // held to keep every answer back
+	jam   sync.RWMutex // This is held to keep every answer back.
 
 	// Guarded by plant.mu.
 	busy map[string]bool
@@ -255,7 +259,7 @@ type slowService struct {
 func (v *slowService) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var q question
 	if json.NewDecoder(r.Body).Decode(&q) != nil {
-		return // the gateway was killed
+		return // The gateway was killed.
 	}
 	p, n := v.plant, bindNumber(q.Attributes)
 	p.mu.Lock()

@@ -56,10 +56,10 @@ timeout = "1h"
 // A chaos is what lasts over the runs of the gateway.
 type chaos struct {
 	*plant
-	rand          *rand.Rand // no draw may depend on what the gateway does
-	config, base  string     // the file, and its text without chaosTables
+	rand          *rand.Rand // No draw may depend on what the gateway does.
+	config, base  string     // These are the config file, and its text without chaosTables.
 	hubs, devices []string
-	keeper        *view // of a subscriber whose session outlives the kills
+	keeper        *view // This is the view of a subscriber whose session outlives the kills.
 	counts        map[string]int
 }
 
@@ -70,8 +70,8 @@ type chaosRun struct {
 	t           *testing.T
 	service     *slowService
 	clients     map[string]client
-	subscribers []*chaosSubscriber // the first never stalls
-	tripwire    atomic.Bool        // the next record to arrive kills the gateway
+	subscribers []*chaosSubscriber // The first subscriber never stalls.
+	tripwire    atomic.Bool        // While this is set, the next record to arrive kills the gateway.
 }
 
 type chaosSubscriber struct {
@@ -161,7 +161,7 @@ func (c *chaos) configure(t *testing.T) *slowService {
 func (r *chaosRun) subscribe(v *view, o mqtttest.Options, subs ...mqtttest.Subscription) {
 	o.OnMessage = func(m mqtttest.Message) {
 		if r.tripwire.Load() {
-			_ = r.daemon.cmd.Process.Kill() // it may have exited
+			_ = r.daemon.cmd.Process.Kill() // The process may have exited already.
 		}
 		r.see(v, m)
 	}
@@ -239,7 +239,7 @@ func (r *chaosRun) step() {
 		r.client(hub).bind(device, r.bind(hub, device, false))
 	case n < 380:
 		r.client(hub).bind(device, r.bind(hub, device, true))
-	case n < 560: // stale, more often than not
+	case n < 560: // More often than not, this unbind is stale.
 		c := r.client(hub)
 		r.unbind(hub, device)
 		c.unbind(device)
@@ -284,7 +284,8 @@ func (r *chaosRun) connect(id string) {
 		ID: id, Version: versions[r.rand.IntN(len(versions))], Will: &mqtttest.Will{Topic: unbindMessage(id).Topic},
 	})
 	c.bind(id, r.bind(id, id, false))
-	if r.clients[id] = c; takeover {
+	r.clients[id] = c
+	if takeover {
 		old.Reset()
 	}
 }
@@ -385,7 +386,7 @@ func (r *chaosRun) kill() {
 	hub := r.pick(r.hubs)
 	c, victims := r.client(hub), []string{r.devices[r.rand.IntN(6)], r.pick(r.devices), r.pick(r.devices)}
 	delay, onSight := time.Duration(r.rand.IntN(10_000))*time.Microsecond, r.rand.IntN(2) == 0
-	for _, id := range victims { // so that the model is the same however many get through
+	for _, id := range victims { // This keeps the model the same however many binds get through.
 		c.bind(id, r.bind(hub, id, false))
 	}
 	var load sync.WaitGroup
@@ -394,7 +395,8 @@ func (r *chaosRun) kill() {
 			err = c.Pipeline(len(victims), func(i int) mqtttest.Message { return bindMessage(victims[i], r.bind(hub, victims[i], false)) })
 		}
 	})
-	if time.Sleep(delay); onSight {
+	time.Sleep(delay)
+	if onSight {
 		r.tripwire.Store(true)
 		r.daemon.wait()
 	}

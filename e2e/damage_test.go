@@ -17,8 +17,8 @@ import (
 type wreck struct {
 	config, database string
 	storeID          string
-	highest          uint64 // of the numbers seen
-	older            []byte // the database before its last changes
+	highest          uint64 // This is the highest seq seen.
+	older            []byte // This is the database before its last changes.
 }
 
 const wreckDevices = 400
@@ -44,7 +44,8 @@ func newWreck(t *testing.T) *wreck {
 		for i := range wreckDevices {
 			w.highest = max(w.highest, seen.Await(wreckDevice(i), online("hub").With(attributes(i))).Seq)
 		}
-		if d.kill(); round == 0 {
+		d.kill()
+		if round == 0 {
 			w.older = []byte(fileText(t, w.database))
 		}
 	}
@@ -90,7 +91,7 @@ func TestDamagedDatabaseIsKeptAndSalvaged(t *testing.T) {
 	used := func(b []byte) int { return len(bytes.TrimRight(b, "\x00")) }
 	for name, c := range map[string]struct {
 		damage      func(b []byte) []byte
-		least, most int // records that come back
+		least, most int // These bound the number of records that come back.
 	}{
 		"truncated":                 {func(b []byte) []byte { return b[:used(b)/2] }, 1, all},
 		"emptied":                   {func([]byte) []byte { return nil }, 0, 0},

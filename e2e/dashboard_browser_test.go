@@ -47,7 +47,7 @@ func startChromium(t *testing.T) context.Context {
 	)...)
 	t.Cleanup(stop)
 	browser, _ := chromedp.NewContext(allocator)
-	t.Cleanup(func() { _ = chromedp.Cancel(browser) }) // stop kills one that does not close
+	t.Cleanup(func() { _ = chromedp.Cancel(browser) }) // If the browser does not close, stop kills it.
 	if err := chromedp.Do(browser); err != nil {
 		t.Fatalf("start %s: %v", path, err)
 	}
@@ -112,7 +112,7 @@ func (p *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 func script(format string, args ...any) string {
 	literals := make([]any, len(args))
 	for i, arg := range args {
-		literals[i], _ = json.Marshal(arg) // strings and numbers always encode
+		literals[i], _ = json.Marshal(arg) // Strings and numbers always encode.
 	}
 	return fmt.Sprintf(format, literals...)
 }
@@ -220,7 +220,7 @@ type frontDoor struct {
 	url      string
 	upstream atomic.Pointer[string]
 	amend    atomic.Pointer[func(*report.Status)]
-	upgraded atomic.Bool // the next check for a script finds it gone
+	upgraded atomic.Bool // Once this is set, the next check for a script finds it gone.
 }
 
 func newFrontDoor(s *site) *frontDoor {

@@ -128,7 +128,7 @@ func dashboardExplainsAndForgetsADevice(t *testing.T, browser context.Context) {
 	hub := s.connect("hub")
 	hub.bind("pump-1", `{"ttl":7200,"attributes":{"iccid":8944500102198304826}}`)
 	p := openTab(t, browser, s.dashboardURL()+devicePage("pump-1"))
-	p.mayFailRequests.Store(true) // a refresh can cross the deletion
+	p.mayFailRequests.Store(true) // A refresh can cross the deletion.
 	p.see(".verdict", "Reporting for", "Heartbeat times out in 1h", "Lease expires in")
 	p.see(`[data-key=Rule]`, "Number 1", "pump-*", "heartbeat", "Timeout 1h 30m")
 	p.see(`[data-key=Bindings]`, "Lease hub", "Time to live 2h")
@@ -143,7 +143,7 @@ func dashboardExplainsAndForgetsADevice(t *testing.T, browser context.Context) {
 
 	p.click(".forget")
 	p.see("dialog[open]", "Forget pump-1?")
-	p.press(kb.Enter) // on Cancel
+	p.press(kb.Enter) // The focus is on Cancel.
 	p.seeNo("dialog[open]")
 	equal(t, "the record after Cancel", s.retained("pump-1").Reason, wire.Unbound)
 
@@ -297,7 +297,7 @@ func dashboardShowsTheGatewaysState(t *testing.T, browser context.Context) {
 		}
 	})
 	p := openTab(t, browser, door.url)
-	p.see(rowOf("pump-1")+" .for", "3d") // by the gateway's clock, not the browser's
+	p.see(rowOf("pump-1")+" .for", "3d") // The age is by the gateway's clock, not the browser's.
 	p.see(".pool", "Near rejecting", "90,000 of 100,000")
 	p.see(".duplicates", "pump-1 192.0.2.1:4000 and 192.0.2.2:4000")
 	p.see(".uplink", "Down", "connection refused", "1 MiB of 64 MiB", "Lag in seq 1,200", "2h ago")

@@ -11,7 +11,7 @@ import (
 func TestEverySubscriberGetsTheWholeFleet(t *testing.T) {
 	size := 100_000
 	if raceDetector {
-		size = 15_000 // still past the 10,000 changes that a subscriber may lag by
+		size = 15_000 // This is still past the 10,000 changes that a subscriber may lag by.
 	}
 	s := start(t)
 	s.live.Disconnect()

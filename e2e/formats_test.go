@@ -84,7 +84,7 @@ func TestEveryFormatOpensWhole(t *testing.T) {
 			kind, _ := retained.Properties.Get(mqtttest.PropContentType)
 			equal(t, "the retained message", retained.Payload+kind.Text, fixtureRetained.Payload+"text/plain")
 
-			hub.unbind("meter/1") // which only the lease's owner may
+			hub.unbind("meter/1") // Only the lease's owner may do this.
 			if r := s.expect("meter/1", offline(wire.Unbound, "hub").With(meter.Attributes)); r.Seq <= meter.Seq {
 				t.Errorf("seq went from %d to %d", meter.Seq, r.Seq)
 			}

@@ -22,7 +22,8 @@ func (d daemon) fillDisk(full bool) {
 	d.endpoint.t.Helper()
 	var limit unix.Rlimit
 	err := unix.Prlimit(d.cmd.Process.Pid, unix.RLIMIT_FSIZE, nil, &limit)
-	if limit.Cur = limit.Max; full {
+	limit.Cur = limit.Max
+	if full {
 		limit.Cur = 0
 	}
 	if err == nil {

@@ -22,7 +22,7 @@ func FuzzConnection(f *testing.F) {
 			"\x40\x02\x00\x01\xa2\x06\x00\x04\x00\x00\x01#\xc0\x00\xe0\x01\x04" // PUBACK, UNSUBSCRIBE, PINGREQ, DISCONNECT
 		v3 = "\x82\x06\x00\x01\x00\x01#\x01\x30\x17\x00\x15devices/pump-2/unbind\xe0\x00"
 
-		afterV311, afterV5, atOnce uint8 = 1, 2, 3 // indexes into versions, and one past it
+		afterV311, afterV5, atOnce uint8 = 1, 2, 3 // These are indexes into versions, and one past its end.
 	)
 	o := resuming(as("pump-1"))
 	o.Will = &mqtttest.Will{Topic: "devices/pump-1/unbind", Payload: "x", QoS: 1, Delay: 1}
@@ -70,11 +70,12 @@ func sharedGateway(f *testing.F) func(*testing.T) *gateway.Gateway {
 	})
 	return func(t *testing.T) *gateway.Gateway {
 		if gw == nil {
-			s := guarded(t) // for its config: a site ends with its test
+			s := guarded(t) // Only the site's config is used, since a site ends with its test.
 			s.stop()
 			s.cfg.Storage.Path = filepath.Join(dir, "presence.db")
 			var err error
-			if gw, err = gateway.Start(s.cfg, slog.New(slog.DiscardHandler)); err != nil {
+			gw, err = gateway.Start(s.cfg, slog.New(slog.DiscardHandler))
+			if err != nil {
 				t.Fatal(err)
 			}
 		}

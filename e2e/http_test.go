@@ -226,7 +226,7 @@ func TestStalledHTTPClientDelaysNobody(t *testing.T) {
 	stalled := api.follow("match=d*")
 	stalled.expect("ready")
 
-	const devices = 3000 // of 4 KB each, which is more than the sockets hold
+	const devices = 3000 // At 4 KB each, that is more than the sockets hold.
 	payload := carrying(wire.Attributes(`{"text":"` + strings.Repeat("x", 4000) + `"}`))
 	for i := range devices {
 		tool.bind(fmt.Sprint("d", i), payload)
@@ -254,7 +254,7 @@ func TestUptimeOverARestart(t *testing.T) {
 	mqtttest.Eventually(t, "time to be counted", func() bool { return totals("meter").Up >= 2 && totals("pump").Down >= 2 })
 
 	s.stop()
-	time.Sleep(4 * time.Second) // totals are in whole seconds, and this runs on the real clock
+	time.Sleep(4 * time.Second) // Totals are in whole seconds, and this test runs on the real clock.
 	s.start()
 	meter, pump := totals("meter"), totals("pump")
 	if meter.Up < 2 || meter.Down != 0 || meter.Unknown < 2 || *meter.Percent != 100 {

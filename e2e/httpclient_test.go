@@ -140,7 +140,8 @@ func (e eventStream) expect(events ...string) (id string) {
 	e.t.Helper()
 	for _, want := range events {
 		var got string
-		if got, id = e.next(); got != want {
+		got, id = e.next()
+		if got != want {
 			e.t.Fatalf("got event %q, want %q", got, want)
 		}
 	}

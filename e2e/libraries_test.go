@@ -51,7 +51,7 @@ func eachLibrary(t *testing.T, test func(s *scene)) {
 
 func (s *scene) subscribe() <-chan mqtttest.Message {
 	s.t.Helper()
-	messages := make(chan mqtttest.Message, 100) // more than any scene publishes
+	messages := make(chan mqtttest.Message, 100) // No scene publishes that many.
 	s.library.subscribe(s.endpoint, wire.PresenceTopic(pump), func(m mqtttest.Message) { messages <- m })
 	return messages
 }

@@ -20,7 +20,8 @@ import (
 // withListener adds a listener, with a certificate from ca if its type needs one.
 func withListener(l gateway.Listener, ca *testcert.CA) func(*gateway.Config) {
 	return func(cfg *gateway.Config) {
-		if l.Address = "127.0.0.1:0"; l.Type == "tls" || l.Type == "wss" {
+		l.Address = "127.0.0.1:0"
+		if l.Type == "tls" || l.Type == "wss" {
 			pair := ca.Server()
 			l.CertFile, l.KeyFile = pair.CertFile, pair.KeyFile
 		}

@@ -16,7 +16,7 @@ import (
 
 // mosquitto is the programs mosquitto_pub and mosquitto_sub.
 type mosquitto struct {
-	protocol string // the value of -V
+	protocol string // This is the value of -V.
 }
 
 func (l mosquitto) command(e endpoint, program string, args ...string) *exec.Cmd {
@@ -53,7 +53,7 @@ func (l mosquitto) connect(e endpoint, id string, keepAlive uint16) libraryConn 
 		keepAlive = 60
 	}
 	cmd := l.command(e, "mosquitto_pub", "-i", id, "-q", "1", "-l", "-t", bindMessage(pump, "").Topic,
-		"-k", fmt.Sprint(max(keepAlive, 5))) // it accepts no less
+		"-k", fmt.Sprint(max(keepAlive, 5))) // The program accepts no shorter keepalive.
 	lines, err := cmd.StdinPipe()
 	if err != nil {
 		e.t.Fatal(err)

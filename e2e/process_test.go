@@ -36,7 +36,7 @@ func spawn(t *testing.T, cmd *exec.Cmd) *process {
 	}
 	go func() {
 		defer close(p.exited)
-		_ = cmd.Wait() // wait reads the status
+		_ = cmd.Wait() // The method wait reads the exit status.
 	}()
 	t.Cleanup(p.kill)
 	return p
@@ -44,7 +44,7 @@ func spawn(t *testing.T, cmd *exec.Cmd) *process {
 
 // kill is kill -9.
 func (p *process) kill() {
-	_ = p.cmd.Process.Kill() // it may have exited
+	_ = p.cmd.Process.Kill() // The process may have exited already.
 	<-p.exited
 }
 

@@ -62,7 +62,7 @@ func (v *service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c := &call{request: r, reply: make(chan reply, 1)}
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
-		return // the gateway gave up
+		return // The gateway gave up.
 	}
 	if err := json.Unmarshal(body, &c.question); err != nil {
 		v.t.Errorf("strategy request %q: %v", body, err)

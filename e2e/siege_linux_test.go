@@ -33,7 +33,8 @@ func (p *process) expectPeakUnder(mib int) {
 		p.t.Fatal("the process has ended")
 	}
 	kib, _ := strconv.Atoi(match[1])
-	if p.t.Logf("peak memory: %d MiB", kib>>10); kib>>10 >= mib {
+	p.t.Logf("peak memory: %d MiB", kib>>10)
+	if kib>>10 >= mib {
 		p.t.Errorf("want under %d MiB", mib)
 	}
 }
@@ -114,7 +115,7 @@ func TestRunningOutOfDescriptorsIsSurvived(t *testing.T) {
 	}
 	p.stderr.expectText(t, "too many open files")
 	b.expectServed()
-	e.connectWith(as("pump-1")) // in the place of a silent socket
+	e.connectWith(as("pump-1")) // This client takes the place of a silent socket.
 
 	// Now with clients that cannot be closed to make room.
 	var crowd []net.Conn
@@ -177,7 +178,7 @@ func TestFloodOfWrongLoginsStarvesNobody(t *testing.T) {
 }
 
 func TestBadPacketsAndSilentSocketsTouchNoBystander(t *testing.T) {
-	const silent = 5000 // more than max_pending_connections
+	const silent = 5000 // That is more than max_pending_connections.
 	needDescriptors(t, silent)
 	config, _ := guardedConfig(t)
 	d := serve(t, config)
@@ -186,7 +187,7 @@ func TestBadPacketsAndSilentSocketsTouchNoBystander(t *testing.T) {
 	for i := range silent {
 		nc := d.socket()
 		if i%5 == 0 {
-			_, _ = nc.Write([]byte("\x10\xf0\xff\x01")) // the largest CONNECT, which never comes
+			_, _ = nc.Write([]byte("\x10\xf0\xff\x01")) // This announces the largest CONNECT, which never comes.
 		}
 	}
 	b.expectServed()
@@ -197,7 +198,7 @@ func TestBadPacketsAndSilentSocketsTouchNoBystander(t *testing.T) {
 			d.sendRaw([]byte(login + packet))
 		}
 		for _, opening := range []string{"\x10", login + "\x30"} {
-			d.sendRaw(append([]byte(opening+"\xff\xff\xff\x7f"), make([]byte, 3<<20)...)) // the start of 256 MiB
+			d.sendRaw(append([]byte(opening+"\xff\xff\xff\x7f"), make([]byte, 3<<20)...)) // This is the start of a packet of 256 MiB.
 		}
 		b.expectServed()
 	}

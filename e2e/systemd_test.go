@@ -18,7 +18,7 @@ func TestSystemdHearsOfEachState(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	path := filepath.Join(buildDir, "notify") // short enough for a socket's name
+	path := filepath.Join(buildDir, "notify") // This path is short enough for a socket's name.
 	socket, err := net.ListenPacket("unixgram", path)
 	if err != nil {
 		t.Fatal(err)

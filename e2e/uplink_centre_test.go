@@ -51,7 +51,8 @@ func startMosquittoCentre(t *testing.T, settings string) (c centre, second strin
 	t.Helper()
 	program, err := exec.LookPath("mosquitto")
 	if err != nil {
-		if program, err = exec.LookPath("/usr/sbin/mosquitto"); err != nil {
+		program, err = exec.LookPath("/usr/sbin/mosquitto")
+		if err != nil {
 			t.Skip("mosquitto is not installed; it comes with the package of that name")
 		}
 	}
@@ -88,10 +89,11 @@ func (c centre) stop() {
 
 var buildNATS = sync.OnceValues(func() (program string, err error) {
 	var path []byte
-	for range 2 { // a run that has to build may name a file that it then removes
+	for range 2 { // A run that has to build may name a file that it then removes.
 		cmd := exec.Command("go", "tool", "-modfile=tools/go.mod", "-n", "nats-server")
 		cmd.Dir, cmd.Stderr = "..", os.Stderr
-		if path, err = cmd.Output(); err != nil {
+		path, err = cmd.Output()
+		if err != nil {
 			return "", fmt.Errorf("build nats-server: %w", err)
 		}
 	}
@@ -133,7 +135,8 @@ func spawnCluster(t *testing.T, program string) (nodes []centre) {
 	for i, port := range ports {
 		dir := t.TempDir()
 		node, ok := spawnNode(t, program, "-c", putFile(t, filepath.Join(dir, "nats.conf"), fmt.Sprintf(natsConfig, i, dir, port, routes)))
-		if nodes = append(nodes, node); !ok {
+		nodes = append(nodes, node)
+		if !ok {
 			for _, n := range nodes {
 				n.kill()
 			}
@@ -145,7 +148,8 @@ func spawnCluster(t *testing.T, program string) (nodes []centre) {
 
 func spawnNode(t *testing.T, command ...string) (node centre, ok bool) {
 	node = centre{t: t, process: spawn(t, exec.Command(command[0], command[1:]...))}
-	if ok = node.started("Server is ready"); ok {
+	ok = node.started("Server is ready")
+	if ok {
 		node.addr = natsListening.FindStringSubmatch(node.stderr.String())[1]
 	}
 	return node, ok

@@ -11,7 +11,7 @@ func TestUplinkLeavesTheCentreAloneWhileRecordsAreWithheld(t *testing.T) {
 	c.awaitEqual(d.endpoint)
 	d.kill()
 	c.awaitStatus("the will", func(s siteStatus) bool { return !s.Online })
-	c.connect().publish(retainedOn(atCentre+"checkpoint", "")) // calls for an audit
+	c.connect().publish(retainedOn(atCentre+"checkpoint", "")) // A cleared checkpoint calls for an audit.
 	before := c.records("plant")
 
 	d = serveOnFullDisk(t, config)

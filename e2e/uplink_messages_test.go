@@ -47,7 +47,7 @@ func (e endpoint) expectNoLoop(c centre) {
 	there.publish(said(atCentre+"data/back", ""))
 	equal(e.t, "messages at the site", payloadsOf(here.Until("data/back")), "same same")
 	here.publish(said("data/forth", ""))
-	equal(e.t, "further messages at the centre", len(there.Until(atCentre+"data/forth")), 2) // its own
+	equal(e.t, "further messages at the centre", len(there.Until(atCentre+"data/forth")), 2) // Those are the centre's own.
 }
 
 func TestUplinkDoesNotLoop(t *testing.T) {
@@ -147,7 +147,7 @@ func testRefusedRecord(t *testing.T, setting string) {
 	})
 	equal(t, "caught up", c.status().CaughtUp, false)
 	if setting != "" {
-		return // the record is now barred for an hour
+		return // The record is now barred for an hour.
 	}
 
 	c.stop()

@@ -54,7 +54,8 @@ func (s *site) link() report.Uplink { return *fetch[report.Status](s.api(), "sta
 func (s *site) awaitLink(what string, ok func(report.Uplink) bool) (u report.Uplink) {
 	s.t.Helper()
 	awaitSlowly(s.t, 2*mqtttest.Patience, func() string {
-		if u = s.link(); ok(u) {
+		u = s.link()
+		if ok(u) {
 			return ""
 		}
 		return fmt.Sprintf("want %s, but the uplink is %+v", what, u)
@@ -92,8 +93,9 @@ func (s *site) forgetMany(holder client, prefix string, n int) {
 	noError(s.t, holder.Pipeline(n, func(i int) mqtttest.Message { return unbindMessage(fmt.Sprint(prefix, i)) }))
 	s.settle()
 	for i := range n {
-		if noError(s.t, s.gw.Forget(fmt.Sprint(prefix, i))); i%5000 == 0 || i == n-1 {
-			s.settle() // or the site's own subscriber falls too far behind
+		noError(s.t, s.gw.Forget(fmt.Sprint(prefix, i)))
+		if i%5000 == 0 || i == n-1 {
+			s.settle() // Otherwise the site's own subscriber falls too far behind.
 		}
 	}
 }
@@ -189,7 +191,8 @@ func (c centre) status() (s siteStatus) {
 func (c centre) awaitStatus(what string, ok func(siteStatus) bool) (s siteStatus) {
 	c.t.Helper()
 	awaitSlowly(c.t, mqtttest.Patience, func() string {
-		if s = c.status(); ok(s) {
+		s = c.status()
+		if ok(s) {
 			return ""
 		}
 		return fmt.Sprintf("want %s, but the status is %+v", what, s)

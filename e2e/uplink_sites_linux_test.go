@@ -47,7 +47,7 @@ func TestManySites(t *testing.T) {
 	fmt.Printf("%d sites, %d records\n", len(sites), records)
 
 	sites.measure(t, "first contact", records, func(s *linkedSite) {
-		s.kill() // the leases keep the records as they are
+		s.kill() // The leases keep the records as they are.
 		putFile(t, s.config, fileText(t, s.config)+strings.Replace(uplinkTable("3.1.1", s.wan.addr), "plant", s.name, 1))
 		s.daemon = serve(t, s.config)
 	})

@@ -30,7 +30,7 @@ func TestUplinkSendsRecordsAndStatus(t *testing.T) {
 		want := siteStatus{StoreID: id, Online: true, CaughtUp: true, Seq: seq, Devices: 9}
 		c.awaitStatus("the latest seq", func(got siteStatus) bool { return got == want })
 
-		c.connect().publish(retainedOn(centreStatus, `{"online":false}`)) // as a late will does
+		c.connect().publish(retainedOn(centreStatus, `{"online":false}`)) // A late will does this.
 		c.awaitStatus("its repair", func(got siteStatus) bool { return got == want })
 
 		w.cut()
@@ -118,14 +118,14 @@ func TestUplinkRefillsTheCentre(t *testing.T) {
 		c.expectEqual(s)
 		c.stop()
 
-		c = newCentre(t) // wiped
+		c = newCentre(t) // The centre is wiped.
 		w.leadTo(c.addr)
 		hub.bindMany("d", 100, 1)
 		s.forgetMany(hub, "gone", 10)
 		c.expectEqual(s)
 		c.kill()
 
-		c = newCentre(t, kept) // rolled back
+		c = newCentre(t, kept) // The centre is rolled back.
 		w.leadTo(c.addr)
 		c.expectEqual(s)
 
@@ -149,7 +149,7 @@ func TestUplinkDeletesWhatTheSiteNoLongerRemembers(t *testing.T) {
 	s.forgetMany(hub, "old", 50)
 	hub.bindMany("brief", many, 0)
 	s.forgetMany(hub, "brief", many)
-	s.stop() // a start sweeps the table
+	s.stop() // The next start sweeps the table.
 	s.start()
 	w.mend()
 	c.expectEqual(s)

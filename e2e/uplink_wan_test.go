@@ -12,14 +12,14 @@ import (
 // A wan is the way from a site to a centre. Its address outlasts the centre's.
 type wan struct {
 	addr        string
-	up, down    atomic.Int64 // bytes so far
+	up, down    atomic.Int64 // These count the bytes so far.
 	connections atomic.Int64
 
 	mu      sync.Mutex
 	target  string
 	broken  bool
-	stalled bool  // nothing goes up
-	cutAt   int64 // unless 0, the connections end once up gets here
+	stalled bool  // While this is set, nothing goes up.
+	cutAt   int64 // Unless this is 0, the connections end once up reaches it.
 	era     context.Context
 	endEra  context.CancelFunc
 }

@@ -82,7 +82,7 @@ func buildSteppable(t *testing.T) string {
 type steppedClock struct {
 	t              *testing.T
 	binary, config string
-	seconds        *atomic.Int64 // its offset, in the mapped file
+	seconds        *atomic.Int64 // This is the clock's offset, in the mapped file.
 }
 
 func newSteppedClock(t *testing.T, binary string) *steppedClock {

@@ -28,7 +28,7 @@ func TestOnlyHealthAnswersWithoutALogin(t *testing.T) {
 			if r.expect(401, line).Header.Get("WWW-Authenticate") == "" {
 				t.Errorf("%s: no challenge", line)
 			}
-			r.expect(401, line, header("Authorization", "Basic YWRtaW46eA==")) // admin:x
+			r.expect(401, line, header("Authorization", "Basic YWRtaW46eA==")) // This is admin:x.
 			r.expect(403, line, as("pump-1"))
 		}
 		r.expect(200, "GET /api/v1/status", as("observer"), host("any.test"))

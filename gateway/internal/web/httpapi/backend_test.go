@@ -18,7 +18,7 @@ import (
 // A fake is a backend that keeps every change. Its users' passwords are their names.
 type fake struct {
 	login, revoked atomic.Bool
-	lost           atomic.Bool // the next read of a stream fails
+	lost           atomic.Bool // This makes the next read of a stream fail.
 	following      atomic.Int32
 
 	// Tests set these between requests.
@@ -30,7 +30,7 @@ type fake struct {
 
 	mu      sync.Mutex
 	log     []report.Change
-	changed chan struct{} // closed by the next change
+	changed chan struct{} // The next change closes this.
 }
 
 func (f *fake) record(c report.Change) {
@@ -127,7 +127,8 @@ func (f *fake) History(_ context.Context, id string, limit int) (records []wire.
 
 func (f *fake) Device(ctx context.Context, id string) (d report.Device, err error) {
 	d = f.detail
-	if d.History, err = f.History(ctx, id, 20); err == nil {
+	d.History, err = f.History(ctx, id, 20)
+	if err == nil {
 		d.Record = d.History[0]
 	}
 	return d, err

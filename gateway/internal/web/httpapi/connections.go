@@ -14,8 +14,8 @@ type connections struct {
 	open sync.WaitGroup
 
 	mu      sync.Mutex
-	waiting []net.Conn // those not being served, longest first
-	served  int        // len(waiting)+served is at most maxConnections
+	waiting []net.Conn // These connections are not being served. The first has waited longest.
+	served  int        // The sum of len(waiting) and served is at most maxConnections.
 }
 
 type connKey struct{}
@@ -44,7 +44,8 @@ func (cs *connections) track(c net.Conn, state http.ConnState) {
 func (cs *connections) add(c net.Conn) (oldest net.Conn) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	if cs.waiting = append(cs.waiting, c); len(cs.waiting)+cs.served > maxConnections {
+	cs.waiting = append(cs.waiting, c)
+	if len(cs.waiting)+cs.served > maxConnections {
 		oldest = cs.waiting[0]
 		cs.removeLocked(oldest)
 	}
@@ -57,7 +58,7 @@ func (cs *connections) keep(r *http.Request) (done func()) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	if !cs.removeLocked(c) {
-		return func() {} // too late
+		return func() {} // The connection has been closed to make room.
 	}
 	cs.served++
 	return func() {

@@ -82,7 +82,8 @@ func writePage(w http.ResponseWriter, page report.Page) error {
 		if i > 0 {
 			b = append(b, ',')
 		}
-		if b = rec.AppendJSON(b); len(b) >= chunkBytes {
+		b = rec.AppendJSON(b)
+		if len(b) >= chunkBytes {
 			if _, err := w.Write(b); err != nil {
 				return err
 			}
@@ -91,7 +92,7 @@ func writePage(w http.ResponseWriter, page report.Page) error {
 	}
 	b = append(b, ']')
 	if page.Next != "" {
-		next, _ := json.Marshal(page.Next) // a string always encodes
+		next, _ := json.Marshal(page.Next) // A string always encodes.
 		b = append(append(b, `,"next":`...), next...)
 	}
 	_, err := w.Write(append(b, "}\n"...))

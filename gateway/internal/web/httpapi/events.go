@@ -31,7 +31,7 @@ func (s *Server) events(w http.ResponseWriter, r *request) error {
 	}
 
 	w.Header().Set("Content-Type", "text/event-stream")
-	w.Header().Set("X-Accel-Buffering", "no") // or nginx holds events back
+	w.Header().Set("X-Accel-Buffering", "no") // Without this, nginx holds events back.
 	f := &feed{w: w, r: r, matches: r.matcher(), store: st.StoreID, seq: seq}
 	if err != nil || store != "" && store != st.StoreID || seq > st.Storage.Seq {
 		f.reset()
@@ -60,7 +60,7 @@ type feed struct {
 	r       *request
 	matches func(id string) bool
 	store   string
-	seq     uint64 // of the last change read, whether or not it matched
+	seq     uint64 // This is the seq of the last change read, whether or not it matched.
 	unsent  []byte
 }
 
@@ -128,7 +128,7 @@ func (f *feed) add(c report.Change) {
 	case !f.matches(c.Device):
 		return
 	case c.Forgotten:
-		data, _ := json.Marshal(struct { // a string and a number always encode
+		data, _ := json.Marshal(struct { // A string and a number always encode.
 			Device string `json:"device"`
 			Seq    uint64 `json:"seq"`
 		}{c.Device, c.Seq})

@@ -17,7 +17,7 @@ const (
 	// them. Past one, a request waits for slotTimeout and then gets a 503.
 	maxRequests = 128
 	maxStreams  = 64
-	maxUptimes  = 2 // each holds a row per device
+	maxUptimes  = 2 // Each report holds a row for every device.
 	maxBackups  = 1
 	slotTimeout = 10 * time.Second
 
@@ -56,7 +56,7 @@ func (s slots) release() { <-s.taken }
 // A pacedWriter lets an answer take any time, so long as the client keeps reading.
 type pacedWriter struct {
 	http.ResponseWriter
-	begun bool // the status can no longer be changed
+	begun bool // Once this is set, the status can no longer be changed.
 }
 
 func (w *pacedWriter) WriteHeader(status int) {
@@ -68,7 +68,8 @@ func (w *pacedWriter) Write(p []byte) (written int, err error) {
 	for chunk := range slices.Chunk(p, chunkBytes) {
 		w.extend()
 		n, err := w.ResponseWriter.Write(chunk)
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			return written, err
 		}
 	}

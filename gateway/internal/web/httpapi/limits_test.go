@@ -54,7 +54,7 @@ func TestWorkUnderWayIsBounded(t *testing.T) {
 	} {
 		t.Run(line, func(t *testing.T) {
 			withRig(t, func(t *testing.T, r *rig) {
-				large := strings.Repeat("x", 2*chunkBytes) // too large for any buffer
+				large := strings.Repeat("x", 2*chunkBytes) // This is too large for any buffer.
 				r.put(up(large))
 				r.backup = writing(large, nil)
 				var stalled answer
@@ -74,7 +74,7 @@ func TestWorkUnderWayIsBounded(t *testing.T) {
 func TestLargeHeadersAreRefused(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		equal(t, "status", r.open("GET /", header("Cookie", strings.Repeat("x", 2*maxHeaderBytes))).StatusCode, 431)
-		time.Sleep(time.Second) // net/http lingers
+		time.Sleep(time.Second) // net/http keeps a closed connection for a moment.
 	})
 }
 

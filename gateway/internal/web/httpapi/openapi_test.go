@@ -107,7 +107,7 @@ func TestFieldsAreThoseOfTheFile(t *testing.T) {
 			}
 			s.Value.Required = slices.Collect(maps.Keys(s.Value.Properties))
 			for _, p := range s.Value.Properties {
-				p.Value.Enum = nil // fill knows no better than "x"
+				p.Value.Enum = nil // fill puts "x" in every string, which no enum allows.
 			}
 		}
 		var rec wire.Record

@@ -60,7 +60,7 @@ func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("Content-Type", jsonType)
 	w.WriteHeader(status)
-	_ = reply(w, report.Failure{Error: err.Error()}) // nobody is left to tell
+	_ = reply(w, report.Failure{Error: err.Error()}) // If this fails, nobody is left to tell.
 }
 
 func reply[T any](w http.ResponseWriter, body T) error {

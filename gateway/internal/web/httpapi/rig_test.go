@@ -21,7 +21,7 @@ type rig struct {
 	t        *testing.T
 	server   *Server
 	listener *pipeListener
-	peer     string // the address that new connections claim
+	peer     string // New connections claim to come from this address.
 }
 
 func withRig(t *testing.T, test func(*testing.T, *rig)) {
@@ -45,7 +45,7 @@ func withRig(t *testing.T, test func(*testing.T, *rig)) {
 func writing(text string, err error) func(io.Writer) error {
 	return func(w io.Writer) error {
 		if text != "" {
-			_, _ = io.WriteString(w, text) // the client checks
+			_, _ = io.WriteString(w, text) // The client checks what arrives.
 		}
 		return err
 	}
@@ -121,7 +121,8 @@ func (r *rig) expect(status int, line string, options ...option) answer {
 	a := r.open(line, options...)
 	body, err := io.ReadAll(a.Body)
 	must(r.t, err)
-	if a.text = string(body); a.StatusCode != status {
+	a.text = string(body)
+	if a.StatusCode != status {
 		r.t.Fatalf("%s: got %d %s, want %d", line, a.StatusCode, a.text, status)
 	}
 	if status >= 400 && decode[report.Failure](r.t, a).Error == "" {

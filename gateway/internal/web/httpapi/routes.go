@@ -16,10 +16,10 @@ const (
 // A route is an operation of openapi.yaml.
 type route struct {
 	method, path string
-	params       []string // of the query; any other is refused
+	params       []string // The query may have these parameters, and no others.
 	admin        bool
-	records      bool   // it has nothing true to say while they are withheld
-	slots        *slots // one is held while it is served
+	records      bool   // The route is refused while the records are withheld.
+	slots        *slots // A request holds one of these while it is served.
 	serve        func(http.ResponseWriter, *request) error
 }
 
@@ -28,7 +28,7 @@ type request struct {
 	*http.Request
 	viewer Viewer
 	query  query
-	id     string // the path's {id}
+	id     string // This is the path's {id}.
 }
 
 func (s *Server) routeTable() []route {
@@ -56,7 +56,7 @@ func (s *Server) answer(plain http.ResponseWriter, r *http.Request) {
 	protect(w.Header())
 	err := s.dispatch(w, &request{Request: r})
 	if err != nil && w.begun {
-		if r.Context().Err() == nil { // or the client left, which is no fault
+		if r.Context().Err() == nil { // A client that has left is no fault to be logged.
 			s.cfg.Log.Warn("HTTP answer broken off", "path", r.URL.Path, "error", err)
 		}
 		// Break the connection, or what was sent would pass for the whole answer.
@@ -69,7 +69,8 @@ func (s *Server) answer(plain http.ResponseWriter, r *http.Request) {
 
 func (s *Server) dispatch(w http.ResponseWriter, r *request) (err error) {
 	path, id := splitID(r.URL)
-	if r.viewer, err = s.admit(r.Request, path == healthPath); err != nil {
+	r.viewer, err = s.admit(r.Request, path == healthPath)
+	if err != nil {
 		return err
 	}
 	if path != healthPath {
@@ -109,7 +110,8 @@ func (rt route) run(w http.ResponseWriter, r *request) (err error) {
 	if rt.admin && !r.viewer.Admin() {
 		return refuse(http.StatusForbidden, "only admins may do this")
 	}
-	if r.query, err = parseQuery(r.URL.RawQuery, rt.params); err != nil {
+	r.query, err = parseQuery(r.URL.RawQuery, rt.params)
+	if err != nil {
 		return err
 	}
 	if rt.slots != nil {
@@ -131,7 +133,7 @@ func splitID(u *url.URL) (path, id string) {
 		return path, ""
 	}
 	escaped, _, _ := strings.Cut(rest, "/")
-	id, _ = url.PathUnescape(escaped) // net/http has refused bad escapes
+	id, _ = url.PathUnescape(escaped) // net/http has already refused bad escapes.
 	return devicesPath + "/{id}" + rest[len(escaped):], id
 }
 

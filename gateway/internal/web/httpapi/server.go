@@ -43,7 +43,7 @@ type Server struct {
 	routes  []route
 	http    *http.Server
 	conns   connections
-	cancel  context.CancelFunc // ends every request's context
+	cancel  context.CancelFunc // cancel ends every request's context.
 	serving sync.WaitGroup
 
 	requests, streams, uptimes, backups slots
@@ -87,7 +87,7 @@ func Serve(l net.Listener, cfg Config) *Server {
 // for their handlers. After it the backend is not called.
 func (s *Server) Close() {
 	// In this order, so that an answer cut short does not get a proper end.
-	_ = s.http.Close() // a listener that fails to close is of no more use either
+	_ = s.http.Close() // A listener that fails to close is of no more use either.
 	s.cancel()
 	s.serving.Wait()
 	s.conns.open.Wait()

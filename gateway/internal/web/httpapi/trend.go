@@ -30,7 +30,7 @@ func thin(samples []report.Sample, window time.Duration) []report.Sample {
 	if len(samples) <= maxSamples {
 		return samples
 	}
-	width := window/(maxSamples-1) + 1 // the window may begin and end inside one
+	width := window/(maxSamples-1) + 1 // The window may begin and end inside a stretch.
 	var lows []report.Sample
 	for _, p := range samples {
 		switch last := len(lows) - 1; {
@@ -40,5 +40,5 @@ func thin(samples []report.Sample, window time.Duration) []report.Sample {
 			lows[last] = p
 		}
 	}
-	return lows[max(0, len(lows)-maxSamples):] // there are more if the clock was set back
+	return lows[max(0, len(lows)-maxSamples):] // There are more stretches if the clock was set back.
 }

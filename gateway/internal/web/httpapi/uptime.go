@@ -52,7 +52,8 @@ func (q query) days(today time.Time) (from, to time.Time, err error) {
 	if q.Get("month") != "" {
 		return q.month(today)
 	}
-	if to, err = q.date("to", today); err != nil {
+	to, err = q.date("to", today)
+	if err != nil {
 		return from, to, err
 	}
 	from, err = q.date("from", to.AddDate(0, 0, 1-usualDays))
@@ -89,7 +90,8 @@ func (q query) month(today time.Time) (from, to time.Time, err error) {
 	case "last":
 		from = this.AddDate(0, -1, 0)
 	default:
-		if from, err = time.Parse("2006-01", month); err != nil {
+		from, err = time.Parse("2006-01", month)
+		if err != nil {
 			return from, to, badParam("month", "must be YYYY-MM, last or this")
 		}
 	}
