@@ -5,6 +5,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errorlint
     - gocheckcompilerdirectives
@@ -14,6 +15,108 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    # These rules hold the column "Knows nothing of" in docs/architecture.md.
+    depguard:
+      rules:
+        # Only the codec imports mochi, and only its packets.
+        mochi:
+          list-mode: lax
+          files: ["$all", "!**/broker/internal/codec/*.go"]
+          deny:
+            - pkg: github.com/mochi-mqtt
+        # The codec knows no sockets and no sessions.
+        codec:
+          list-mode: lax
+          files: ["**/broker/internal/codec/*.go", "!$test"]
+          allow: [github.com/mochi-mqtt/server/v2/packets$]
+          deny:
+            - pkg: github.com/mochi-mqtt
+            - pkg: net$
+            - pkg: example.com/rollcall/broker$
+            - pkg: example.com/rollcall/internal/transport
+        # No bbolt type leaves storage. The benchmark times a bare commit.
+        bbolt:
+          list-mode: lax
+          files: ["$all", "!**/storage/*.go", "!**/scripts/bench/*.go", "!$test"]
+          deny:
+            - pkg: go.etcd.io/bbolt
+        # The pool and the store know nothing of MQTT or presence.
+        libraries:
+          list-mode: lax
+          files: ["**/ordering/*.go", "**/storage/*.go", "!$test"]
+          deny:
+            - pkg: example.com/rollcall/broker
+            - pkg: example.com/rollcall/gateway
+            - pkg: example.com/rollcall/internal/wire
+            - pkg: github.com/eclipse
+        # The broker knows nothing of presence or the disk.
+        broker:
+          list-mode: lax
+          files: ["${config-path}/broker/**", "!$test"]
+          deny:
+            - pkg: example.com/rollcall/gateway
+            - pkg: example.com/rollcall/storage
+            - pkg: example.com/rollcall/internal/wire
+            - pkg: example.com/rollcall/internal/eventlog
+            - pkg: example.com/rollcall/internal/durable
+        # The shared leaves know nothing of the folders that use them.
+        leaves:
+          list-mode: lax
+          files: ["${config-path}/internal/**", "!$test"]
+          deny:
+            - pkg: example.com/rollcall/broker
+            - pkg: example.com/rollcall/cmd
+            - pkg: example.com/rollcall/gateway
+            - pkg: example.com/rollcall/ordering
+            - pkg: example.com/rollcall/storage
+        # The engine knows no MQTT, HTTP, disk or topics, nor any other part. Nor do its tests.
+        presence:
+          list-mode: lax
+          files: ["**/gateway/internal/presence/*.go"]
+          allow: [example.com/rollcall/gateway/internal/presence$]
+          deny:
+            - pkg: example.com/rollcall/broker
+            - pkg: example.com/rollcall/storage
+            - pkg: example.com/rollcall/gateway/internal
+            - pkg: example.com/rollcall/internal/topic
+            - pkg: example.com/rollcall/internal/eventlog
+            - pkg: github.com/eclipse
+            - pkg: net
+            - pkg: os
+        # Ingest knows no sockets.
+        ingest:
+          list-mode: lax
+          files: ["**/gateway/internal/ingest/*.go", "**/gateway/internal/sources/*.go", "!$test"]
+          deny:
+            - pkg: net
+            - pkg: example.com/rollcall/broker
+            - pkg: example.com/rollcall/internal/transport
+            - pkg: github.com/eclipse
+            - pkg: example.com/rollcall/gateway/internal/embedded
+            - pkg: example.com/rollcall/gateway/internal/remote
+        # The two front ends know nothing of each other.
+        embedded:
+          list-mode: lax
+          files: ["**/gateway/internal/embedded/*.go"]
+          deny:
+            - pkg: example.com/rollcall/gateway/internal/remote
+        # The records, and what is derived from them, know no MQTT.
+        records:
+          list-mode: lax
+          files: ["**/gateway/internal/records/*.go", "**/gateway/internal/uptime/*.go", "**/gateway/internal/retention/*.go", "!$test"]
+          deny:
+            - pkg: example.com/rollcall/broker
+            - pkg: github.com/eclipse
+            - pkg: example.com/rollcall/gateway/internal/embedded
+            - pkg: example.com/rollcall/gateway/internal/ingest
+        # Followers read the records, and never the engine.
+        followers:
+          list-mode: lax
+          files: ["**/gateway/internal/statustopics/*.go", "**/gateway/internal/hass/*.go", "**/gateway/internal/uplink/*.go", "**/gateway/internal/uptime/*.go", "**/gateway/internal/retention/*.go", "!$test"]
+          deny:
+            - pkg: example.com/rollcall/gateway/internal/presence
+            - pkg: example.com/rollcall/gateway/internal/ingest
+            - pkg: example.com/rollcall/gateway/internal/embedded
     misspell:
       ignore-rules: [mosquitto]
     nolintlint:
