@@ -144,7 +144,7 @@ paths:
             - `presence`: a Record.
             - `forgotten`: `{"device","seq"}`.
             - `ready`: the stream has caught up for the first time since its start or a reset.
-            - `reset`: it cannot resume. Drop what you hold; all current records follow.
+            - `reset`: it cannot resume, or a reload has changed what you may see. Drop what you hold; all current records follow.
             - `ping`: sent every 15 s.
           content: { text/event-stream: { schema: { type: string } } }
         default: { $ref: "#/components/responses/Failure" }
