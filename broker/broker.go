@@ -1,54 +1,25 @@
-// Package broker is an MQTT 3.1, 3.1.1 and 5 broker, built on mochi-mqtt, that
-// tells a [Handler] the truth about connections and serves a [Feed] as retained
-// messages.
-//
-// Mochi decodes and validates packets, answers CONNECT and pings, and
-// acknowledges what clients publish. Its way from there to the subscriber drops
-// and reorders messages under load, so the subscriptions and each session's
-// outbox are kept here.
-//
-// # Guarantees
-//
-//   - A client id has one connection. When another takes it over, the Handler
-//     hears of the new one before it hears that the old one ended.
-//   - Every Peer that was attached is detached once, with the real cause,
-//     whatever the client sent.
-//   - A subscriber that goes on reading ends with the current message of every
-//     retained topic that it asked for, and never gets an older one after a newer.
-//     Outside the Feed, a change that its queue has no room for is lost to it:
-//     see [Limits].
-//   - No client can publish under the Feed's root, by will or otherwise.
-//   - A subscriber that stalls delays nobody else.
-//   - A session that outlives its connection survives [Broker.Close] whole. A
-//     crash loses its messages, but no subscription that was acknowledged, and
-//     it is then sent the Feed's current messages.
-//   - A client that connects and subscribes as it did before causes no write.
 package broker
 
 import (
-	"container/list"
 	"context"
+	"iter"
 	"log/slog"
-	"maps"
 	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	mqtt "github.com/mochi-mqtt/server/v2"
-	"github.com/mochi-mqtt/server/v2/packets"
-
-	"example.com/rollcall/internal/timers"
-	"example.com/rollcall/internal/topic"
 )
+
+// drainInterval is how often Close looks whether all messages have been delivered.
+const drainInterval = 5 * time.Millisecond
 
 // Config is what a broker is made from. Only Observe is optional.
 type Config struct {
 	Handler  Handler
 	Feed     Feed
-	Retained Store        // keeps the retained messages that clients publish
-	Sessions DurableStore // keeps the sessions that outlive their connection
+	Retained Store        // Retained keeps the retained messages that clients publish.
+	Sessions DurableStore // Sessions keeps the sessions that outlive their connection.
 	Limits   Limits
 	Log      *slog.Logger
 
@@ -59,152 +30,133 @@ type Config struct {
 
 // A Broker serves MQTT clients. Its methods are safe for concurrent use.
 type Broker struct {
-	cfg    Config
-	server *mqtt.Server
-	wg     sync.WaitGroup // accept loops and connections
-	epoch  time.Time      // of New; see [Message.appendStored]
-
-	closing sync.Once
-
-	// Locks are taken in this order: mu, routes, retaining, a session's mu.
-	mu         sync.Mutex
-	closed     bool
-	listeners  []net.Listener
-	conns      map[*conn]struct{}
-	pending    list.List        // the conns that have yet to send CONNECT, oldest first
-	unfinished list.List        // those of them that are reading a large one
-	owners     map[string]*conn // by client id: the newest that was admitted
-	sessions   map[string]*session
-	kept       int    // sessions that outlive their connection, and places promised to such
-	lastID     uint64 // of a session
-	timers     *timers.Queue[*session]
-
-	routes sync.RWMutex
-	subs   topic.Tree[*subscription]
-
-	retaining sync.Mutex // makes the order of storing and of routing the same
-	sweeper   sweeper
-
-	admitting   atomic.Int64 // bytes of large CONNECTs that are being read or wait for the Handler
-	queuedBytes atomic.Int64 // in all outboxes
-	received    atomic.Uint64
-	sent        atomic.Uint64
-	dropped     atomic.Uint64
-	refusals    refusals
+	acceptor *acceptor
+	sessions *sessionTable
+	router   *router
+	retained *retainedStore
+	saver    *saver
+	feed     Feed
+	counters *counters
+	closing  sync.Once
 }
 
 // Stats is a broker's state at one moment. Its counters start at [New].
 type Stats struct {
-	Connections int    // clients that are connected
-	Sessions    int    // with a connection or without
-	Received    uint64 // messages from clients
-	Sent        uint64 // messages to clients
-	Dropped     uint64 // messages that did not fit a subscriber's queue
+	Connections int    // Connections counts the clients that are connected.
+	Sessions    int    // Sessions counts sessions with a connection and without.
+	Received    uint64 // Received counts messages from clients.
+	Sent        uint64 // Sent counts messages to clients.
+	Dropped     uint64 // Dropped counts messages that did not fit a subscriber's queue.
 	Refusals    map[Refusal]uint64
+}
+
+// counters holds the numbers of Stats that several parts add to.
+type counters struct {
+	received, sent, dropped atomic.Uint64
+	refusals                *refusalCounts
 }
 
 // New returns a broker that has its stored sessions, and no listener yet. A
 // session that cannot be read, or is past the Limits, is dropped and logged.
 func New(cfg Config) (*Broker, error) {
-	server, err := newMochi(cfg.Limits)
-	if err != nil {
-		return nil, err
+	limits, refusals := &cfg.Limits, newRefusalCounts()
+	counters := &counters{refusals: refusals}
+	retained := newRetainedStore(cfg.Retained, limits)
+	router := &router{feedRoot: cfg.Feed.Root(), retained: retained, observe: cfg.Observe}
+	sessions := newSessionTable(limits, router, refusals, &sessionDeps{
+		index: router, retained: retained, feed: cfg.Feed, store: cfg.Sessions,
+		budget: &queueBudget{limits: limits}, limits: limits, counters: counters, log: cfg.Log,
+	})
+	loader := &loader{store: cfg.Sessions, feed: cfg.Feed, sessions: sessions, limits: limits, log: cfg.Log}
+	loader.load()
+
+	pending := newPendingConns(limits, refusals, cfg.Log)
+	handshaker := &handshaker{
+		handler: cfg.Handler, pending: pending, sessions: sessions, router: router, limits: limits, counters: counters,
 	}
-	b := &Broker{
-		cfg:      cfg,
-		server:   server,
-		epoch:    time.Now(),
-		conns:    map[*conn]struct{}{},
-		owners:   map[string]*conn{},
-		sessions: map[string]*session{},
-	}
-	b.refusals.counts = newRefusals()
-	b.timers = timers.New(timers.NewClock(0).Start(), &b.mu, b.sessionDueLocked)
-	b.startSweeper()
-	b.load()
-	return b, nil
+	return &Broker{
+		acceptor: newAcceptor(handshaker.handshake, pending, limits, refusals, cfg.Log),
+		sessions: sessions,
+		router:   router,
+		retained: retained,
+		saver:    &saver{store: cfg.Sessions, feed: cfg.Feed, limits: limits},
+		feed:     cfg.Feed,
+		counters: counters,
+	}, nil
 }
+
+// Serve accepts clients on l, in the background, until [Broker.Close] closes it.
+func (b *Broker) Serve(l net.Listener) { b.acceptor.serve(l) }
+
+// Publish passes on a message that comes from no client.
+func (b *Broker) Publish(m *Message) error {
+	if err := b.router.checkTopic(m.Topic); err != nil {
+		return err
+	}
+	return b.router.publish(m, nil)
+}
+
+// Amend shows change the payload that is retained on a topic, which is empty if
+// there is none. If change returns a different payload, that is published and
+// retained at QoS 1, and no client's message comes in between. Change must not
+// call the broker.
+func (b *Broker) Amend(topic string, change func(payload []byte) []byte) error {
+	if err := b.router.checkTopic(topic); err != nil {
+		return err
+	}
+	return b.router.amend(topic, change)
+}
+
+// Retained yields the retained messages outside the Feed.
+func (b *Broker) Retained() iter.Seq[*Message] { return b.retained.all() }
+
+// Recheck asks the Peer of each session whether it is still allowed to be there.
+func (b *Broker) Recheck() { b.sessions.recheck() }
 
 // Stats returns the broker's counters.
 func (b *Broker) Stats() Stats {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	connections, sessions := b.sessions.size()
 	return Stats{
-		Connections: len(b.owners),
-		Sessions:    len(b.sessions),
-		Received:    b.received.Load(),
-		Sent:        b.sent.Load(),
-		Dropped:     b.dropped.Load(),
-		Refusals:    b.refusals.snapshot(),
+		Connections: connections,
+		Sessions:    sessions,
+		Received:    b.counters.received.Load(),
+		Sent:        b.counters.sent.Load(),
+		Dropped:     b.counters.dropped.Load(),
+		Refusals:    b.counters.refusals.snapshot(),
 	}
 }
 
-// Recheck asks the Peer of each session whether it is still welcome.
-func (b *Broker) Recheck() {
-	b.mu.Lock()
-	sessions := slices.Collect(maps.Values(b.sessions))
-	b.mu.Unlock()
-	for _, s := range sessions {
-		if peer := s.peer.Load(); peer != nil {
-			if changed, err := (*peer).Recheck(); err != nil {
-				b.expel(s, peer, err)
-			} else if changed {
-				s.refreshFeed()
-			}
-		}
+// Lag returns how far, in the Feed's Seq, the slowest connected subscriber has
+// yet to read.
+func (b *Broker) Lag() (lag uint64) {
+	head := b.feed.Head()
+	for _, s := range b.sessions.connected() {
+		lag = max(lag, s.feedLag(head))
 	}
+	return lag
 }
 
-// Close stops listening, lets each client read what it is owed until ctx ends,
-// closes the connections, and puts the sessions' messages in their store, which
-// the caller has to commit. Later calls only wait for the first.
+// Close stops listening, lets each client read its remaining messages until ctx
+// ends, closes the connections, and puts the sessions' messages in their store,
+// which the caller has to commit. Later calls only wait for the first.
 //
 // The wills of connected clients are not published: they did not fail. Those
 // that wait for their delay are published first, since their clients did.
 func (b *Broker) Close(ctx context.Context) {
 	b.closing.Do(func() {
-		stopped := b.timers.Now()
-		b.stop()
+		b.acceptor.closeListeners()
+		b.retained.stopSweeping()
+		b.sessions.close()
 		b.drain(ctx)
-		b.saveAll(stopped)
+		b.acceptor.closeConns()
+		b.saver.save(b.sessions.saveTerms())
 	})
 }
 
-func (b *Broker) stop() {
-	b.stopSweeper()
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.closed = true
-	b.timers.Close()
-	for _, l := range b.listeners {
-		_ = l.Close()
-	}
-	for _, s := range b.sessions {
-		b.publishWillLocked(s)
-	}
-}
-
+// drain waits until no client has a message to receive or acknowledge. All clients
+// stay connected until then, since one may still publish to another.
 func (b *Broker) drain(ctx context.Context) {
-	// All stay until all are served, since a client may yet publish to another.
-	for poll := time.NewTicker(5 * time.Millisecond); b.owing() && ctx.Err() == nil; {
-		<-poll.C
+	for ctx.Err() == nil && slices.ContainsFunc(b.sessions.connected(), (*session).delivering) {
+		time.Sleep(drainInterval)
 	}
-	for _, c := range b.connections() {
-		c.end(Shutdown, packets.ErrServerShuttingDown)
-	}
-	b.wg.Wait()
-}
-
-func (b *Broker) owing() bool {
-	return slices.ContainsFunc(b.connections(), (*conn).owed)
-}
-
-func (b *Broker) connections() []*conn {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	conns := make([]*conn, 0, len(b.conns))
-	for c := range b.conns {
-		conns = append(conns, c)
-	}
-	return conns
 }

@@ -1,206 +1,193 @@
 package broker
 
 import (
-	"container/list"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 
-	mqtt "github.com/mochi-mqtt/server/v2"
-	"github.com/mochi-mqtt/server/v2/packets"
-
+	"example.com/rollcall/broker/internal/codec"
 	"example.com/rollcall/internal/transport"
 )
 
-// quietAfter is how long a read has to wait for its client to count as quiet.
-const quietAfter = 2 * time.Second
-
-// A conn is one client's connection, from accept to close.
+// A conn is one client's connection, from accept to close. Any goroutine may end
+// it, but only the one that reads from it closes it.
 type conn struct {
-	b          *Broker
-	listener   net.Listener
-	accepted   time.Time
-	pending    *list.Element // in b.pending, until CONNECT
-	unfinished *list.Element // in b.unfinished, while it reads a large CONNECT
 	socket     socket
-	pump       pump
-	ending     atomic.Pointer[ending] // the first reason to end it
-	freed      atomic.Bool            // an acknowledgement has made room that the pump has not heard of
-	expelled   atomic.Bool            // its Peer is no longer welcome, nor its session or will
-	done       chan struct{}          // closed once it has let go of its session
+	reader     packetReader
+	acceptedAt time.Time
+	refusals   *refusalCounts
+	log        *slog.Logger
 
-	// Set by CONNECT, before anything is delivered.
-	id        string
-	v5        bool
-	bridge    bool
-	terse     bool // wants no reason strings
-	keepalive time.Duration
-	window    int // messages that may await an acknowledgement
-	maxPacket int // that the client accepts; zero is any
-	peer      Peer
-	session   atomic.Pointer[session]
+	ending   atomic.Pointer[ending] // ending is the first reason that was given to end the connection.
+	released chan struct{}          // released is closed once it holds no client id, session or reservation.
 
-	// The rest belongs to the goroutine that reads.
-	client    *mqtt.Client
-	unread    int       // bytes that are in client's buffer, past the current packet
-	quiet     bool      // a read has had to wait
-	deadline  time.Time // for the next packet
-	heard     bool      // a packet has come since deadline was set
-	lastByte  byte      // of the latest read
-	readErr   error     // of the latest read
-	will      *Message
-	willDelay time.Duration
-	expiry    time.Duration // of the session
-	promised  bool          // a place among the kept sessions, until it claims one
-	realTopic string        // of the PUBLISH that mochi is handling under another
+	// The handshake sets these fields, before any other goroutine has use for them.
+	clientID   string
+	encoder    codec.Encoder
+	dispatcher packetDispatcher // dispatcher is nil until the connection owns its client id.
 }
 
-// An ending is why a connection ends, and what an MQTT 5 client is told.
+// A packetDispatcher acts on the packets that follow CONNECT. All its methods are
+// called from the goroutine that reads.
+type packetDispatcher interface {
+	// handle acts on one packet. An error ends the connection.
+	handle(h codec.Header, body []byte) error
+
+	// endBatch is called when all the packets that have arrived have been handled.
+	endBatch()
+
+	// close is called once, after the last packet.
+	close(Cause)
+}
+
+// An ending is why a connection ends.
 type ending struct {
 	cause Cause
-	code  packets.Code // not sent unless it is an error
+
+	// code is sent to an MQTT 5 client in a DISCONNECT, if it is a failure.
+	code codec.Code
+
+	// refused is set if a CONNACK has already told the client the code.
+	refused bool
 }
 
-func newConn(b *Broker, l net.Listener, nc net.Conn) *conn {
-	c := &conn{b: b, listener: l, accepted: time.Now(), done: make(chan struct{})}
-	c.deadline = c.accepted.Add(b.cfg.Limits.ConnectTimeout)
-	c.socket.init(nc, b.cfg.Limits.WriteTimeout)
+func newConn(nc net.Conn, limits *Limits, refusals *refusalCounts, log *slog.Logger) *conn {
+	c := &conn{acceptedAt: time.Now(), refusals: refusals, log: log, released: make(chan struct{})}
+	c.socket.init(nc, limits.WriteTimeout)
+	c.reader.init(&c.socket, c.endBatch, limits.MaxPacketSize, c.acceptedAt.Add(limits.ConnectTimeout))
 	return c
 }
 
-func (c *conn) start() { c.run(c.handshake) }
-
-// run takes a step, and then either ends the connection or serves it on from a
-// new goroutine. Handling a packet grows a stack to 16 KB, which is most of
-// what an idle connection would cost.
-func (c *conn) run(step func() error) {
-	var err error
-	defer func() {
-		// Mochi's decoder panics on some short packets.
-		if p := recover(); p != nil {
-			err = fmt.Errorf("%w: %v", packets.ErrMalformedPacket, p)
-		}
+// readUntilIdle handles packets until a client that sends rarely has no more.
+func (c *conn) readUntilIdle() error {
+	c.reader.resetIdle()
+	for !c.reader.idle() {
+		h, err := c.reader.readHeader()
 		if err != nil {
-			c.finish(err)
-		} else {
-			c.b.wg.Go(func() { c.run(c.serve) })
-		}
-	}()
-	err = step()
-}
-
-// serve handles packets until a client that is mostly quiet has no more.
-func (c *conn) serve() error {
-	for c.quiet = false; !c.quiet || c.unread > 0; {
-		var header packets.FixedHeader
-		if err := c.readHeader(&header); err != nil {
 			return err
 		}
-		if err := c.handle(&header); err != nil {
+		body, err := c.reader.readBody(h)
+		if err != nil {
+			return err
+		}
+		if err := c.dispatcher.handle(h, body); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// end makes the connection's own goroutine close it. It does not wait.
-func (c *conn) end(cause Cause, code packets.Code) {
-	c.ending.CompareAndSwap(nil, &ending{cause, code})
+// endBatch is called before the reader waits for more bytes. It writes the answers
+// to the packets so far, all together.
+func (c *conn) endBatch() {
+	if c.dispatcher != nil {
+		c.dispatcher.endBatch()
+	}
+	c.flush(false)
+}
+
+// queue adds whole packets to the next flush.
+func (c *conn) queue(packets []byte) { c.socket.queue(packets) }
+
+func (c *conn) queueAck(ack codec.Ack) {
+	var scratch [4]byte
+	c.queue(c.encoder.AppendAck(scratch[:0], ack))
+}
+
+// flush writes what is queued, as [socket.flush] does.
+func (c *conn) flush(wait bool) {
+	// After any other error the client may still have sent a DISCONNECT, so the
+	// reading goroutine is left to find out how the connection ended.
+	if err := c.socket.flush(wait); errors.Is(err, errWriteTimeout) {
+		c.kick(codec.QuotaExceeded, err)
+	}
+}
+
+// end makes the reading goroutine close the connection. It does not wait.
+func (c *conn) end(cause Cause, code codec.Code) { c.endWith(ending{cause: cause, code: code}) }
+
+func (c *conn) endWith(e ending) {
+	c.ending.CompareAndSwap(nil, &e)
 	c.socket.interrupt()
 }
 
 // kick ends the connection of a client that is at fault.
-func (c *conn) kick(code packets.Code, err error) {
-	if c.ending.CompareAndSwap(nil, &ending{Kicked, code}) {
-		c.b.refusals.count(err)
-		c.b.cfg.Log.Warn("closing a connection", "client", c.id, "address", c.socket.nc.RemoteAddr(), "error", err)
+func (c *conn) kick(code codec.Code, err error) {
+	first := c.ending.CompareAndSwap(nil, &ending{cause: Kicked, code: code})
+	if first {
+		c.refusals.count(err)
+		c.log.Warn("closing a connection", "client", c.clientID, "address", c.socket.remoteAddr(), "error", err)
 	}
 	c.socket.interrupt()
 }
 
-func (c *conn) flush(wait bool) {
-	// After any other error the client may still have sent a DISCONNECT, so
-	// the reading side is left to find out how the connection ended.
-	if err := c.socket.flush(wait); errors.Is(err, errStalled) {
-		c.kick(packets.ErrQuotaExceeded, err)
-	}
+// refuse answers the CONNECT with the reason code for err, and ends the connection.
+func (c *conn) refuse(err error) {
+	c.log.Warn("refused a connection", "client", c.clientID, "address", c.socket.remoteAddr(), "error", err)
+	c.refusals.count(err)
+	code := reasonCode(err)
+	c.queue(c.encoder.AppendConnack(nil, codec.Connack{Code: code, Reason: err.Error()}))
+	c.endWith(ending{cause: Kicked, code: code, refused: true})
 }
 
-// read is called when mochi has handled all that it had read.
-func (c *conn) read(p []byte) (int, error) {
-	if c.freed.Load() { // once for a whole batch of them
-		c.wake()
-		c.freed.Store(false)
-	}
-	c.flush(false)
-	now := time.Now()
-	if c.heard {
-		c.heard, c.deadline = false, time.Time{}
-		if c.keepalive > 0 {
-			c.deadline = now.Add(c.keepalive * 3 / 2)
+// waitReleased waits until a connection that was ended has given up all that it held.
+func (c *conn) waitReleased() { <-c.released }
+
+// guard calls f, and reports whether it returned. The codec survives any input, so
+// a panic here is our own bug or the Handler's: it ends the connection, but is not
+// held against the client.
+func (c *conn) guard(f func()) (returned bool) {
+	defer func() {
+		if p := recover(); p != nil {
+			c.log.Error("closing a connection after a panic; this is a bug, please report it",
+				"client", c.clientID, "address", c.socket.remoteAddr(), "panic", p, "stack", string(debug.Stack()))
+			c.end(Lost, codec.ImplementationError)
 		}
-	}
-	n, err := c.socket.read(p, c.deadline)
-	c.unread += n
-	c.quiet = c.quiet || time.Since(now) > quietAfter
-	if c.readErr = err; n > 0 {
-		c.lastByte = p[n-1]
-	}
-	return n, err
+	}()
+	f()
+	return true
 }
 
-// finish ends the connection, after the error that stopped its reading.
-func (c *conn) finish(err error) {
-	c.b.settle(c)
-	switch {
-	case errors.Is(c.readErr, os.ErrDeadlineExceeded):
-		if c.peer == nil && c.ending.Load() == nil {
-			c.b.refusals.add(connectTimedOut)
-			c.b.cfg.Log.Warn("closing a socket that sent no CONNECT within connect_timeout", "address", c.socket.nc.RemoteAddr())
-		}
-		c.end(TimedOut, packets.ErrKeepAliveTimeout)
-	case errors.Is(c.readErr, transport.ErrOrigin):
-		c.kick(packets.CodeSuccess, fmt.Errorf("%w: %w", ErrNotAuthorized, c.readErr))
-	case errors.Is(c.readErr, transport.ErrHandshake):
-		c.kick(packets.CodeSuccess, c.readErr)
-	case c.readErr != nil:
-		c.end(Lost, packets.CodeSuccess)
-	default:
-		code := packets.ErrProtocolViolation // mochi has no code for some
-		errors.As(err, &code)
-		c.kick(code, err)
+// close closes the connection. Err is what stopped the reading, and decides the
+// cause unless the connection had been ended before.
+func (c *conn) close(err error) {
+	if c.ending.Load() == nil {
+		c.endAfter(err)
 	}
 	end := c.ending.Load()
-	if c.peer != nil {
-		c.peer.Detach(end.cause)
-	}
-	c.pump.stop()
-	told := end.code.Code >= packets.ErrUnspecifiedError.Code
-	if c.peer != nil {
-		if told && c.v5 && end.code != packets.ErrUnspecifiedError { // which a CONNACK has explained
-			c.send(packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Disconnect}, ReasonCode: end.code.Code})
+	if c.dispatcher != nil {
+		c.guard(func() { c.dispatcher.close(end.cause) })
+		if end.code.Failed() && !end.refused {
+			c.queue(c.encoder.AppendDisconnect(nil, end.code))
 		}
-		c.b.release(c)
 	}
-	close(c.done)
-	c.socket.close(told && end.cause != TimedOut)
-
-	c.b.mu.Lock()
-	defer c.b.mu.Unlock()
-	delete(c.b.conns, c)
+	close(c.released)
+	// A client that has been silent is unlikely to read the code, so it gets no time to.
+	c.guard(func() { c.socket.close(end.code.Failed() && end.cause != TimedOut) })
 }
 
-// owed reports whether the client has yet to be sent something, or to confirm it.
-func (c *conn) owed() bool {
-	s := c.session.Load()
-	if s == nil {
-		return false
+// endAfter ends the connection for the error that stopped its reading.
+func (c *conn) endAfter(err error) {
+	readErr, ok := errors.AsType[*readError](err)
+	switch {
+	case !ok:
+		c.kick(codec.CodeOf(err), err)
+	case errors.Is(readErr, os.ErrDeadlineExceeded):
+		if c.dispatcher == nil {
+			c.refusals.add(refusalConnectTimeout)
+			c.log.Warn("closing a socket that sent no CONNECT within connect_timeout", "address", c.socket.remoteAddr())
+		}
+		c.end(TimedOut, codec.KeepAliveTimeout)
+	case errors.Is(readErr, transport.ErrOrigin):
+		c.kick(codec.Success, fmt.Errorf("%w: %w", ErrNotAuthorized, readErr))
+	case errors.Is(readErr, transport.ErrHandshake):
+		c.kick(codec.Success, readErr)
+	default:
+		c.end(Lost, codec.Success)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	// In the order in which an acknowledgement leads to the next message.
-	return len(s.flights) > 0 || c.freed.Load() || c.pump.busy()
 }

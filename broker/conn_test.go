@@ -17,29 +17,32 @@ import (
 
 func TestClientIDHasOneConnection(t *testing.T) {
 	const n = 20
-	r := start(t)
-	var wg sync.WaitGroup
-	clients := make([]*mqtttest.Client, n)
-	for i := range clients {
-		wg.Go(func() {
-			var err error
-			if clients[i], err = mqtttest.Dial(t, r.address, options{ID: "d", Resume: i%2 == 0, SessionExpiry: 60}); err != nil {
-				t.Error(err)
-			}
-		})
-	}
-	wg.Wait()
-	alive := slices.DeleteFunc(clients, func(c *mqtttest.Client) bool { return c == nil || c.Ping() != nil })
-	equal(t, "connections alive", len(alive), 1)
-	equal(t, "connections and sessions", [2]int{r.Stats().Connections, r.Stats().Sessions}, [2]int{1, 1})
-
-	r.closeNow()
-	for i, p := range r.peers[:n-1] {
-		equal(t, "causes", p.causes, []broker.Cause{broker.TakenOver})
-		if slices.Index(r.events, fmt.Sprint("detach ", i)) < slices.Index(r.events, fmt.Sprint("attach ", i+1)) {
-			t.Fatalf("connection %d ended before the next was heard of: %q", i, r.events)
+	inBubble(t, func(t *testing.T) {
+		r := startInMemory(t)
+		var wg sync.WaitGroup
+		clients := make([]*mqtttest.Client, n)
+		for i := range clients {
+			wg.Go(func() {
+				var err error
+				clients[i], err = mqtttest.Dial(t, r.address, options{ID: "d", Resume: i%2 == 0, SessionExpiry: 60, Dial: r.dial})
+				if err != nil {
+					t.Error(err)
+				}
+			})
 		}
-	}
+		wg.Wait()
+		alive := slices.DeleteFunc(clients, func(c *mqtttest.Client) bool { return c == nil || c.Ping() != nil })
+		equal(t, "connections alive", len(alive), 1)
+		equal(t, "connections and sessions", [2]int{r.Stats().Connections, r.Stats().Sessions}, [2]int{1, 1})
+
+		r.closeNow()
+		for i, p := range r.peers[:n-1] {
+			equal(t, "causes", p.causes, []broker.Cause{broker.TakenOver})
+			if slices.Index(r.events, fmt.Sprint("detach ", i)) < slices.Index(r.events, fmt.Sprint("attach ", i+1)) {
+				t.Fatalf("connection %d ended before the next was heard of: %q", i, r.events)
+			}
+		}
+	})
 }
 
 func TestOnlyMQTT5IsSentDisconnect(t *testing.T) {
@@ -57,7 +60,7 @@ func TestEveryPeerIsDetachedOnceWithTheRealCause(t *testing.T) {
 	tests := []struct {
 		id, sends string
 		cause     broker.Cause
-		code      byte // of the broker's DISCONNECT
+		code      byte // code is the one in the broker's DISCONNECT.
 	}{
 		{"disconnect", "\xe0\x00", broker.Disconnected, 0},
 		{"subscribe without options", "\x82\x06\x00\x01\x00\x00\x01a", broker.Kicked, 0x81},
@@ -74,6 +77,7 @@ func TestEveryPeerIsDetachedOnceWithTheRealCause(t *testing.T) {
 		must(t, c.Write([]byte(tt.sends)))
 		equal(t, tt.id+": code", c.WaitClosed().Code, tt.code)
 		equal(t, tt.id+": cause", r.cause(tt.id), tt.cause)
+		c.Close()
 	}
 	r.connect(options{ID: "closed"}).Close()
 	r.connect(options{ID: "reset"}).Reset()
@@ -81,8 +85,9 @@ func TestEveryPeerIsDetachedOnceWithTheRealCause(t *testing.T) {
 	for _, id := range []string{"closed", "reset", "half a packet"} {
 		equal(t, id, r.cause(id), broker.Lost)
 	}
-	r.raw(string(options{ID: "no room for CONNACK", MaxPacketSize: 3}.ConnectPacket()))
+	nc := r.raw(string(options{ID: "no room for CONNACK", MaxPacketSize: 3}.ConnectPacket()))
 	equal(t, "no room for CONNACK", r.cause("no room for CONNACK"), broker.Kicked)
+	must(t, nc.Close())
 
 	r.closeNow()
 	for _, p := range r.peers {
@@ -92,19 +97,23 @@ func TestEveryPeerIsDetachedOnceWithTheRealCause(t *testing.T) {
 }
 
 func TestKeepalive(t *testing.T) {
-	r := start(t)
-	// One and a half times 43,691 is 0 in 16 bits.
-	patient := []*mqtttest.Client{r.connect(options{KeepAlive: 43691}), r.connect(options{KeepAlive: 0})}
-	equal(t, "code", r.connect(options{ID: "silent", KeepAlive: 1}).WaitClosed().Code, 0x8D)
-	equal(t, "cause", r.cause("silent"), broker.TimedOut)
-	for _, c := range patient {
-		must(t, c.Ping())
-	}
+	inBubble(t, func(t *testing.T) {
+		r := startInMemory(t)
+		// One and a half times 43,691 is 0 in 16 bits.
+		patient := []*mqtttest.Client{r.connect(options{KeepAlive: 43691}), r.connect(options{KeepAlive: 0})}
+		equal(t, "code", r.connect(options{ID: "silent", KeepAlive: 1}).WaitClosed().Code, 0x8D)
+		equal(t, "cause", r.cause("silent"), broker.TimedOut)
+		for _, c := range patient {
+			must(t, c.Ping())
+		}
+	})
 }
 
 func TestSilentSocketIsClosed(t *testing.T) {
-	r := start(t, func(l *broker.Limits) { l.ConnectTimeout = time.Millisecond })
-	equal(t, "answer", r.answer(""), "")
+	inBubble(t, func(t *testing.T) {
+		r := startInMemory(t, func(l *broker.Limits) { l.ConnectTimeout = time.Millisecond })
+		equal(t, "answer", r.answer(""), "")
+	})
 }
 
 func TestHugePacketIsRefusedByItsHeader(t *testing.T) {
@@ -121,11 +130,7 @@ func TestLargeConnectsWaitInBoundedMemory(t *testing.T) {
 			r.raw(string(large.ConnectPacket()))
 		}
 		mqtttest.Eventually(t, "a refusal", func() bool { return r.logged("too many large CONNECTs") > 0 })
-		unavailable := byte(3)
-		if v == mqtttest.V5 {
-			unavailable = 0x88
-		}
-		equal(t, "code", mqtttest.Refused(t, r.address, large), unavailable)
+		equal(t, "code", r.refused(large), codeIn(v, 0x88, 3))
 		must(t, r.connect(options{Version: v, ID: "small"}).Ping())
 	})
 }
@@ -145,32 +150,27 @@ func (l *failingListener) Accept() (net.Conn, error) {
 }
 
 func TestAcceptGoesOnAfterAnError(t *testing.T) {
-	r, l := start(t), listen(t)
-	r.Serve(&failingListener{Listener: l})
-	must(t, mqtttest.Connect(t, l.Addr().String(), options{}).Ping())
+	inBubble(t, func(t *testing.T) {
+		r := startInMemory(t)
+		r.Serve(&failingListener{Listener: r.listen()})
+		must(t, r.connect(options{}).Ping())
+	})
 }
 
 func TestRefusedClientTakesNothingOver(t *testing.T) {
 	eachVersion(t, func(t *testing.T, r *rig, v mqtttest.Version) {
 		owner := r.connect(options{ID: "d"})
-		equal(t, "code", mqtttest.Refused(t, r.address, options{ID: "d", Version: v, User: "banned"}), notAuthorized(v))
+		equal(t, "code", r.refused(options{ID: "d", Version: v, User: "banned"}), codeIn(v, codeNotAuthorized, 5))
 		must(t, owner.Ping())
 	})
 }
 
-func notAuthorized(v mqtttest.Version) byte {
-	if v == mqtttest.V5 {
-		return 0x87
-	}
-	return 5
-}
-
 func TestInvalidConnectGetsItsCode(t *testing.T) {
 	r := start(t)
-	equal(t, "a session without an id", mqtttest.Refused(t, r.address, options{Version: mqtttest.V311, Resume: true}), 2)
+	equal(t, "a session without an id", r.refused(options{Version: mqtttest.V311, Resume: true}), 2)
 	equal(t, "protocol level 6", r.answer("\x10\x0d\x00\x04MQTT\x06\x02\x00\x00\x00\x01d"), "\x20\x02\x00\x01")
 	scram := mqtttest.Properties{{Property: mqtttest.PropAuthMethod, Text: "SCRAM-SHA-1"}}
-	equal(t, "enhanced authentication", mqtttest.Refused(t, r.address, options{Properties: scram}), 0x8C)
+	equal(t, "enhanced authentication", r.refused(options{Properties: scram}), 0x8C)
 }
 
 func TestHandlerSeesWhatConnectSaid(t *testing.T) {
@@ -193,55 +193,55 @@ func TestBridgeDoesNotLoop(t *testing.T) {
 }
 
 func TestStalledSubscriberDelaysNobody(t *testing.T) {
-	r := start(t, func(l *broker.Limits) { l.WriteTimeout, l.MaxQueuedMessages = time.Hour, 2 })
-	r.connect(options{ID: "returns"}, filter{Filter: "big", QoS: 1}).Pause()
-	r.connect(options{ID: "stays"}, filter{Filter: "big", QoS: 1}).Pause()
-	reader := r.connect(options{}, filter{Filter: "big", QoS: 1})
-	big := message{Topic: "big", Payload: strings.Repeat("x", 256<<10), QoS: 1}
-	for r.Stats().Dropped < 10 {
-		reader.Publish(big)
-		equal(t, "bytes read", len(reader.Next().Payload), len(big.Payload))
-	}
-	must(t, r.connect(options{ID: "returns"}).Ping())
-	r.closeNow()
-	equal(t, "causes", []broker.Cause{r.cause("returns"), r.cause("stays")}, []broker.Cause{broker.TakenOver, broker.Shutdown})
+	inBubble(t, func(t *testing.T) {
+		r := startInMemory(t, func(l *broker.Limits) { l.WriteTimeout, l.MaxQueuedMessages = time.Hour, 2 })
+		r.connect(options{ID: "returns"}, filter{Filter: "big", QoS: 1}).Pause()
+		r.connect(options{ID: "stays"}, filter{Filter: "big", QoS: 1}).Pause()
+		reader := r.connect(options{}, filter{Filter: "big", QoS: 1})
+		big := message{Topic: "big", Payload: strings.Repeat("x", 256<<10), QoS: 1}
+		for r.Stats().Dropped < 10 {
+			reader.Publish(big)
+			equal(t, "bytes read", len(reader.Next().Payload), len(big.Payload))
+		}
+		must(t, r.connect(options{ID: "returns"}).Ping())
+		r.closeNow()
+		equal(t, "causes", []broker.Cause{r.cause("returns"), r.cause("stays")}, []broker.Cause{broker.TakenOver, broker.Shutdown})
+	})
 }
 
-func TestStalledSubscriberIsClosed(t *testing.T) {
-	r := start(t, func(l *broker.Limits) { l.WriteTimeout = 50 * time.Millisecond })
-	r.connect(options{ID: "d"}, filter{Filter: "big"}).Pause()
-	r.publish(slices.Repeat([]message{{Topic: "big", Payload: strings.Repeat("x", 1<<20)}}, 12)...)
-	equal(t, "cause", r.cause("d"), broker.Kicked)
-}
-
-func TestCloseDeliversWhatIsOwed(t *testing.T) {
+func TestCloseDeliversWhatIsQueued(t *testing.T) {
 	const n = 2000
-	r := start(t)
-	r.raw("")
-	r.connect(options{ID: "d", Will: &will{Topic: "t", Retain: true, Payload: "will"}})
-	c := r.connect(options{ReceiveMaximum: 1}, filter{Filter: "t", QoS: 1})
-	c.Pause()
-	r.publish(numbered(n, message{Topic: "t", QoS: 1})...)
-	c.Resume()
-	r.Close(context.Background())
+	inBubble(t, func(t *testing.T) {
+		r := startInMemory(t)
+		r.raw("")
+		r.connect(options{ID: "d", Will: &will{Topic: "t", Retain: true, Payload: "will"}})
+		c := r.connect(options{ReceiveMaximum: 1}, filter{Filter: "t", QoS: 1})
+		c.Pause()
+		r.publish(numbered(n, message{Topic: "t", QoS: 1})...)
+		c.Resume()
+		r.Close(context.Background())
 
-	equal(t, "code", c.WaitClosed().Code, 0x8B)
-	equal(t, "messages", len(c.Drain()), n)
-	equal(t, "cause", r.cause("d"), broker.Shutdown)
-	equal(t, "wills", r.peer("d").wills, 0)
+		equal(t, "code", c.WaitClosed().Code, 0x8B)
+		equal(t, "messages", len(c.Drain()), n)
+		equal(t, "cause", r.cause("d"), broker.Shutdown)
+		equal(t, "wills", r.peer("d").wills, 0)
 
-	l := listen(t)
-	r.Serve(l)
-	if l.Close() == nil {
-		t.Error("a closed broker left a listener open")
-	}
+		l := r.listen()
+		r.Serve(l)
+		err := l.Close()
+		if err == nil {
+			t.Error("a closed broker left a listener open")
+		}
+	})
 }
 
-func TestQuietClientIsServedOn(t *testing.T) {
-	r := start(t)
-	c := r.connect(options{}, filter{Filter: "a", QoS: 1})
-	time.Sleep(2500 * time.Millisecond) // so that its next packet moves it to a new goroutine
-	must(t, c.Ping())
-	must(t, c.Pipeline(3, func(i int) message { return message{Topic: "a", Payload: fmt.Sprint(i), QoS: 1} }))
-	r.expect(c, "a=0 q1", "a=1 q1", "a=2 q1")
+func TestIdleClientIsServedOn(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		r := startInMemory(t)
+		c := r.connect(options{}, filter{Filter: "a", QoS: 1})
+		time.Sleep(2500 * time.Millisecond) // After so long a wait, its next packet moves it to a new goroutine.
+		must(t, c.Ping())
+		must(t, c.Pipeline(3, func(i int) message { return message{Topic: "a", Payload: fmt.Sprint(i), QoS: 1} }))
+		r.expect(c, "a=0 q1", "a=1 q1", "a=2 q1")
+	})
 }

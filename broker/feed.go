@@ -1,148 +1,170 @@
 package broker
 
 import (
+	"iter"
 	"slices"
-	"strings"
 
+	"example.com/rollcall/broker/internal/codec"
 	"example.com/rollcall/internal/topic"
 )
 
-// A feed is a session's share of the broker's Feed. Nothing is queued for it:
-// one follower serves all of the session's filters, which keeps a topic's
-// messages in order where they overlap.
-type feed struct {
-	subs     topic.Tree[*subscription]
-	watched  map[string]int // subscriptions by topic; "" stands for every topic
-	follower Follower       // nil without a connection, or while watched is empty
-	lost     bool           // the follower has failed
+const (
+	// feedQoS is the QoS at which the Feed's messages count as published.
+	feedQoS = 1
 
-	// Where the next follower starts: the client is known to have the values up
-	// to after, and the deletions up to deletedAfter.
+	// allFeedTopics stands for every topic of the Feed, where one topic is expected.
+	allFeedTopics = ""
+)
+
+// A feedReader is one session's position in the Feed. Nothing is queued for it. One
+// Follower serves all of the session's filters, which keeps a topic's messages in
+// order where filters overlap. The session's lock guards it.
+type feedReader struct {
+	source  Feed
+	subs    topic.Tree[*subscription] // subs holds the subscriptions that match a topic of the Feed.
+	watched map[string]int            // watched counts them by topic, or under allFeedTopics.
+
+	wake     func()   // wake is nil while the session has no connection.
+	follower Follower // follower is nil while wake is, or while watched is empty.
+
+	// The next Follower starts from here. The client is known to have the values up to
+	// the Seq after, and the deletions up to deletedAfter.
 	after, deletedAfter uint64
 }
 
-// feedTopic returns the one topic of the Feed that sub matches, or "" if it
-// matches them all.
-func (b *Broker) feedTopic(sub *subscription) (name string, matches bool) {
-	root := b.cfg.Feed.Root()
-	_, rest, _ := strings.Cut(sub.filter, "/")
-	level, _, _ := strings.Cut(rest, "/")
-	if name = root + "/" + level; sub.share != "" {
-		return "", false
+func (f *feedReader) subscribed() bool { return len(f.watched) > 0 }
+
+// changes returns the cursor on what the client has yet to be sent, or nil if there is none.
+func (f *feedReader) changes() Follower { return f.follower }
+
+// lag returns how far behind head a connected client is.
+func (f *feedReader) lag(head uint64) uint64 {
+	if f.follower == nil {
+		return 0
 	}
-	if level == "" || topic.HasWildcard(level) {
-		return "", topic.Match(sub.filter, root+"/any")
-	}
-	return name, topic.Match(sub.filter, name)
+	return head - min(head, f.follower.Position())
 }
 
-func (s *session) followLocked(sub *subscription) {
-	name, matches := s.b.feedTopic(sub)
+// add follows the Feed for sub, if its filter matches any of the Feed's topics.
+func (f *feedReader) add(sub *subscription) {
+	name, matches := sub.feedTopic(f.source.Root())
 	if !matches {
 		return
 	}
-	f := &s.feed
-	if len(f.watched) == 0 {
-		head := s.b.cfg.Feed.Head()
+	if !f.subscribed() {
+		head := f.source.Head()
 		f.watched, f.after, f.deletedAfter = map[string]int{}, head, head
 	}
 	f.subs.Add(sub.filter, sub)
-	if f.watched[name]++; f.follower == nil {
-		s.resumeFeedLocked()
+	f.watched[name]++
+	if f.follower == nil {
+		f.follow()
 	} else {
 		f.watch(name, true)
 	}
-	sub.since = s.b.cfg.Feed.Head() // only now, or a change could slip between
+	// The head is read only once the topic is watched, or a change could slip in between.
+	sub.feedAfter = f.source.Head()
 }
 
-func (s *session) unfollowLocked(sub *subscription) {
-	name, matches := s.b.feedTopic(sub)
+func (f *feedReader) remove(sub *subscription) {
+	name, matches := sub.feedTopic(f.source.Root())
 	if !matches {
 		return
 	}
-	f := &s.feed
 	f.subs.Remove(sub.filter, sub)
-	if f.watched[name]--; f.watched[name] > 0 {
+	f.watched[name]--
+	if f.watched[name] > 0 {
 		return
 	}
-	if delete(f.watched, name); f.follower == nil {
+	delete(f.watched, name)
+	if f.follower == nil {
 		return
 	}
-	if f.watch(name, false); len(f.watched) == 0 {
-		f.follower.Close()
-		f.follower = nil
+	f.watch(name, false)
+	if !f.subscribed() {
+		f.unfollow()
 	}
 }
 
-func (f *feed) watch(name string, on bool) {
-	if name == "" {
+// follow opens the Follower, if there is a connection and a subscription for it.
+func (f *feedReader) follow() {
+	if f.wake == nil || !f.subscribed() {
+		return
+	}
+	f.follower = f.source.Follow(f.after, f.deletedAfter, f.wake)
+	for name := range f.watched {
+		f.watch(name, true)
+	}
+}
+
+func (f *feedReader) unfollow() {
+	f.follower.Close()
+	f.follower = nil
+}
+
+func (f *feedReader) watch(name string, on bool) {
+	if name == allFeedTopics {
 		f.follower.WatchAll(on)
 	} else {
 		f.follower.Watch(name, on)
 	}
 }
 
-func (s *session) resumeFeedLocked() {
-	if f := &s.feed; s.conn != nil && len(f.watched) > 0 {
-		f.follower = s.b.cfg.Feed.Follow(f.after, f.deletedAfter, s.conn.wake)
-		for name := range f.watched {
-			f.watch(name, true)
-		}
-	}
+// match appends the subscriptions that a change is for.
+func (f *feedReader) match(found []*subscription, e Entry) []*subscription {
+	return slices.DeleteFunc(f.subs.Match(found, e.Topic), func(sub *subscription) bool { return e.Seq <= sub.feedAfter })
 }
 
-// suspendFeedLocked winds the feed back to what the client is known to have.
-// Its next connection is then sent current values, never stale copies.
-func (s *session) suspendFeedLocked() {
-	f := &s.feed
-	known := f.deletedAfter
+// isCatchingUp reports whether e is not news, but stands in for a replay that a
+// reconnect cut short. Such a message has the RETAIN flag, as it would in the replay.
+func (f *feedReader) isCatchingUp(e Entry) bool { return e.Seq <= f.deletedAfter }
+
+// newReplay returns a replay of the Feed's current values for sub, or nil if its
+// filter matches none of the Feed's topics.
+func (f *feedReader) newReplay(sub *subscription) *replay {
+	name, matches := sub.feedTopic(f.source.Root())
+	if !matches {
+		return nil
+	}
+	head := f.source.Head()
+	return &replay{sub: sub, cursor: f.source.Snapshot(name, name != allFeedTopics), fromFeed: true, upTo: head}
+}
+
+// resume follows the Feed for a new connection, which wake tells of changes.
+func (f *feedReader) resume(wake func()) {
+	f.wake = wake
+	f.follow()
+}
+
+// suspend moves the position back to what the client is known to have, given the
+// Feed's messages that it has not acknowledged. Its next connection is then sent
+// current values, and never a stale copy.
+func (f *feedReader) suspend(unacknowledged []inflight, subs iter.Seq[*subscription]) {
+	f.wake = nil
 	if f.follower != nil {
 		f.after = f.follower.Position()
-		f.follower.Close()
-		f.follower = nil
+		f.unfollow()
 	}
-	live := f.after
-	s.flights = slices.DeleteFunc(s.flights, func(fl flight) bool {
-		if fl.msg == nil {
-			if f.after = min(f.after, fl.seq-1); !fl.replayed {
-				live = min(live, fl.seq-1)
-			}
+	deletedAfter := f.after
+	for _, m := range unacknowledged {
+		f.after = min(f.after, m.feedSeq-1)
+		if !m.fromReplay {
+			deletedAfter = min(deletedAfter, m.feedSeq-1)
 		}
-		return fl.msg == nil
-	})
-	s.dropReplaysLocked(func(r *replay) bool {
-		if r.ofFeed {
-			f.after = 0
-		}
-		return r.ofFeed
-	})
-	for _, sub := range s.subs {
-		if _, matches := s.b.feedTopic(sub); !matches {
+	}
+	for sub := range subs {
+		if _, matches := sub.feedTopic(f.source.Root()); !matches {
 			continue
 		}
-		if sub.qos == 0 { // nothing that it was sent is known to have arrived
-			f.after, live = 0, known
+		if sub.qos == 0 { // Nothing that was sent at QoS 0 is known to have arrived.
+			f.after, deletedAfter = 0, f.deletedAfter
 		}
-		if sub.retainHandling != replayNever {
-			sub.since = 0
+		if sub.retainHandling != codec.SendNoRetained {
+			sub.feedAfter = 0
 		}
 	}
-	f.deletedAfter = max(known, live)
+	f.deletedAfter = max(f.deletedAfter, deletedAfter)
 }
 
-// refreshFeed has the current values sent again.
-func (s *session) refreshFeed() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.conn == nil {
-		s.feed.after = 0
-		return
-	}
-	s.dropReplaysLocked(func(r *replay) bool { return r.ofFeed })
-	for _, sub := range s.subs {
-		if sub.retainHandling != replayNever {
-			s.replayFeedLocked(sub)
-		}
-	}
-	s.conn.wake()
-}
+// rewind has the next connection sent all current values.
+func (f *feedReader) rewind() { f.after = 0 }

@@ -8,19 +8,22 @@ import (
 // A Handler decides who may connect.
 type Handler interface {
 	// Admit answers a valid CONNECT. It may take its time. An error refuses the
-	// client; nothing has changed yet for another one of the same id.
+	// client, and does not affect a connection that has the same client id.
 	Admit(Client) (Peer, error)
 }
 
 // A Client is what a CONNECT says.
 type Client struct {
 	ID       string
-	Assigned bool // the broker chose the ID
+	Assigned bool // Assigned is set if the client left its id empty, and the broker chose it.
 	User     string
 	Password []byte
-	Conn     net.Conn     // for its addresses and certificates; not to be read or written
-	Listener net.Listener // that accepted it
-	Will     *Message     // nil if there is none, or it is a bridge's state, which only Peer.Will is asked about
+	Conn     net.Conn     // Conn gives the addresses and certificates. It must not be read or written.
+	Listener net.Listener // Listener is the one that accepted Conn.
+
+	// Will is nil if there is none. It is also nil if the will is a Mosquitto
+	// bridge's state, about which only Peer.Will is asked.
+	Will *Message
 }
 
 // A Peer is the Handler's side of one connection. Its methods must be quick and
@@ -41,8 +44,8 @@ type Peer interface {
 	// may clear its Retain.
 	Will(*Message) bool
 
-	// User returns whose connection it is. A session passes only from a
-	// connection to another of the same user.
+	// User returns the user whom the connection belongs to. A session passes only
+	// between connections of the same user.
 	User() string
 
 	// MaySubscribe is asked about each filter, and MayRead about each message
@@ -64,10 +67,10 @@ type Cause uint8
 
 // The ways in which a connection ends.
 const (
-	Lost         Cause = iota // the socket broke
-	Disconnected              // the client sent DISCONNECT
-	TimedOut                  // it was silent for one and a half keepalives
-	Kicked                    // it broke the protocol or a limit, or lost its right to connect
-	TakenOver                 // another connection has its client id
-	Shutdown                  // the broker was closed
+	Lost         Cause = iota // The socket broke, or serving it caused a panic.
+	Disconnected              // The client sent DISCONNECT.
+	TimedOut                  // The client was silent for one and a half keepalives.
+	Kicked                    // The client broke the protocol or a limit, or lost its right to connect.
+	TakenOver                 // Another connection has its client id.
+	Shutdown                  // The broker was closed.
 )

@@ -36,14 +36,14 @@ type Limits struct {
 	// MaxQueuedMessages caps the messages that wait for one subscriber, and
 	// MaxQueuedBytes those for all, of which one subscriber may use a quarter.
 	// Past either, new messages for that subscriber are dropped, retained or
-	// not. The Feed's messages, and the retained ones that a new subscription is
-	// owed, are read when their turn comes and do not wait in the queue.
+	// not. The Feed's messages, and the retained ones for a new subscription, are
+	// read when their turn comes and do not wait in the queue.
 	MaxQueuedMessages int
 	MaxQueuedBytes    int
 
 	// MaxRetainedMessages and MaxRetainedBytes cap the retained messages that
-	// clients publish. Past either, expired ones are deleted, and failing that
-	// one that would add to them is refused.
+	// clients publish. Past either, expired ones are deleted. If that makes no
+	// room, a message that would add to them is refused.
 	MaxRetainedMessages int
 	MaxRetainedBytes    int
 }

@@ -4,214 +4,163 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
-	"math/rand/v2"
+	"log/slog"
 	"slices"
-	"strings"
 	"time"
-
-	"example.com/rollcall/internal/topic"
 )
 
-// A loader brings back the sessions of the last run.
+// A loader restores the sessions from before a restart.
 type loader struct {
-	*Broker // whose mu is held
+	store    DurableStore
+	feed     Feed
+	sessions *sessionTable
+	limits   *Limits
+	log      *slog.Logger
 
-	horizon  uint64 // the Feed has the deletions after this Seq
-	messages map[uint64]*Message
+	feedHorizon uint64
+	messages    map[uint64]*Message // messages lets the outboxes share what they shared before.
 }
 
-// A storedSession is the entries of one client id.
+// A storedSession is the entries of one client id, of which only the terms are decoded.
 type storedSession struct {
-	id string
-	terms
-	unreadable    error // its terms
-	subscriptions []Entry
+	id            string
+	terms         sessionTerms
+	termsErr      error
+	subscriptions []Entry // The Topic of each is its full filter.
 }
 
-// load restores the stored sessions, and takes their outboxes off the disk: once
-// a message has been delivered, a crash must not bring it back.
-func (b *Broker) load() {
-	store := b.cfg.Sessions
-	before, _ := store.Size()
-	if before == 0 {
+// A loadedSession is a stored session that has been decoded and checked as a whole.
+type loadedSession struct {
+	id          string
+	terms       sessionTerms
+	subs        []*subscription
+	outbox      *storedOutbox       // outbox is nil after a crash, or if it is out of date.
+	messages    map[uint64]*Message // messages has every message that outbox refers to.
+	feedHorizon uint64              // The Feed has the deletions after the Seq feedHorizon.
+}
+
+// load restores the sessions, and takes their outboxes off the disk: once a message has
+// been delivered, a crash must not bring it back.
+func (l *loader) load() {
+	keysBefore, _ := l.store.Size()
+	if keysBefore == 0 {
 		return
 	}
-	b.mu.Lock()
-	l := loader{Broker: b, horizon: b.cfg.Feed.Horizon(), messages: map[uint64]*Message{}}
-	for _, stored := range readSessions(store) {
-		if err := l.session(stored); err != nil {
-			b.cfg.Log.Warn("dropped a stored session", "client", stored.id, "error", err)
+	l.feedHorizon, l.messages = l.feed.Horizon(), map[uint64]*Message{}
+	droppedMessages := 0
+	for _, stored := range readSessions(l.store) {
+		dropped, err := l.restore(stored)
+		if err != nil {
+			l.log.Warn("dropped a stored session", "client", stored.id, "error", err)
 		}
+		droppedMessages += dropped
 	}
-	for e := range entries(store) {
-		if id, _, ok := splitKey(e.Topic); !ok || b.sessions[id] == nil {
-			store.Put(e.Topic, "")
-		}
+	if droppedMessages > 0 {
+		l.log.Warn("dropped stored messages: max_queued_messages or max_queued_bytes has been lowered", "messages", droppedMessages)
 	}
-	b.mu.Unlock()
 
-	if n := b.dropped.Load(); n > 0 {
-		b.cfg.Log.Warn("dropped stored messages: max_queued_messages or max_queued_bytes has been lowered", "messages", n)
+	for e := range entries(l.store) {
+		if id, _, ok := splitKey(e.Topic); !ok || !l.sessions.contains(id) {
+			l.store.Put(e.Topic, "")
+		}
 	}
-	if after, _ := store.Size(); after < before {
-		_ = store.Sync() // the store goes on trying, and says what is wrong
+	if keys, _ := l.store.Size(); keys < keysBefore {
+		_ = l.store.Sync() // The store goes on trying, and reports what is wrong.
 	}
 }
 
-// splitKey reads the key of a session's terms, which has no filter, or of one of
-// its subscriptions.
-func splitKey(key string) (id, filter string, ok bool) {
-	if rest, ok := strings.CutPrefix(key, subscriptionKey); ok {
-		id, filter, _ = strings.Cut(rest, "\x00")
-		return id, filter, filter != ""
-	}
-	id, ok = strings.CutPrefix(key, sessionKey)
-	return id, "", ok
-}
-
-// readSessions returns first those whose client was seen last.
+// readSessions returns the sessions in the order in which their clients were last seen,
+// the most recent first. If MaxSessions has been lowered, those are the ones that stay.
 func readSessions(store Source) []storedSession {
 	var all []storedSession
 	subscriptions := map[string][]Entry{}
 	for e := range entries(store) {
-		if id, filter, ok := splitKey(e.Topic); ok && filter != "" {
+		switch id, filter, ok := splitKey(e.Topic); {
+		case !ok:
+		case filter != "":
 			subscriptions[id] = append(subscriptions[id], Entry{Topic: filter, Value: e.Value})
-		} else if ok {
-			t, err := decodeTerms(e.Value)
-			all = append(all, storedSession{id: id, terms: t, unreadable: err})
+		default:
+			terms, err := decodeTerms(e.Value)
+			all = append(all, storedSession{id: id, terms: terms, termsErr: err})
 		}
 	}
 	for i := range all {
 		all[i].subscriptions = subscriptions[all[i].id]
 	}
-	slices.SortStableFunc(all, func(x, y storedSession) int { return cmp.Compare(x.away, y.away) })
+	slices.SortStableFunc(all, func(x, y storedSession) int { return cmp.Compare(x.terms.away, y.terms.away) })
 	return all
 }
 
-// session restores all of a session or none of it. Without some of its
-// subscriptions, its client would be told that it need not make them again.
-func (l *loader) session(stored storedSession) error {
-	limits := &l.cfg.Limits
-	expiry := min(stored.expiry, limits.SessionExpiry)
+// restore restores all of a session or none of it. If some of its subscriptions were
+// missing, its client would still be told that it need not make them again.
+func (l *loader) restore(stored storedSession) (droppedMessages int, err error) {
+	loaded := &loadedSession{id: stored.id, terms: stored.terms, messages: l.messages, feedHorizon: l.feedHorizon}
+	loaded.terms.expiry = min(loaded.terms.expiry, l.limits.SessionExpiry)
 	switch {
-	case stored.unreadable != nil:
-		return stored.unreadable
-	case stored.away >= expiry:
-		return nil
-	case l.kept >= limits.MaxSessions:
-		return &LimitError{"max_sessions", limits.MaxSessions}
-	case len(stored.subscriptions) > limits.MaxSubscriptions:
-		return &LimitError{"max_subscriptions", limits.MaxSubscriptions}
+	case stored.termsErr != nil:
+		return 0, stored.termsErr
+	case loaded.terms.away >= loaded.terms.expiry:
+		return 0, nil
+	case len(stored.subscriptions) > l.limits.MaxSubscriptions:
+		return 0, &LimitError{"max_subscriptions", l.limits.MaxSubscriptions}
 	}
-	s := l.newSessionLocked(stored.id, stored.user)
-	s.expiry, s.vacated = expiry, l.timers.Now()-stored.away
-	l.keepLocked(s, true)
-	if err := l.fill(s, stored.subscriptions); err != nil {
-		l.discardLocked(s)
-		return err
+	filters := make(map[string]bool, len(stored.subscriptions))
+	for _, e := range stored.subscriptions {
+		sub, err := decodeSubscription(e.Topic, e.Value, l.feed.Root())
+		if err != nil {
+			return 0, fmt.Errorf("subscription %q: %w", e.Topic, err)
+		}
+		loaded.subs, filters[e.Topic] = append(loaded.subs, sub), true
 	}
-	l.awaitExpiryLocked(s)
-	return nil
+	loaded.outbox, err = l.readOutbox(stored.id, filters)
+	if err != nil {
+		return 0, fmt.Errorf("queue: %w", err)
+	}
+	return l.sessions.restore(loaded)
 }
 
-func (l *loader) fill(s *session, subscriptions []Entry) error {
-	l.routes.Lock()
-	defer l.routes.Unlock()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, e := range subscriptions {
-		if err := l.subscription(s, e.Topic, e.Value); err != nil {
-			return fmt.Errorf("subscription %q: %w", e.Topic, err)
-		}
-	}
-	// Unless an outbox says better, the client may have missed anything, and may
-	// be waiting for the PUBREL of any packet id. The first ones are the likeliest.
-	s.feed.after, s.feed.deletedAfter, s.count = 0, l.horizon, rand.Uint64N(math.MaxUint16)
-
-	value := l.cfg.Sessions.Get(outboxKey + s.id)
+// readOutbox returns the outbox of a session with these filters, or nil if it has none
+// that is current. It adds the outbox's messages to l.messages.
+func (l *loader) readOutbox(id string, filters map[string]bool) (*storedOutbox, error) {
+	value := l.store.Get(outboxPrefix + id)
 	if value == "" {
-		return nil
+		return nil, nil
 	}
 	o, err := decodeOutbox(value)
-	// A horizon beyond the head of that time is the mark of a backup or a salvage.
-	// The outbox is then out of date, and so are the numbers in it.
-	if err == nil && o.feedHead >= l.horizon {
-		err = l.outbox(s, o)
-	}
 	if err != nil {
-		return fmt.Errorf("queue: %w", err)
+		return nil, err
 	}
-	return nil
-}
-
-func (l *loader) subscription(s *session, filter, value string) error {
-	req, since, err := decodeSubscription(filter, value)
-	if err != nil {
-		return err
+	if o.feedHead < l.feedHorizon {
+		// Only a restored backup or a salvage moves the horizon beyond the head of that
+		// time. The outbox is then out of date, and so are the numbers in it.
+		return nil, nil
 	}
-	sub, _, err := l.newSubscription(s, req)
-	if err != nil {
-		return err
+	for _, f := range o.inflight {
+		if err := l.readMessage(f.message); err != nil {
+			return nil, err
+		}
 	}
-	s.addLocked(filter, sub)
-	sub.since = since
-	return nil
-}
-
-func (l *loader) outbox(s *session, o *storedOutbox) error {
-	s.feed.after, s.feed.deletedAfter, s.count = o.after, o.deletedAfter, o.count
-	s.inbound = newInbound(o.inbound)
-	// As at any time, what is in flight counts against the limits but stays.
-	for _, f := range o.flights {
-		m, err := l.message(f.message)
+	for _, item := range o.queue {
+		if !item.isReplay() {
+			err = l.readMessage(item.message)
+		} else if !filters[item.filter] {
+			err = errors.New("a replay of retained messages has no subscription")
+		}
 		if err != nil {
-			return err
-		}
-		s.flights = append(s.flights, flight{number: f.number, msg: m, how: f.how, released: f.released})
-		s.chargeLocked(m.size())
-	}
-	s.unsent = len(s.flights)
-
-	// Whether a message's bytes fit depends on the order of arrival, which is
-	// lost. So they are asked about again only if the limit is lower.
-	lowered := uint64(l.cfg.Limits.MaxQueuedBytes) < o.maxQueuedBytes
-	for _, it := range o.queue {
-		if it.filter != "" {
-			if err := l.replay(s, it); err != nil {
-				return err
-			}
-			continue
-		}
-		switch m, err := l.message(it.message); {
-		case err != nil:
-			return err
-		case m.expired():
-		case s.waiting >= l.cfg.Limits.MaxQueuedMessages, lowered && !s.fitsLocked(m):
-			l.dropped.Add(1)
-		default:
-			s.pushLocked(m, it.how)
+			return nil, err
 		}
 	}
-	return nil
+	return o, nil
 }
 
-func (l *loader) replay(s *session, it storedItem) error {
-	sub := s.subs[it.filter]
-	if sub == nil {
-		return errors.New("retained messages are owed to no subscription")
+func (l *loader) readMessage(number uint64) error {
+	if l.messages[number] != nil {
+		return nil
 	}
-	s.pushReplayLocked(&replay{sub: sub, cursor: l.cfg.Retained.Snapshot(topic.Prefix(sub.filter)), after: it.after, upTo: it.upTo})
+	m, err := decodeMessage(l.store.Get(messageKey(number)), time.Now())
+	if err != nil {
+		return err
+	}
+	l.messages[number] = m
 	return nil
-}
-
-func (l *loader) message(number uint64) (*Message, error) {
-	if m := l.messages[number]; m != nil {
-		return m, nil
-	}
-	m, err := decodeMessage(l.cfg.Sessions.Get(keyOfMessage(number)), time.Now())
-	if err == nil {
-		l.messages[number] = m
-	}
-	return m, err
 }

@@ -1,13 +1,9 @@
 package broker
 
 import (
-	"bytes"
-	"encoding/binary"
-	"strings"
 	"time"
 
-	"github.com/mochi-mqtt/server/v2/packets"
-
+	"example.com/rollcall/broker/internal/codec"
 	"example.com/rollcall/internal/pack"
 )
 
@@ -19,30 +15,13 @@ type Message struct {
 	QoS     byte
 	Retain  bool
 
-	properties string        // those of MQTT 5 that are passed on, encoded
-	lifetime   time.Duration // its Message Expiry Interval; zero is none
-	expires    time.Time     // set from lifetime when it is published
+	properties string        // properties holds the MQTT 5 properties that are passed on, encoded.
+	lifetime   time.Duration // lifetime is the Message Expiry Interval, or zero if there is none.
+	expires    time.Time     // expires is set from lifetime when the message is published.
 }
 
-func newMessage(topic string, payload []byte, qos byte, retain bool, p *packets.Properties) *Message {
-	// The topic may be kept for long, and mochi's strings keep their whole packet in memory.
-	m := &Message{Topic: strings.Clone(topic), Payload: payload, QoS: qos, Retain: retain}
-	m.lifetime = time.Duration(p.MessageExpiryInterval) * time.Second
-	if p.PayloadFormatFlag || p.ContentType != "" || p.ResponseTopic != "" || len(p.CorrelationData) > 0 || len(p.User) > 0 {
-		m.properties = encodeProperties(p)
-	}
-	return m
-}
-
-func encodeProperties(p *packets.Properties) string {
-	passed := packets.Properties{
-		PayloadFormat: p.PayloadFormat, PayloadFormatFlag: p.PayloadFormatFlag, ContentType: p.ContentType,
-		ResponseTopic: p.ResponseTopic, CorrelationData: p.CorrelationData, User: p.User,
-	}
-	var buf bytes.Buffer
-	passed.Encode(packets.Publish, packets.Mods{AllowResponseInfo: true}, &buf, 0)
-	_, length := binary.Uvarint(buf.Bytes())
-	return string(buf.Bytes()[length:])
+func newMessage(p *codec.Publish) *Message {
+	return &Message{Topic: p.Topic, Payload: p.Payload, QoS: p.QoS, Retain: p.Retain, properties: p.Properties, lifetime: p.Expiry}
 }
 
 // size is roughly the memory that a waiting message takes.
@@ -50,9 +29,17 @@ func (m *Message) size() int { return 160 + len(m.Topic) + len(m.Payload) + len(
 
 func (m *Message) expired() bool { return !m.expires.IsZero() && time.Until(m.expires) <= 0 }
 
-// appendStored appends all of the message but its topic and Retain. Its expiry
-// becomes a date, counted from that of epoch on the monotonic clock. Read back
-// with the same epoch it is unchanged, even if the date has been set meanwhile.
+// remainingLifetime is zero only for a message that never expires.
+func (m *Message) remainingLifetime() time.Duration {
+	if m.expires.IsZero() {
+		return 0
+	}
+	return max(time.Until(m.expires), time.Nanosecond)
+}
+
+// appendStored appends all of the message except its Topic and Retain. Its expiry is
+// stored as a date: that of epoch, plus the time from epoch on the monotonic clock. So
+// with the same epoch it reads back unchanged, even if the system's date has been set.
 func (m *Message) appendStored(b []byte, epoch time.Time) []byte {
 	var expires int64
 	if !m.expires.IsZero() {
@@ -62,13 +49,14 @@ func (m *Message) appendStored(b []byte, epoch time.Time) []byte {
 	return pack.AppendString(pack.AppendString(b, m.properties), m.Payload)
 }
 
+// readStored is the reverse of [Message.appendStored].
 func readStored(r *pack.Reader[string], topic string, epoch time.Time) *Message {
 	m := readStoredHead(r, epoch)
 	m.Topic, m.properties, m.Payload = topic, r.String(), []byte(r.String())
 	return &m
 }
 
-// readStoredHead reads no further than the expiry.
+// readStoredHead reads only the QoS and the expiry, which spares copying the payload.
 func readStoredHead(r *pack.Reader[string], epoch time.Time) Message {
 	m := Message{QoS: byte(min(r.Uint(), 2))}
 	if expires := r.Int(); expires != 0 {

@@ -5,8 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mochi-mqtt/server/v2/packets"
-
+	"example.com/rollcall/broker/internal/codec"
 	"example.com/rollcall/internal/pack"
 )
 
@@ -19,7 +18,7 @@ func FuzzStoredMessage(f *testing.F) {
 		m := readStored(&r, "a/b", epoch)
 		return m, r.Err()
 	}
-	seed := newMessage("a/b", []byte("on"), 1, true, &packets.Properties{ContentType: "text/plain"})
+	seed := newMessage(&codec.Publish{Topic: "a/b", Payload: []byte("on"), QoS: 1, Retain: true, Properties: "\x03\x00\x0atext/plain"})
 	f.Add(string(seed.appendStored(nil, epoch)))
 	seed.expires = epoch.Add(time.Hour)
 	f.Add(string(seed.appendStored(nil, epoch)))
@@ -32,8 +31,10 @@ func FuzzStoredMessage(f *testing.F) {
 		if m.QoS > 2 {
 			t.Errorf("got QoS %d", m.QoS)
 		}
-		if packet, _ := (&conn{v5: true}).appendPublish(nil, m, delivery{qos: m.QoS}, 1, false); !bytes.HasSuffix(packet, m.Payload) {
-			t.Errorf("%+v is sent as %q", m, packet)
+		b := batch{encoder: codec.Encoder{Version: codec.V5}}
+		b.appendPublish(m, delivery{qos: m.QoS}, 1, false)
+		if !bytes.HasSuffix(b.packets, m.Payload) {
+			t.Errorf("%+v is sent as %q", m, b.packets)
 		}
 		stored := string(m.appendStored(nil, epoch))
 		again, err := read(stored)

@@ -49,7 +49,7 @@ func TestClientMayUseAllOfReceiveMaximum(t *testing.T) {
 	for id := 1; id <= limit; id++ {
 		sent = append(sent, 0x34, 6, 0, 1, 't', byte(id>>8), byte(id), 0)
 	}
-	r.answer(string(sent) + "\x30\x04\x00\x01t\x00" + "\xe0\x00") // QoS 0 does not count
+	r.answer(string(sent) + "\x30\x04\x00\x01t\x00" + "\xe0\x00") // A message at QoS 0 does not count.
 	equal(t, "cause", r.cause("d"), broker.Disconnected)
 }
 
@@ -73,7 +73,7 @@ func TestReceiveMaximum(t *testing.T) {
 		r.publish(sent...)
 		for batch := range slices.Chunk(sent, 3) {
 			got := []message{c.Next(), c.Next(), c.Next()}
-			must(t, c.Ping()) // the client fails the test on a fourth
+			must(t, c.Ping()) // The client fails the test if a fourth message arrives.
 			for i, m := range slices.Backward(got) {
 				equal(t, "message", brief(m), brief(batch[i]))
 				c.Ack(m)
@@ -86,7 +86,7 @@ func TestBurstArrivesWholeAndInOrder(t *testing.T) {
 	r := start(t)
 	c := r.connect(options{}, filter{Filter: "t", QoS: 1})
 	c.Pause()
-	sent := numbered(9000, message{Topic: "t", QoS: 1}) // mochi holds 8,192
+	sent := numbered(9000, message{Topic: "t", QoS: 1}) // Mochi's own server holds only 8,192.
 	r.publish(sent...)
 	c.Resume()
 	for _, m := range sent {
@@ -113,12 +113,12 @@ func TestRefusedMessageGoesNowhere(t *testing.T) {
 
 func TestNoClientPublishesUnderTheFeed(t *testing.T) {
 	eachVersion(t, func(t *testing.T, r *rig, v mqtttest.Version) {
-		r.feed.Put("feed/a", "real")
+		r.set("feed/a", "real")
 		c := r.connect(options{ID: "d", Version: v}, filter{Filter: "feed/#"})
 		for _, name := range []string{"feed/a", "feed", "feed/", "feed/a/b"} {
 			c.Publish(message{Topic: name, Payload: "forged", QoS: 1, Retain: true})
 			o := options{ID: "w", Version: v, Will: &will{Topic: name, Payload: "forged"}}
-			equal(t, "CONNACK", mqtttest.Refused(t, r.address, o), notAuthorized(v))
+			equal(t, "CONNACK", r.refused(o), codeIn(v, codeNotAuthorized, 5))
 		}
 		r.expect(c, "feed/a=real q0 retain")
 	})
@@ -168,7 +168,7 @@ func TestRefusedFilters(t *testing.T) {
 	}{
 		{"a", 0}, {"a", 0}, {"b", 0x97}, {"a#", 0x8F}, {"", 0x8F}, {"$share/g", 0x8F}, {"$share/+/a", 0x8F},
 		{"$share/g/feed/#", 0x9E}, {strings.Repeat("/", 200), 0x8F},
-		{strings.Repeat("#", 65535), 0x8F}, // quoted, it is too long for a reason string
+		{strings.Repeat("#", 65535), 0x8F}, // Once quoted, this filter is too long for a reason string.
 	} {
 		equal(t, fmt.Sprintf("%.20q", tt.filter), v5.Subscribe(filter{Filter: tt.filter}), []byte{tt.code})
 		equal(t, fmt.Sprintf("%.20q in MQTT 3", tt.filter), v3.Subscribe(filter{Filter: tt.filter}), []byte{tt.code & 0x80})
@@ -209,7 +209,7 @@ func TestClientsMaximumPacketSize(t *testing.T) {
 	// A reason string is left out from the first byte that it is too long.
 	for n := range 20 {
 		equal(t, "PUBACK", c.Publish(message{Topic: "denied" + fits[:n], QoS: 1}), 0x87)
-		equal(t, "CONNACK", mqtttest.Refused(t, r.address, options{User: "banned", MaxPacketSize: uint32(15 + n)}), 0x87)
+		equal(t, "CONNACK", r.refused(options{User: "banned", MaxPacketSize: uint32(15 + n)}), 0x87)
 	}
 }
 
@@ -222,7 +222,7 @@ func TestQueueLimits(t *testing.T) {
 			r := start(t, limit)
 			o := options{ID: "d", Resume: true, SessionExpiry: 60}
 			r.connect(o, filter{Filter: "t/+", QoS: 1}).Disconnect()
-			for round := range uint64(5) { // what was delivered makes room again
+			for round := range uint64(5) { // The messages that were delivered make room again.
 				for i := range 5 {
 					r.publish(message{Topic: fmt.Sprint("t/", i), Payload: strings.Repeat("x", 10_000), QoS: 1})
 				}
@@ -237,7 +237,7 @@ func TestQueueLimits(t *testing.T) {
 	}
 }
 
-func TestFirstPassesDoNotFillTheQueue(t *testing.T) {
+func TestReplaysDoNotFillTheQueue(t *testing.T) {
 	r := start(t, func(l *broker.Limits) { l.MaxQueuedMessages = 2 })
 	r.publish(message{Topic: "a", Payload: "x", QoS: 1, Retain: true})
 	c := r.connect(options{ReceiveMaximum: 1, ManualAcks: true}, filter{Filter: "a", QoS: 1}, filter{Filter: "b"})
@@ -268,4 +268,91 @@ func TestResentPacketsKeepTheirOrderAndIDs(t *testing.T) {
 		must(t, err)
 	}
 	r.expect(r.connect(o))
+}
+
+func TestRefusedPublishLeavesTheFeedAlone(t *testing.T) {
+	eachVersion(t, func(t *testing.T, r *rig, v mqtttest.Version) {
+		r.set("feed/pump", "real")
+		live := r.connect(options{}, filter{Filter: "feed/#", QoS: 1})
+		c := r.connect(options{ID: "pump", Version: v})
+		for _, name := range []string{"feed/pump", "feed/ghost", "feed/pump/x"} {
+			for _, payload := range []string{"forged", ""} {
+				c.Publish(message{Topic: name, Payload: payload, Retain: true})
+				for _, qos := range []byte{1, 2} {
+					code := c.Publish(message{Topic: name, Payload: payload, QoS: qos, Retain: true})
+					equal(t, fmt.Sprintf("answer on %s at QoS %d", name, qos), code, codeIn(v, codeNotAuthorized, 0))
+				}
+			}
+		}
+		r.expect(live, "feed/pump=real q1 retain")
+
+		// A topic that only begins like the root is an ordinary one.
+		live.Subscribe(filter{Filter: "feeds/end"})
+		equal(t, "answer on feeds/end", c.Publish(message{Topic: "feeds/end", QoS: 1}), 0)
+		r.expect(live, "feeds/end= q0")
+
+		r.expect(r.connect(options{}, filter{Filter: "feed/#", QoS: 1}), "feed/pump=real q1 retain")
+	})
+}
+
+func TestWillUnderTheFeedTakesNothingOver(t *testing.T) {
+	eachVersion(t, func(t *testing.T, r *rig, v mqtttest.Version) {
+		genuine := r.connect(options{ID: "pump"})
+		for _, id := range []string{"pump", "newcomer"} {
+			o := options{ID: id, Version: v, Will: &will{Topic: "feed/pump", Payload: "forged", Retain: true}}
+			equal(t, "CONNACK", r.refused(o), codeIn(v, codeNotAuthorized, 5))
+		}
+		must(t, genuine.Ping())
+		equal(t, "what the Handler heard", r.events, []string{"attach 0"})
+	})
+}
+
+func TestTopicAliasCannotWriteUnderTheFeed(t *testing.T) {
+	r := start(t)
+	sub := r.connect(options{}, filter{Filter: "feed/#"})
+	alias := mqtttest.Properties{{Property: mqtttest.PropTopicAlias, Number: 1}}
+	for _, name := range []string{"feed/pump", ""} {
+		c := r.connect(options{})
+		_, err := c.Send(message{Topic: name, Payload: "forged", QoS: 1, Properties: alias})
+		must(t, err)
+		equal(t, "code", c.WaitClosed().Code, 0x94)
+	}
+	r.expect(sub)
+}
+
+func TestServerTopicsAreRefused(t *testing.T) {
+	r := start(t)
+	c := r.connect(options{})
+	for name, code := range map[string]byte{
+		"$SYS": codeNotAuthorized, "$sys/x": codeNotAuthorized, "$SYSTEM": codeNotAuthorized,
+		"$share": codeNotAuthorized, "$SHARE/g": codeNotAuthorized, "$share/g/t": 0, "$other": 0, "$other/+": 0x90,
+	} {
+		equal(t, name, c.Publish(message{Topic: name, QoS: 1}), code)
+	}
+}
+
+func TestAnswersInAQoS2Exchange(t *testing.T) {
+	r := start(t)
+	const qos2, qos1, pubrec = "\x34\x06\x00\x01t\x00\x07\x00", "\x32\x06\x00\x01t\x00\x07\x00", "\x50\x02\x00\x07"
+	const pubrel, notFound = "\x62\x02\x00\x07", "\x70\x22\x00\x07\x92\x1e\x1f\x00\x1bpacket identifier not found"
+	for name, tt := range map[string]struct{ sends, gets string }{
+		"PUBREL of an unknown id":      {pubrel, notFound},
+		"PUBREL that reports an error": {qos2 + "\x62\x03\x00\x07\x92" + pubrel, pubrec + notFound},
+		"QoS 1 with an id in use":      {qos2 + qos1, pubrec + pubrec},
+		"PUBREC of an unknown id":      {pubrec, pubrel},
+	} {
+		got := r.answer(string(options{}.ConnectPacket()) + tt.sends + "\xe0\x00")
+		equal(t, name, got[2+got[1]:], tt.gets)
+	}
+}
+
+func TestClientPastReceiveMaximumIsKicked(t *testing.T) {
+	r := start(t)
+	sent := options{ID: "d"}.ConnectPacket()
+	for id := 1; id <= 1024+2; id++ {
+		sent = append(sent, 0x34, 6, 0, 1, 't', byte(id>>8), byte(id), 0)
+	}
+	got := r.answer(string(sent))
+	equal(t, "last packet", got[len(got)-4:], "\xe0\x02\x93\x00")
+	equal(t, "cause", r.cause("d"), broker.Kicked)
 }

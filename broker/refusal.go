@@ -6,7 +6,7 @@ import (
 	"maps"
 	"sync"
 
-	"github.com/mochi-mqtt/server/v2/packets"
+	"example.com/rollcall/broker/internal/codec"
 )
 
 // A Handler or Peer refuses with an error that wraps one of these, or a
@@ -28,9 +28,9 @@ var errAuthMethod = errors.New("enhanced authentication is not supported")
 type Refusal string
 
 const (
-	connectTimedOut Refusal = "connect_timeout"
-	writeTimedOut   Refusal = "write_timeout"
-	protocolError   Refusal = "protocol_error"
+	refusalConnectTimeout Refusal = "connect_timeout"
+	refusalWriteTimeout   Refusal = "write_timeout"
+	refusalProtocolError  Refusal = "protocol_error"
 )
 
 // A LimitError refuses what would go past a setting.
@@ -41,73 +41,69 @@ type LimitError struct {
 
 func (e *LimitError) Error() string { return fmt.Sprintf("%s (%d) is reached", e.Setting, e.Limit) }
 
-// classify returns err's kind, and its reason code in MQTT 5 and in an MQTT 3 CONNACK.
-func classify(err error) (kind Refusal, v5, v3 packets.Code) {
+// classify returns the kind of refusal that err is, and its reason code.
+func classify(err error) (Refusal, codec.Code) {
 	if limit, ok := errors.AsType[*LimitError](err); ok {
-		return limit.Setting, packets.ErrQuotaExceeded, packets.Err3ServerUnavailable
+		return limit.Setting, codec.QuotaExceeded
 	}
 	switch {
 	case errors.Is(err, ErrBadID):
-		return "bad_client_id", packets.ErrClientIdentifierNotValid, packets.Err3ClientIdentifierNotValid
+		return "bad_client_id", codec.ClientIDNotValid
 	case errors.Is(err, ErrBadLogin):
-		return "bad_login", packets.ErrBadUsernameOrPassword, packets.ErrMalformedUsernameOrPassword
+		return "bad_login", codec.BadUserOrPassword
 	case errors.Is(err, errAuthMethod):
-		return "bad_login", packets.ErrBadAuthenticationMethod, packets.Err3NotAuthorized
+		return "bad_login", codec.BadAuthMethod
 	case errors.Is(err, ErrNotAuthorized):
-		return "not_authorized", packets.ErrNotAuthorized, packets.Err3NotAuthorized
+		return "not_authorized", codec.NotAuthorized
 	case errors.Is(err, ErrBadTopic):
-		return "bad_topic", packets.ErrTopicNameInvalid, packets.Err3NotAuthorized
+		return "bad_topic", codec.TopicNameInvalid
 	case errors.Is(err, ErrBadPayload):
-		return "bad_payload", packets.ErrPayloadFormatInvalid, packets.Err3NotAuthorized
+		return "bad_payload", codec.PayloadFormatInvalid
 	case errors.Is(err, ErrUnavailable):
-		return "unavailable", packets.ErrServerUnavailable, packets.Err3ServerUnavailable
-	case errors.Is(err, errStalled):
-		return writeTimedOut, packets.ErrQuotaExceeded, packets.Err3ServerUnavailable
+		return "unavailable", codec.ServerUnavailable
+	case errors.Is(err, errWriteTimeout):
+		return refusalWriteTimeout, codec.QuotaExceeded
 	}
-	v5 = packets.ErrProtocolViolation // mochi has no code for some
-	errors.As(err, &v5)
-	return protocolError, v5, packets.Err3UnsupportedProtocolVersion
+	return refusalProtocolError, codec.CodeOf(err)
 }
 
-// refusals counts by kind.
-type refusals struct {
-	mu     sync.Mutex // taken under any other lock
+func reasonCode(err error) codec.Code {
+	_, code := classify(err)
+	return code
+}
+
+// refusalCounts counts refusals by their kind.
+type refusalCounts struct {
+	mu     sync.Mutex
 	counts map[Refusal]uint64
 }
 
-func newRefusals() map[Refusal]uint64 {
-	counts := map[Refusal]uint64{}
-	// At zero from the start, so that the first of each shows as an increase.
+func newRefusalCounts() *refusalCounts {
+	r := &refusalCounts{counts: map[Refusal]uint64{}}
+	// Each kind is there from the start, so that its first refusal shows as an increase.
 	for _, kind := range []Refusal{
-		"bad_client_id", "bad_login", "not_authorized", "unavailable", "bad_topic", "bad_payload", protocolError,
-		"max_packet_size", "max_connections", "max_pending_connections", connectTimedOut, writeTimedOut,
+		"bad_client_id", "bad_login", "not_authorized", "unavailable", "bad_topic", "bad_payload", refusalProtocolError,
+		"max_packet_size", "max_connections", "max_pending_connections", refusalConnectTimeout, refusalWriteTimeout,
 		"max_subscriptions", "max_sessions", "session_expiry", "max_retained_messages", "max_retained_bytes",
 	} {
-		counts[kind] = 0
+		r.counts[kind] = 0
 	}
-	return counts
+	return r
 }
 
-func (r *refusals) add(kind Refusal) {
+func (r *refusalCounts) add(kind Refusal) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.counts[kind]++
 }
 
-func (r *refusals) count(err error) {
-	kind, _, _ := classify(err)
+// count counts err under its kind.
+func (r *refusalCounts) count(err error) {
+	kind, _ := classify(err)
 	r.add(kind)
 }
 
-// answer counts err, and returns its reason codes.
-func (r *refusals) answer(err error) (v5, v3 packets.Code) {
-	kind, v5, v3 := classify(err)
-	r.add(kind)
-	v5.Reason = err.Error()
-	return v5, v3
-}
-
-func (r *refusals) snapshot() map[Refusal]uint64 {
+func (r *refusalCounts) snapshot() map[Refusal]uint64 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return maps.Clone(r.counts)

@@ -6,10 +6,20 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"example.com/rollcall/broker"
 	"example.com/rollcall/internal/mqtttest"
 )
+
+func retainedOn(topic, payload string) message {
+	return message{Topic: topic, Payload: payload, QoS: 1, Retain: true}
+}
+
+func expiringIn(seconds uint32, m message) message {
+	m.Properties = mqtttest.Properties{{Property: mqtttest.PropMessageExpiry, Number: seconds}}
+	return m
+}
 
 func TestRetained(t *testing.T) {
 	eachVersion(t, func(t *testing.T, r *rig, v mqtttest.Version) {
@@ -47,7 +57,7 @@ func TestRetainOptions(t *testing.T) {
 }
 
 func TestSubscriberEndsWithEveryCurrentRetainedMessage(t *testing.T) {
-	const topics, changes = 9000, 2000 // mochi stops at 8,192
+	const topics, changes = 9000, 2000 // Mochi's own server stops at 8,192 topics.
 	r := start(t)
 	version := func(n int) func(int) message {
 		return func(i int) message {
@@ -102,27 +112,94 @@ func TestRetainedLimits(t *testing.T) {
 }
 
 func TestMessageExpiry(t *testing.T) {
-	r := start(t, func(l *broker.Limits) { l.MaxRetainedMessages = 3 })
-	lasting := func(topic string, seconds uint32) message {
-		expiry := mqtttest.Properties{{Property: mqtttest.PropMessageExpiry, Number: seconds}}
-		return message{Topic: topic, Payload: "x", QoS: 1, Retain: true, Properties: expiry}
-	}
-	o := options{ID: "d", Resume: true, SessionExpiry: 3600}
-	r.connect(o, filter{Filter: "t/+", QoS: 1}).Disconnect()
-	r.publish(lasting("t/short", 1), lasting("t/long", 1e6), message{Topic: "t/ever", Payload: "x", QoS: 1, Retain: true})
+	inBubble(t, func(t *testing.T) {
+		r := startInMemory(t, func(l *broker.Limits) { l.MaxRetainedMessages = 3 })
+		expiring := func(topic string, seconds uint32) message { return expiringIn(seconds, retainedOn(topic, "x")) }
+		o := options{ID: "d", Resume: true, SessionExpiry: 3600}
+		r.connect(o, filter{Filter: "t/+", QoS: 1}).Disconnect()
+		r.publish(expiring("t/short", 1), expiring("t/long", 1e6), message{Topic: "t/ever", Payload: "x", QoS: 1, Retain: true})
 
-	// A will that is delayed by a second shows when one has passed.
-	clock := r.connect(options{}, filter{Filter: "tick"})
-	r.connect(options{ID: "clock", SessionExpiry: 60, Will: &will{Topic: "tick", Delay: 1}}).Close()
-	clock.Next()
+		time.Sleep(time.Second)
 
-	for _, c := range []*mqtttest.Client{r.connect(o), r.connect(options{}, filter{Filter: "t/+"})} {
-		long, ever := c.Next(), c.Next()
-		equal(t, "topics", []string{long.Topic, ever.Topic}, []string{"t/long", "t/ever"})
-		if left := long.Properties.Numbers(mqtttest.PropMessageExpiry); len(left) != 1 || left[0] >= 1e6 || left[0] < 9e5 {
-			t.Errorf("a million seconds have become %v", left)
+		for _, c := range []*mqtttest.Client{r.connect(o), r.connect(options{}, filter{Filter: "t/+"})} {
+			long, ever := c.Next(), c.Next()
+			equal(t, "topics", []string{long.Topic, ever.Topic}, []string{"t/long", "t/ever"})
+			if left := long.Properties.Numbers(mqtttest.PropMessageExpiry); len(left) != 1 || left[0] >= 1e6 || left[0] < 9e5 {
+				t.Errorf("a million seconds have become %v", left)
+			}
+			equal(t, "properties without an expiry", len(ever.Properties), 0)
 		}
-		equal(t, "properties without an expiry", len(ever.Properties), 0)
+		equal(t, "code for taking an expired message's room", r.connect(options{}).Publish(expiring("new", 60)), 0)
+	})
+}
+
+// replayed returns the retained messages that a new subscriber is sent.
+func (r *rig) replayed(topicFilter string) []message {
+	r.t.Helper()
+	return r.rest(r.connect(options{}, filter{Filter: topicFilter, QoS: 2}))
+}
+
+func payloadsOf(messages []message) (payloads []string) {
+	for _, m := range messages {
+		payloads = append(payloads, m.Payload)
 	}
-	equal(t, "code for taking an expired message's room", clock.Publish(lasting("new", 60)), 0)
+	return payloads
+}
+
+func TestManyRetainedMessagesAreReplayedWholeAndInOrderAfterARestart(t *testing.T) {
+	n := 100_000
+	if testing.Short() {
+		n = 10_000
+	}
+	inBubble(t, func(t *testing.T) {
+		r := startInMemory(t)
+		// The order is that of publishing, not of the topics.
+		nth := func(i int) message { return retainedOn(fmt.Sprint("site/", i*7919%n), strconv.Itoa(i)) }
+		must(t, r.connect(options{}).Pipeline(n, nth))
+		r.restart()
+
+		got := r.replayed("site/+")
+		equal(t, "messages", len(got), n)
+		for i, m := range got {
+			if want := nth(i); m.Topic != want.Topic || m.Payload != want.Payload || !m.Retain {
+				t.Fatalf("message %d is %+v, want %+v", i, m, want)
+			}
+		}
+	})
+}
+
+func TestRetainedMessagesExpire(t *testing.T) {
+	for _, restart := range []bool{false, true} {
+		t.Run(fmt.Sprint("restart=", restart), func(t *testing.T) {
+			inBubble(t, func(t *testing.T) {
+				r := startInMemory(t)
+				r.publish(expiringIn(1000, retainedOn("site/long", "long")), expiringIn(2, retainedOn("site/short", "short")))
+				r.publish(retainedOn("site/ever", "ever"))
+				if restart {
+					r.restart()
+				}
+				time.Sleep(2 * time.Second)
+
+				got := r.replayed("site/#")
+				equal(t, "messages", payloadsOf(got), []string{"long", "ever"})
+				equal(t, "seconds left", got[0].Properties.Numbers(mqtttest.PropMessageExpiry), []uint32{998})
+			})
+		})
+	}
+}
+
+func TestRetainedLimitsHoldOverARestart(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		r := startInMemory(t, func(l *broker.Limits) { l.MaxRetainedMessages, l.MaxRetainedBytes = 3, 1000 })
+		r.publish(retainedOn("site/a", "a"), retainedOn("site/b", "b"), retainedOn("site/c", "c"))
+		equal(t, "one too many", r.connect(options{}).Publish(retainedOn("site/d", "d")), codeQuotaExceeded)
+
+		// Under a lower limit they all stay, and can be changed, but not added to.
+		r.restart(func(l *broker.Limits) { l.MaxRetainedMessages, l.MaxRetainedBytes = 2, 1000 })
+		c := r.connect(options{})
+		equal(t, "too large", c.Publish(retainedOn("site/a", strings.Repeat("x", 1000))), codeQuotaExceeded)
+		r.publish(retainedOn("site/a", "A"), retainedOn("site/b", ""))
+		equal(t, "still one too many", c.Publish(retainedOn("site/d", "d")), codeQuotaExceeded)
+		equal(t, "messages", payloadsOf(r.replayed("site/#")), []string{"c", "A"})
+	})
 }

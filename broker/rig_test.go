@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"example.com/rollcall/broker"
@@ -27,25 +28,52 @@ type (
 	will    = mqtttest.Will
 )
 
-// A rig is a broker on loopback, and the Handler that records what it is told.
+// MQTT 5 reason codes.
+const (
+	codeNotAuthorized  = 0x87
+	codePacketTooLarge = 0x95
+	codeQuotaExceeded  = 0x97
+)
+
+// A rig is a broker, and the Handler that records what the broker tells it.
 type rig struct {
 	*broker.Broker
 	t        *testing.T
+	inMemory bool // inMemory is set if the clients use no real sockets.
 	address  string
+	dial     func(address string) (net.Conn, error)
 	feed     feed
 	retained source
 	sessions durable
 
+	// panicIn names the method of the Handler, Peer or Store that panics at its next call.
+	panicIn atomic.Value
+
 	mu     sync.Mutex
-	peers  []*peer  // in the order of Attach
-	events []string // "attach 0", "detach 0", by index in peers
+	peers  []*peer  // peers is in the order of Attach.
+	events []string // An event is "attach" or "detach", and an index in peers.
 	log    []string
 }
 
-// start also makes the test parallel.
+// start serves on a loopback port, and makes the test parallel. It suits a test that
+// never waits for time to pass.
 func start(t *testing.T, adjust ...func(*broker.Limits)) *rig {
 	t.Parallel()
 	r := newRig(t)
+	r.serve(adjust...)
+	return r
+}
+
+// inBubble runs a parallel test on the clock of synctest.
+func inBubble(t *testing.T, test func(*testing.T)) {
+	t.Parallel()
+	synctest.Test(t, test)
+}
+
+// startInMemory is start for a test that runs inBubble.
+func startInMemory(t *testing.T, adjust ...func(*broker.Limits)) *rig {
+	r := newRig(t)
+	r.inMemory = true
 	r.serve(adjust...)
 	return r
 }
@@ -54,12 +82,13 @@ func start(t *testing.T, adjust ...func(*broker.Limits)) *rig {
 func newRig(t testing.TB) *rig {
 	store, err := storage.Open(storage.Config{
 		Path:   filepath.Join(t.TempDir(), "db"),
-		Tables: []storage.TableConfig{{Name: "feed", Lag: time.Hour}, {Name: "retained", Lag: time.Hour}, {Name: "sessions", Lag: time.Hour}},
+		Tables: []storage.TableConfig{{Name: "feed"}, {Name: "retained", Lag: time.Hour}, {Name: "sessions", Lag: time.Hour}},
 	})
 	must(t, err)
 	t.Cleanup(func() { must(t, store.Close()) })
-	r := &rig{feed: feed{source{store.Table("feed")}}, retained: source{store.Table("retained")}}
+	r := &rig{feed: feed{source{store.Table("feed")}, store}, retained: source{store.Table("retained")}}
 	r.sessions.source = source{store.Table("sessions")}
+	r.sessions.beforeSync = func() { r.maybePanic("Sync") }
 	r.t, _ = t.(*testing.T)
 	return r
 }
@@ -79,10 +108,22 @@ func (r *rig) load(adjust ...func(*broker.Limits)) {
 
 func (r *rig) serve(adjust ...func(*broker.Limits)) {
 	r.load(adjust...)
-	l := listen(r.t)
-	r.address = l.Addr().String()
-	r.Serve(l)
+	r.Serve(r.listen())
 	r.t.Cleanup(r.closeNow)
+}
+
+// listen opens a listener, to which the rig's clients connect from now on.
+func (r *rig) listen() net.Listener {
+	if r.inMemory {
+		l := mqtttest.NewListener()
+		r.dial = l.Dial
+		return l
+	}
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	must(r.t, err)
+	r.address = l.Addr().String()
+	r.dial = func(address string) (net.Conn, error) { return net.Dial("tcp", address) }
+	return l
 }
 
 func (r *rig) restart(adjust ...func(*broker.Limits)) {
@@ -108,17 +149,22 @@ func (r *rig) logged(text string) (n int) {
 	return n
 }
 
-func listen(t *testing.T) net.Listener {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	return l
-}
-
-func eachVersion(t *testing.T, test func(*testing.T, *rig, mqtttest.Version)) {
+// eachVersion runs a test for each version of MQTT, inBubble and with a rig of its own.
+func eachVersion(t *testing.T, test func(*testing.T, *rig, mqtttest.Version), adjust ...func(*broker.Limits)) {
 	t.Parallel()
 	for _, v := range []mqtttest.Version{mqtttest.V31, mqtttest.V311, mqtttest.V5} {
-		t.Run(v.String(), func(t *testing.T) { test(t, start(t), v) })
+		t.Run(v.String(), func(t *testing.T) {
+			inBubble(t, func(t *testing.T) { test(t, startInMemory(t, adjust...), v) })
+		})
 	}
+}
+
+// codeIn returns the code that a client of version v gets.
+func codeIn(v mqtttest.Version, v5, v3 byte) byte {
+	if v == mqtttest.V5 {
+		return v5
+	}
+	return v3
 }
 
 func (r *rig) closeNow() {
@@ -127,14 +173,29 @@ func (r *rig) closeNow() {
 	r.Close(ctx)
 }
 
-// connect subscribes to "end", for [rig.rest], along with any filters.
+// connect subscribes to any filters and, with them, to the topic "end" for [rig.rest].
 func (r *rig) connect(o options, filters ...filter) *mqtttest.Client {
 	r.t.Helper()
+	o.Dial = r.dial
 	c := mqtttest.Connect(r.t, r.address, o)
 	if len(filters) > 0 {
 		c.Subscribe(append(filters, filter{Filter: "end"})...)
 	}
 	return c
+}
+
+// refused returns the code in the CONNACK that refuses a client.
+func (r *rig) refused(o options) byte {
+	r.t.Helper()
+	o.Dial = r.dial
+	return mqtttest.Refused(r.t, r.address, o)
+}
+
+// expectRefusals checks a counter. It needs a test that runs inBubble.
+func (r *rig) expectRefusals(kind broker.Refusal, want uint64) {
+	r.t.Helper()
+	synctest.Wait()
+	equal(r.t, "refusals for "+string(kind), r.Stats().Refusals[kind], want)
 }
 
 // publish returns once the messages are queued for their subscribers.
@@ -145,9 +206,13 @@ func (r *rig) publish(messages ...message) {
 	c.Disconnect()
 }
 
-// rest returns all that c has been queued and has not read.
+// rest returns all the messages for c that it has not read. The Feed's messages do not
+// wait in the queue, so they are sure to be among them only if the test runs inBubble.
 func (r *rig) rest(c *mqtttest.Client) []message {
 	r.t.Helper()
+	if r.inMemory {
+		synctest.Wait()
+	}
 	r.publish(message{Topic: "end"})
 	return c.Until("end")
 }
@@ -175,7 +240,7 @@ func brief(m message) string {
 
 // raw opens a socket and writes to it.
 func (r *rig) raw(data string) net.Conn {
-	nc, err := net.Dial("tcp", r.address)
+	nc, err := r.dial(r.address)
 	must(r.t, err)
 	r.t.Cleanup(func() { _ = nc.Close() })
 	must(r.t, nc.SetDeadline(time.Now().Add(mqtttest.Patience)))
@@ -203,7 +268,7 @@ func (r *rig) cause(id string) broker.Cause {
 	return causes[0]
 }
 
-// peer returns a copy of the first with a client id.
+// peer returns a copy of the first peer that has a client id.
 func (r *rig) peer(id string) peer {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -213,17 +278,25 @@ func (r *rig) peer(id string) peer {
 	return peer{}
 }
 
-// A peer refuses the user "banned" and topics under "denied", and keeps those
-// under "fleeting" from being retained. The user "waiting" waits out the test.
+func (r *rig) maybePanic(method string) {
+	planned := r.panicIn.CompareAndSwap(method, "")
+	if planned {
+		panic("a bug in " + method)
+	}
+}
+
+// A peer refuses topics under "denied", and keeps those under "fleeting" from being retained.
 type peer struct {
 	broker.Client
 	r      *rig
 	index  int
 	causes []broker.Cause
-	wills  int // calls of Will
+	wills  int // wills counts the calls of Will.
 }
 
+// Admit refuses the user "banned", and keeps the user "waiting" waiting until the test ends.
 func (r *rig) Admit(c broker.Client) (broker.Peer, error) {
+	r.maybePanic("Admit")
 	if c.User == "banned" {
 		return nil, broker.ErrNotAuthorized
 	}
@@ -233,12 +306,25 @@ func (r *rig) Admit(c broker.Client) (broker.Peer, error) {
 	return &peer{Client: c, r: r}, nil
 }
 
-func (p *peer) User() string           { return p.Client.User }
-func (*peer) MaySubscribe(string) bool { return true }
-func (*peer) MayRead(string) bool      { return true }
-func (*peer) Recheck() (bool, error)   { return false, nil }
+func (p *peer) User() string { return p.Client.User }
+
+func (p *peer) MaySubscribe(string) bool {
+	p.r.maybePanic("MaySubscribe")
+	return true
+}
+
+func (p *peer) MayRead(string) bool {
+	p.r.maybePanic("MayRead")
+	return true
+}
+
+func (p *peer) Recheck() (bool, error) {
+	p.r.maybePanic("Recheck")
+	return false, nil
+}
 
 func (p *peer) Attach() error {
+	p.r.maybePanic("Attach")
 	p.r.mu.Lock()
 	defer p.r.mu.Unlock()
 	p.index = len(p.r.peers)
@@ -250,9 +336,11 @@ func (p *peer) Detach(cause broker.Cause) {
 	p.r.mu.Lock()
 	defer p.r.mu.Unlock()
 	p.causes, p.r.events = append(p.causes, cause), append(p.r.events, fmt.Sprint("detach ", p.index))
+	p.r.maybePanic("Detach")
 }
 
 func (p *peer) Publish(m *broker.Message) error {
+	p.r.maybePanic("Publish")
 	if strings.HasPrefix(m.Topic, "denied") {
 		return fmt.Errorf("%w: %s", broker.ErrNotAuthorized, m.Topic)
 	}
@@ -264,6 +352,7 @@ func (p *peer) Will(m *broker.Message) bool {
 	p.r.mu.Lock()
 	defer p.r.mu.Unlock()
 	p.wills++
+	p.r.maybePanic("Will")
 	return p.Publish(m) == nil
 }
 
@@ -280,17 +369,16 @@ func (s source) Get(topic string) string {
 	return ""
 }
 
-// A durable only counts its Syncs, each of which needs the disk.
+// A durable counts the calls of Sync, which do not reach the disk.
 type durable struct {
 	source
-	disk  sync.Mutex
-	syncs atomic.Int64
+	beforeSync func()
+	syncs      atomic.Int64
 }
 
 func (d *durable) Sync() error {
 	d.syncs.Add(1)
-	d.disk.Lock()
-	defer d.disk.Unlock()
+	d.beforeSync()
 	return nil
 }
 
@@ -311,7 +399,17 @@ func (s source) replace(all map[string]string) {
 	}
 }
 
-type feed struct{ source }
+type feed struct {
+	source
+	store *storage.Store
+}
+
+// set changes a topic, and waits until subscribers can read the change. An empty value deletes.
+func (r *rig) set(topic, value string) {
+	r.t.Helper()
+	r.feed.Put(topic, value)
+	must(r.t, r.feed.store.Sync())
+}
 
 func (feed) Root() string                                  { return "feed" }
 func (feed) AppendPayload(b []byte, e broker.Entry) []byte { return append(b, e.Value...) }

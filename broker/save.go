@@ -1,104 +1,83 @@
 package broker
 
 import (
+	"sync"
+	"sync/atomic"
 	"time"
 )
 
-// put changes one of the session's stored values, if it differs: devices repeat
-// themselves on every connection, and flash wears.
-func (s *session) put(key, value string) {
-	if store := s.b.cfg.Sessions; store.Get(key) != value {
-		store.Put(key, value)
-		s.unsynced.Store(true)
+// A sessionWriter keeps the stored values of one session current.
+type sessionWriter struct {
+	store DurableStore
+	id    string
+
+	syncing  sync.Mutex  // syncing is held while the disk is waited for.
+	unsynced atomic.Bool // unsynced is set if a value has changed, and may not be on disk.
+}
+
+// inherit takes over the stored values of an earlier session under the same client id.
+func (w *sessionWriter) inherit(old *sessionWriter) { w.unsynced.Store(old.unsynced.Load()) }
+
+func (w *sessionWriter) putTerms(t sessionTerms) { w.put(termsPrefix+w.id, t.encode()) }
+
+func (w *sessionWriter) eraseTerms() { w.put(termsPrefix+w.id, "") }
+
+func (w *sessionWriter) putSubscription(sub *subscription) {
+	w.put(subscriptionKey(w.id, sub.fullFilter()), encodeSubscription(sub))
+}
+
+func (w *sessionWriter) eraseSubscription(filter string) { w.put(subscriptionKey(w.id, filter), "") }
+
+func (w *sessionWriter) putOutbox(o *storedOutbox) { w.put(outboxPrefix+w.id, o.encode()) }
+
+// put writes a value only if it differs. Devices repeat themselves on every connection,
+// and every write wears the flash.
+func (w *sessionWriter) put(key, value string) {
+	if w.store.Get(key) != value {
+		w.store.Put(key, value)
+		w.unsynced.Store(true)
 	}
 }
 
-// sync returns once the session's stored values are on disk. If the disk fails
-// the client is served all the same, and the store says what is wrong.
-func (s *session) sync() {
-	s.syncing.Lock() // an earlier connection may be waiting for the same change
-	defer s.syncing.Unlock()
-	if s.unsynced.Swap(false) && s.b.cfg.Sessions.Sync() != nil {
-		s.unsynced.Store(true)
+// sync returns once the session's values are on disk. If the disk fails, the client is
+// served all the same, and the store reports what is wrong.
+func (w *sessionWriter) sync() {
+	w.syncing.Lock() // An earlier connection may be waiting for the same change.
+	defer w.syncing.Unlock()
+	unsynced := w.unsynced.Swap(false)
+	if !unsynced {
+		return
+	}
+	if err := w.store.Sync(); err != nil {
+		w.unsynced.Store(true)
 	}
 }
 
-// saveLocked stores the terms of a session whose client has been away so long.
-func (b *Broker) saveLocked(s *session, away time.Duration) {
-	s.put(sessionKey+s.id, terms{s.user, s.expiry, away}.encode())
-}
-
-// eraseLocked takes a session off the disk.
-func (b *Broker) eraseLocked(s *session) {
-	s.put(sessionKey+s.id, "")
-	b.pruneLocked(s)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for filter := range s.subs {
-		s.put(keyOfSubscription(s.id, filter), "")
-	}
-}
-
-// pruneLocked erases the former subscriptions that the client has not made again.
-func (b *Broker) pruneLocked(s *session) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, filter := range s.former {
-		if s.subs[filter] == nil {
-			s.put(keyOfSubscription(s.id, filter), "")
-		}
-	}
-	s.former = nil
-}
-
-// saveAll stores what is under way, once the connections are gone. The time
-// since the stop began does not count against a session.
-func (b *Broker) saveAll(stopped time.Duration) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	w := saver{b: b, now: time.Now(), numbers: map[*Message]uint64{}}
-	for _, s := range b.sessions {
-		b.saveLocked(s, max(0, stopped-s.vacated))
-		w.outbox(s)
-	}
-}
-
-// A saver stores outboxes, and each of their messages once.
+// A saver stores the sessions' outboxes when the broker is closed.
 type saver struct {
-	b       *Broker
-	now     time.Time
-	numbers map[*Message]uint64
+	store  Store
+	feed   Feed
+	limits *Limits
 }
 
-func (w *saver) outbox(s *session) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	o := storedOutbox{
-		feedHead: w.b.cfg.Feed.Head(), maxQueuedBytes: uint64(w.b.cfg.Limits.MaxQueuedBytes),
-		after: s.feed.after, deletedAfter: s.feed.deletedAfter, count: s.count, inbound: unreleased(s.inbound),
+// save stores a message only once, however many outboxes hold it.
+func (w *saver) save(sessions []*session) {
+	now, numbers := time.Now(), map[*Message]uint64{}
+	numberOf := func(m *Message) uint64 {
+		number, saved := numbers[m]
+		if !saved {
+			number = uint64(len(numbers))
+			numbers[m] = number
+			w.store.Put(messageKey(number), encodeMessage(m, now))
+		}
+		return number
 	}
-	// Detaching has wound the Feed's flights and replays back into its place.
-	for _, f := range s.flights {
-		o.flights = append(o.flights, storedFlight{f.number, w.message(f.msg), f.how, f.released})
-	}
-	for _, it := range s.queue {
-		if r := it.replay; r != nil {
-			o.queue = append(o.queue, storedItem{filter: r.sub.filter, after: r.after, upTo: r.upTo})
-		} else if !it.msg.expired() {
-			o.queue = append(o.queue, storedItem{message: w.message(it.msg), how: it.how})
+	for _, s := range sessions {
+		// An outbox is written after its messages, in case the power fails in between.
+		o := s.save(numberOf)
+		if o != nil {
+			o.feedHead, o.maxQueuedBytes = w.feed.Head(), uint64(w.limits.MaxQueuedBytes)
+			s.writer.putOutbox(o)
 		}
 	}
-	if len(o.inbound)+len(o.flights)+len(o.queue)+len(s.feed.watched) > 0 {
-		s.put(outboxKey+s.id, o.encode()) // after its messages, in case the power fails between
-	}
-}
-
-func (w *saver) message(m *Message) uint64 {
-	number, saved := w.numbers[m]
-	if !saved {
-		number = uint64(len(w.numbers))
-		w.numbers[m] = number
-		w.b.cfg.Sessions.Put(keyOfMessage(number), encodeMessage(m, w.now))
-	}
-	return number
 }

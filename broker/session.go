@@ -1,177 +1,407 @@
 package broker
 
 import (
+	"fmt"
+	"log/slog"
 	"maps"
+	"math"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	mqtt "github.com/mochi-mqtt/server/v2"
-	"github.com/mochi-mqtt/server/v2/packets"
-
-	"example.com/rollcall/internal/timers"
+	"example.com/rollcall/broker/internal/codec"
 )
 
-// resubscribeTime is how long a clean start leaves the former session's
-// subscriptions on disk. Most clients make the same ones again at once.
-const resubscribeTime = 10 * time.Second
+// A session's subscriptions may take averageSubscriptionSize bytes of memory for each
+// of MaxSubscriptions, or for each of minSizedSubscriptions if that is more.
+const (
+	averageSubscriptionSize = 2 << 10
+	minSizedSubscriptions   = 512
+)
 
-// A session is what MQTT keeps for a client id, perhaps across connections.
+// sessionDeps is what all sessions need of the broker's other parts.
+type sessionDeps struct {
+	index    subscriptionIndex
+	retained retainedSource
+	feed     Feed
+	store    DurableStore
+	budget   *queueBudget
+	limits   *Limits
+	counters *counters
+	log      *slog.Logger
+}
+
+// A subscriptionIndex finds the subscriptions for a message. It is the router.
+type subscriptionIndex interface {
+	// edit calls f while no message is being routed. Only f may call the other methods.
+	edit(f func())
+	addLocked(*subscription)
+	removeLocked(*subscription)
+}
+
+// A retainedSource reads the retained messages outside the Feed. It is the retainedStore.
+type retainedSource interface {
+	newReplay(*subscription) *replay
+	decode(Entry) *Message
+}
+
+// A consumer takes a session's messages while it has a connection. It is the sender.
+// Its methods are called under the session's lock, and do not block.
+type consumer interface {
+	wake()
+	noteAcknowledgement()
+	busy() bool
+}
+
+// A session is what MQTT keeps for a client id, perhaps across connections: its
+// subscriptions, and the messages that are on their way. The sessionTable decides
+// how long it lasts.
 type session struct {
-	b       *Broker
-	id      string
-	number  uint64               // orders sessions
-	inbound *mqtt.Inflight       // QoS 2 messages from the client that await PUBREL
-	user    string               // whose it is
-	peer    atomic.Pointer[Peer] // of its latest connection; nil if that was in an earlier run
+	deps   *sessionDeps
+	id     string
+	user   string
+	number uint64 // number is unique, and lets the router sort subscriptions by session.
+	writer sessionWriter
 
-	syncing  sync.Mutex  // taken under no other lock
-	unsynced atomic.Bool // a stored value has changed, and may not be on disk
+	// peer belongs to the latest connection. It is nil if that was before a restart.
+	peer atomic.Pointer[Peer]
 
-	// Guarded by b.mu. Only between connections are vacated and will used.
-	holder  *conn    // has claimed it, and has not let go
-	kept    bool     // it is stored, and counts against MaxSessions
-	former  []string // the filters of the session that it replaced, which are still stored
-	timer   timers.Timer[*session]
-	expiry  time.Duration
-	vacated time.Duration // when its connection ended, on the clock of b.timers
-	will    *Message      // waits for its delay
+	// unreleased holds the ids of the client's QoS 2 messages that await its PUBREL.
+	// Only the goroutine that reads the session's connection uses it.
+	unreleased packetIDSet
 
 	mu       sync.Mutex
-	conn     *conn                    // nil until the CONNACK, and after the connection
-	subs     map[string]*subscription // by filter; changing it also needs b.routes
-	subBytes int                      // the size of subs
-	outbox
-	feed feed
+	consumer consumer                 // consumer is nil until the CONNACK, and between connections.
+	subs     map[string]*subscription // subs is keyed by fullFilter, and changes only inside editSubscriptions.
+	subBytes int                      // subBytes is the sum of the sizes in subs.
+	outbox   outbox
+	feed     feedReader
+	broken   bool // broken is set if the client may have missed a message that cannot be sent again.
 }
 
-// claimSession returns the session for a connection that now owns its id.
-func (b *Broker) claimSession(c *conn, clean bool) (s *session, resumed bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	peer := c.peer
-	if c.promised {
-		b.kept--
-	}
-	var former []string
-	var unsynced bool
-	s = b.sessions[c.id]
-	if s != nil && (clean || s.user != peer.User()) {
-		if s.user == peer.User() && c.expiry > 0 {
-			former, unsynced = slices.Collect(maps.Keys(s.subs)), s.unsynced.Load()
-			b.keepLocked(s, false) // its stored values pass to the new one
-		}
-		b.discardLocked(s)
-		s = nil
-	}
-	if resumed = s != nil; resumed {
-		b.timers.Stop(&s.timer)
-		s.will = nil
-	} else {
-		s = b.newSessionLocked(c.id, peer.User())
-		s.unsynced.Store(unsynced)
-	}
-	s.holder, s.expiry = c, c.expiry
-	s.peer.Store(&peer)
-	if s.former = former; former != nil {
-		b.timers.Set(&s.timer, b.timers.Now()+resubscribeTime)
-	}
-	if c.expiry > 0 {
-		b.saveLocked(s, 0)
-	} else if s.kept {
-		b.eraseLocked(s)
-	}
-	b.keepLocked(s, c.expiry > 0)
-	return s, resumed
-}
-
-func (b *Broker) keepLocked(s *session, kept bool) {
-	if s.kept {
-		b.kept--
-	}
-	if s.kept = kept; kept {
-		b.kept++
+func newSession(deps *sessionDeps, id, user string, number uint64) *session {
+	return &session{
+		deps: deps, id: id, user: user, number: number,
+		writer: sessionWriter{store: deps.store, id: id},
+		outbox: outbox{budget: deps.budget},
+		feed:   feedReader{source: deps.feed},
 	}
 }
 
+func (s *session) feedRoot() string { return s.deps.feed.Root() }
+
+// isProtectedFrom reports whether the session belongs to a user other than this one.
+// A session from before a restart is not protected, since its user may be gone.
+func (s *session) isProtectedFrom(user string) bool {
+	return s.user != "" && s.user != user && s.peer.Load() != nil
+}
+
+// mayRead allows everything while the Peer is unknown. Each message is checked again
+// before it is sent.
 func (s *session) mayRead(topic string) bool {
 	peer := s.peer.Load()
 	return peer == nil || (*peer).MayRead(topic)
 }
 
-// expel ends a session, unless it has passed from peer to another.
-func (b *Broker) expel(s *session, peer *Peer, err error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.sessions[s.id] != s || s.peer.Load() != peer {
-		return
-	}
-	if c := s.holder; c != nil {
-		c.expelled.Store(true)
-		c.kick(packets.ErrNotAuthorized, err)
-		return
-	}
-	s.will = nil
-	b.discardLocked(s)
-}
-
-func (b *Broker) newSessionLocked(id, user string) *session {
-	b.lastID++
-	s := &session{b: b, id: id, user: user, number: b.lastID}
-	s.timer.Owner = s
-	b.sessions[id] = s
-	return s
-}
-
-// attach starts delivery to c.
-func (s *session) attach(c *conn) {
+func (s *session) connected() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.conn = c
-	s.resumeFeedLocked()
-	if len(s.flights) > 0 || len(s.queue) > 0 || s.feed.follower != nil {
+	return s.consumer != nil
+}
+
+// delivering reports whether the client has yet to be sent a message, or to acknowledge one.
+func (s *session) delivering() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.outbox.awaitsAck() || s.consumer != nil && s.consumer.busy()
+}
+
+func (s *session) feedLag(head uint64) uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.feed.lag(head)
+}
+
+// attach starts delivery to a connection.
+func (s *session) attach(c consumer) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.consumer = c
+	s.feed.resume(c.wake)
+	if !s.outbox.empty() || s.feed.subscribed() {
 		c.wake()
 	}
 }
 
-// detach keeps what the session is owed for its next connection, and reports
-// whether it still can be given all of that.
-func (s *session) detach() (whole bool) {
+// detach keeps what has not been delivered for the next connection, and reports
+// whether that is all that the client is missing.
+func (s *session) detach() (resumable bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.conn = nil
-	s.suspendFeedLocked()
-	s.unsent = len(s.flights)
-	return !s.feed.lost
+	s.consumer = nil
+	s.feed.suspend(s.outbox.suspend(), maps.Values(s.subs))
+	replayCutShort := s.outbox.removeFeedReplays()
+	if replayCutShort {
+		s.feed.rewind()
+	}
+	return !s.broken
 }
 
-// release ends c's hold on its client id and session.
-func (b *Broker) release(c *conn) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.owners[c.id] == c {
-		delete(b.owners, c.id)
+// discard takes a session that has no connection out of the index, and frees its outbox.
+func (s *session) discard() {
+	s.editSubscriptions(func() {
+		for _, sub := range s.subs {
+			s.deps.index.removeLocked(sub)
+		}
+		s.outbox.discard()
+	})
+}
+
+// enqueue adds a message to the outbox, or drops it if it does not fit.
+func (s *session) enqueue(m *Message, d delivery) {
+	firstDrop := s.offer(m, d)
+	if firstDrop {
+		s.deps.log.Warn("dropping messages: a subscriber's queue is full", "client", s.id)
 	}
-	s := c.session.Load()
-	if s == nil {
+}
+
+func (s *session) offer(m *Message, d delivery) (firstDrop bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.consumer == nil && d.qos == 0 {
+		return false // MQTT keeps no QoS 0 message for a client that is away.
+	}
+	queued, firstDrop := s.outbox.offer(m, d)
+	if !queued {
+		s.deps.counters.dropped.Add(1)
+	} else if s.consumer != nil {
+		s.consumer.wake()
+	}
+	return firstDrop
+}
+
+// nextBatch encodes the next messages, and reports whether more may be ready. It calls
+// queue under the session's lock, which keeps the packets in order with any SUBACK.
+func (s *session) nextBatch(encoder codec.Encoder, window int, queue func(packets []byte)) (more bool, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b := batches.Get().(*batch)
+	b.outbox, b.feed, b.retained = &s.outbox, &s.feed, s.deps.retained
+	b.peer, b.encoder, b.window = *s.peer.Load(), encoder, window
+
+	// A panic would lose what the batch has read, so the session counts as broken meanwhile.
+	wasBroken := s.broken
+	s.broken = true
+	more, err = b.fill()
+	s.broken = wasBroken || err != nil
+
+	if len(b.packets) > 0 {
+		queue(b.packets)
+		s.deps.counters.sent.Add(b.sent)
+	}
+	if b.tooLarge > 0 {
+		s.deps.counters.dropped.Add(b.tooLarge)
+	}
+	b.recycle()
+	return more, err
+}
+
+// markReleased records the client's PUBREC for a message.
+func (s *session) markReleased(packetID uint16) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.outbox.markReleased(packetID)
+}
+
+// acknowledge records the client's last answer to a message.
+func (s *session) acknowledge(packetID uint16) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	wasInflight := s.outbox.complete(packetID)
+	if wasInflight {
+		s.consumer.noteAcknowledgement()
+	}
+}
+
+// resendFeed has the Feed's current values sent again.
+func (s *session) resendFeed() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.consumer == nil {
+		s.feed.rewind()
 		return
 	}
-	expelled := c.expelled.Load()
-	if s.holder = nil; !b.closed && !expelled {
-		s.will = c.will
+	s.outbox.removeFeedReplays()
+	for _, sub := range s.subs {
+		if sub.retainHandling != codec.SendNoRetained {
+			s.replayFeedLocked(sub)
+		}
 	}
-	if !s.detach() || c.expiry == 0 || expelled {
-		b.discardLocked(s)
-		return
+	s.consumer.wake()
+}
+
+func (s *session) replayFeedLocked(sub *subscription) {
+	if r := s.feed.newReplay(sub); r != nil {
+		s.outbox.pushReplay(r)
 	}
-	s.expiry, s.vacated = c.expiry, b.timers.Now()
-	b.saveLocked(s, 0) // DISCONNECT may have changed the expiry
-	b.pruneLocked(s)
-	if s.will != nil && c.willDelay > 0 {
-		b.timers.Set(&s.timer, s.vacated+min(c.willDelay, s.expiry))
-	} else {
-		b.publishWillLocked(s)
-		b.awaitExpiryLocked(s)
+}
+
+// filters returns the full filter of each subscription.
+func (s *session) filters() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.subs))
+}
+
+// eraseUnusedFilters erases the stored subscriptions to those of filters that the
+// session does not have.
+func (s *session) eraseUnusedFilters(filters []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, filter := range filters {
+		if s.subs[filter] == nil {
+			s.writer.eraseSubscription(filter)
+		}
 	}
+}
+
+// editSubscriptions calls edit with both the index and the session locked, as
+// subscribeLocked and unsubscribeLocked need.
+func (s *session) editSubscriptions(edit func()) {
+	s.deps.index.edit(func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		edit()
+	})
+}
+
+// subscribeLocked adds sub, in place of any subscription to the same filter. It fails
+// only with a LimitError.
+func (s *session) subscribeLocked(sub *subscription, persistent bool) error {
+	old := s.subs[sub.fullFilter()]
+	switch limit := s.deps.limits.MaxSubscriptions; {
+	case old != nil:
+	case len(s.subs) >= limit:
+		return &LimitError{"max_subscriptions", limit}
+	case (s.subBytes+sub.size())/averageSubscriptionSize >= max(limit, minSizedSubscriptions):
+		return fmt.Errorf("%w, by the length of the filters", &LimitError{"max_subscriptions", limit})
+	}
+	wantsReplay := sub.retainHandling == codec.SendRetained || sub.retainHandling == codec.SendRetainedIfNew && old == nil
+	s.addLocked(sub)
+	if old != nil {
+		// If the old subscription's replay has not ended, the client is still due one.
+		wantsReplay = wantsReplay || old.queuedReplays > 0
+		sub.feedAfter = old.feedAfter
+		s.removeLocked(old)
+	}
+	if wantsReplay {
+		// Messages that are published from now on wait behind the replays.
+		s.replayFeedLocked(sub)
+		s.outbox.pushReplay(s.deps.retained.newReplay(sub))
+	}
+	if persistent {
+		s.writer.putSubscription(sub)
+	}
+	return nil
+}
+
+func (s *session) unsubscribeLocked(filter string) (existed bool) {
+	sub := s.subs[filter]
+	if sub != nil {
+		delete(s.subs, filter)
+		s.removeLocked(sub)
+	}
+	s.writer.eraseSubscription(filter) // It may be stored for a session that this one replaced.
+	return sub != nil
+}
+
+func (s *session) addLocked(sub *subscription) {
+	if s.subs == nil {
+		s.subs = map[string]*subscription{}
+	}
+	sub.session = s
+	s.subs[sub.fullFilter()] = sub
+	s.subBytes += sub.size()
+	s.deps.index.addLocked(sub)
+	s.feed.add(sub)
+}
+
+// removeLocked undoes addLocked for a subscription that is no longer in subs.
+func (s *session) removeLocked(sub *subscription) {
+	s.subBytes -= sub.size()
+	s.deps.index.removeLocked(sub)
+	s.feed.remove(sub)
+	if sub.queuedReplays > 0 {
+		s.outbox.removeReplays(func(r *replay) bool { return r.sub == sub })
+	}
+}
+
+// save returns what is under way for a session without a connection, or nil if
+// nothing is. It refers to each message by the number that numberOf gives it.
+func (s *session) save(numberOf func(*Message) uint64) *storedOutbox {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Detaching has turned the Feed's replays and unacknowledged messages into this position.
+	stored := &storedOutbox{after: s.feed.after, deletedAfter: s.feed.deletedAfter, unreleased: s.unreleased.sorted()}
+	s.outbox.save(stored, numberOf)
+	if len(stored.unreleased)+len(stored.inflight)+len(stored.queue) == 0 && !s.feed.subscribed() {
+		return nil
+	}
+	return stored
+}
+
+// restore fills a new session from the store, and returns how many of its messages no
+// longer fit the limits.
+func (s *session) restore(loaded *loadedSession) (dropped int) {
+	s.editSubscriptions(func() {
+		for _, sub := range loaded.subs {
+			feedAfter := sub.feedAfter
+			s.addLocked(sub)
+			sub.feedAfter = feedAfter
+		}
+		stored := loaded.outbox
+		if stored == nil {
+			// The client may have missed anything. It may also be waiting for the PUBREL of
+			// any packet id, and of the first ones most likely, so the ids start at random.
+			stored = &storedOutbox{deletedAfter: loaded.feedHorizon, nextNumber: rand.Uint64N(math.MaxUint16)}
+		}
+		s.feed.after, s.feed.deletedAfter = stored.after, stored.deletedAfter
+		for _, id := range stored.unreleased {
+			s.unreleased.add(id)
+		}
+		dropped = s.outbox.restore(stored, loaded.messages, func(item storedItem) *replay {
+			r := s.deps.retained.newReplay(s.subs[item.filter])
+			r.after, r.upTo = item.after, item.upTo
+			return r
+		})
+	})
+	s.deps.counters.dropped.Add(uint64(dropped))
+	return dropped
+}
+
+// A packetIDSet is a set of packet ids. The zero packetIDSet is empty.
+type packetIDSet struct{ ids map[uint16]struct{} }
+
+func (s *packetIDSet) len() int { return len(s.ids) }
+
+func (s *packetIDSet) sorted() []uint16 { return slices.Sorted(maps.Keys(s.ids)) }
+
+func (s *packetIDSet) contains(id uint16) bool {
+	_, ok := s.ids[id]
+	return ok
+}
+
+func (s *packetIDSet) add(id uint16) {
+	if s.ids == nil {
+		s.ids = map[uint16]struct{}{}
+	}
+	s.ids[id] = struct{}{}
+}
+
+// remove reports whether id was in the set.
+func (s *packetIDSet) remove(id uint16) bool {
+	found := s.contains(id)
+	delete(s.ids, id)
+	return found
 }

@@ -21,7 +21,8 @@ func TestResumedSession(t *testing.T) {
 		c.Disconnect()
 		r.publish(message{Topic: "t", Payload: "not kept"}, message{Topic: "t", Payload: "kept", QoS: 1})
 
-		if o.ManualAcks = false; v == mqtttest.V5 {
+		o.ManualAcks = false
+		if v == mqtttest.V5 {
 			o.ReceiveMaximum = 2
 		}
 		c = r.connect(o)
@@ -37,13 +38,15 @@ func TestResumedSession(t *testing.T) {
 }
 
 func TestExpiredSessionLosesItsSubscriptions(t *testing.T) {
-	r := start(t, func(l *broker.Limits) { l.SessionExpiry, l.MaxQueuedMessages = 10*time.Millisecond, 0 })
-	o := options{ID: "d", Version: mqtttest.V311, Resume: true}
-	r.connect(o, filter{Filter: "t", QoS: 1}).Disconnect()
-	mqtttest.Eventually(t, "the session's end", func() bool { return r.Stats().Sessions == 0 })
-	r.publish(message{Topic: "t", QoS: 1})
-	equal(t, "messages that were routed to it", r.Stats().Dropped, 0)
-	equal(t, "session present", r.connect(o).Connack.SessionPresent, false)
+	inBubble(t, func(t *testing.T) {
+		r := startInMemory(t, func(l *broker.Limits) { l.SessionExpiry, l.MaxQueuedMessages = 10*time.Millisecond, 0 })
+		o := options{ID: "d", Version: mqtttest.V311, Resume: true}
+		r.connect(o, filter{Filter: "t", QoS: 1}).Disconnect()
+		mqtttest.Eventually(t, "the session's end", func() bool { return r.Stats().Sessions == 0 })
+		r.publish(message{Topic: "t", QoS: 1})
+		equal(t, "messages that were routed to it", r.Stats().Dropped, 0)
+		equal(t, "session present", r.connect(o).Connack.SessionPresent, false)
+	})
 }
 
 func TestSessionExpiryIsCappedAndCanBeWithdrawn(t *testing.T) {
@@ -88,7 +91,7 @@ func TestDisconnectMayAskForTheWill(t *testing.T) {
 func TestWillKeepsItsProperties(t *testing.T) {
 	r := start(t)
 	sub := r.connect(options{}, filter{Filter: "w"})
-	const properties = "\x10" + "\x18\x00\x00\x00\x09" + "\x03\x00\x01c" + "\x26\x00\x01k\x00\x01v" // the first is its delay
+	const properties = "\x10" + "\x18\x00\x00\x00\x09" + "\x03\x00\x01c" + "\x26\x00\x01k\x00\x01v" // The first is the Will Delay Interval.
 	r.answer("\x10\x25\x00\x04MQTT\x05\x06\x00\x00\x00\x00\x01d" + properties + "\x00\x01w\x00\x01x" + "\xe0\x01\x04")
 	equal(t, "properties", sub.Next().Properties, mqtttest.Properties{
 		{Property: mqtttest.PropContentType, Text: "c"}, {Property: mqtttest.PropUser, Key: "k", Text: "v"},
@@ -96,20 +99,22 @@ func TestWillKeepsItsProperties(t *testing.T) {
 }
 
 func TestDelayedWill(t *testing.T) {
-	r := start(t)
-	sub := r.connect(options{}, filter{Filter: "w"})
-	leave := func(id string, delay, expiry uint32) {
-		r.connect(options{ID: id, SessionExpiry: expiry, Will: &will{Topic: "w", Payload: id, Delay: delay}}).DisconnectWith(4)
-	}
-	leave("resumes", 3600, 3600)
-	leave("starts afresh", 3600, 3600)
-	r.expect(sub)
-	r.connect(options{ID: "resumes", Resume: true}).Disconnect()
-	r.connect(options{ID: "starts afresh"})
-	r.expect(sub, "w=starts afresh q0")
+	inBubble(t, func(t *testing.T) {
+		r := startInMemory(t)
+		sub := r.connect(options{}, filter{Filter: "w"})
+		leave := func(id string, delay, expiry uint32) {
+			r.connect(options{ID: id, SessionExpiry: expiry, Will: &will{Topic: "w", Payload: id, Delay: delay}}).DisconnectWith(4)
+		}
+		leave("resumes", 3600, 3600)
+		leave("starts afresh", 3600, 3600)
+		r.expect(sub)
+		r.connect(options{ID: "resumes", Resume: true}).Disconnect()
+		r.connect(options{ID: "starts afresh"})
+		r.expect(sub, "w=starts afresh q0")
 
-	leave("delay ends", 1, 3600)
-	leave("session ends", 3600, 1)
-	equal(t, "wills", map[string]bool{sub.Next().Payload: true, sub.Next().Payload: true}, map[string]bool{"delay ends": true, "session ends": true})
-	equal(t, "session present", r.connect(options{ID: "delay ends", Resume: true}).Connack.SessionPresent, true)
+		leave("delay ends", 1, 3600)
+		leave("session ends", 3600, 1)
+		equal(t, "wills", map[string]bool{sub.Next().Payload: true, sub.Next().Payload: true}, map[string]bool{"delay ends": true, "session ends": true})
+		equal(t, "session present", r.connect(options{ID: "delay ends", Resume: true}).Connack.SessionPresent, true)
+	})
 }

@@ -7,7 +7,7 @@ import (
 
 // An Entry is the value of a topic at one time. An empty Value is a deletion.
 type Entry struct {
-	Seq   uint64 // rises with each change of the source, also over a restart
+	Seq   uint64 // Seq rises with each change of the source, also over a restart.
 	Topic string
 	Value string
 }
@@ -25,8 +25,8 @@ type Source interface {
 
 // A Cursor reads entries in the order of their Seq.
 type Cursor interface {
-	// Next fills buf with the next entries up to a Seq, and returns how many;
-	// zero if there are none for now. An error ends the subscriber's session.
+	// Next fills buf with the next entries up to a Seq, and returns how many, which
+	// is zero if there are none for now. An error ends the subscriber's session.
 	Next(buf []Entry, upTo uint64) (int, error)
 }
 
@@ -67,8 +67,8 @@ type Feed interface {
 	// Follow returns a cursor on the changes after a Seq, without the deletions
 	// up to another. Wake is called when there may be more, and does not block.
 	//
-	// The cursor fails if it may be owed a deletion that is no longer known. So
-	// does any that starts from before the Feed was put back to an older state.
+	// The cursor fails if it may have to yield a deletion that is no longer known.
+	// It also fails if it starts from before the Feed was put back to an older state.
 	Follow(after, deletedAfter uint64, wake func()) Follower
 
 	// AppendPayload appends the message that stands for e.
@@ -89,7 +89,7 @@ type Follower interface {
 	Close()
 }
 
-// entries yields what a Source holds now, less what is replaced meanwhile.
+// entries yields what a Source holds now, except values that are replaced before they are read.
 func entries(s Source) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
 		all := s.Snapshot("", false)

@@ -7,96 +7,120 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mochi-mqtt/server/v2/packets"
-
+	"example.com/rollcall/broker/internal/codec"
 	"example.com/rollcall/internal/pack"
 )
 
-// The keys of Config.Sessions. The first two kinds are kept current. The others
-// are there only from Close to the next New.
+// These are the prefixes of the keys in Config.Sessions. Terms and subscriptions are
+// kept current. Outboxes and messages are there only from Close to the next New.
 const (
-	sessionKey      = "s" // + client id: terms
-	subscriptionKey = "f" // + client id, NUL, filter: options
-	outboxKey       = "o" // + client id: storedOutbox
-	messageKey      = "m" // + number: a message of one or more outboxes
+	termsPrefix        = "s" // A client id follows, and the value is a sessionTerms.
+	subscriptionPrefix = "f" // A client id, a NUL and a filter follow, and the value is its options.
+	outboxPrefix       = "o" // A client id follows, and the value is a storedOutbox.
+	messagePrefix      = "m" // A number follows, and the value is a message of one or more outboxes.
 )
-
-// maxSubscriptionID is the largest that MQTT can carry.
-const maxSubscriptionID = 1<<28 - 1
 
 var errOutOfRange = errors.New("stored value is out of range")
 
-// Each subscription has a key of its own, or making many one by one would write
-// the earlier ones again each time. MQTT allows no NUL in a client id.
-func keyOfSubscription(id, filter string) string { return subscriptionKey + id + "\x00" + filter }
+// subscriptionKey gives each subscription a key of its own. Otherwise, making many one
+// by one would write the earlier ones again each time. MQTT allows no NUL in a client id.
+func subscriptionKey(id, filter string) string { return subscriptionPrefix + id + "\x00" + filter }
 
-func keyOfMessage(number uint64) string { return messageKey + strconv.FormatUint(number, 10) }
+func messageKey(number uint64) string { return messagePrefix + strconv.FormatUint(number, 10) }
 
-// A reader is a pack.Reader that also checks ranges.
-type reader struct {
-	pack.Reader[string]
-	bad bool
+// splitKey reads the key of a subscription, or that of a session's terms, which has no
+// filter. For any other key ok is false.
+func splitKey(key string) (id, filter string, ok bool) {
+	if rest, ok := strings.CutPrefix(key, subscriptionPrefix); ok {
+		id, filter, _ = strings.Cut(rest, "\x00")
+		return id, filter, filter != ""
+	}
+	id, ok = strings.CutPrefix(key, termsPrefix)
+	return id, "", ok
 }
 
-func newReader(value string) *reader { return &reader{Reader: pack.NewReader(value)} }
+// A valueReader is a pack.Reader that also checks ranges.
+type valueReader struct {
+	pack.Reader[string]
+	outOfRange bool
+}
 
-func (r *reader) upTo(limit uint64) uint64 {
+func newValueReader(value string) *valueReader { return &valueReader{Reader: pack.NewReader(value)} }
+
+// require fails the reader unless ok holds. It leaves an earlier error as it is.
+func (r *valueReader) require(ok bool) {
+	if !ok && r.Err() == nil {
+		r.outOfRange = true
+	}
+}
+
+// uintUpTo reads a number that is at most limit.
+func (r *valueReader) uintUpTo(limit uint64) uint64 {
 	n := r.Uint()
-	r.bad = r.bad || n > limit
+	r.require(n <= limit)
 	return min(n, limit)
 }
 
-// list calls read for each element, after their count.
-func (r *reader) list(limit uint64, read func()) {
-	for n := r.upTo(limit); n > 0 && r.err() == nil; n-- {
+// list reads a count that is at most limit, and calls read for each element.
+func (r *valueReader) list(limit uint64, read func()) {
+	for n := r.uintUpTo(limit); n > 0 && r.err() == nil; n-- {
 		read()
 	}
 }
 
-func (r *reader) err() error {
-	if r.bad {
+func (r *valueReader) err() error {
+	if r.outOfRange {
 		return errOutOfRange
 	}
 	return r.Err()
 }
 
-// The terms of a session are whose it is and how long it lasts.
-type terms struct {
+// sessionTerms says whose a session is, and how long it lasts.
+type sessionTerms struct {
 	user   string
 	expiry time.Duration
-	away   time.Duration // how much of expiry is known to have passed
+	away   time.Duration // away is how much of expiry is known to have passed.
 }
 
-func (t terms) encode() string {
-	b := pack.AppendUint(pack.AppendString(nil, t.user), uint64(t.expiry.Milliseconds()))
-	return string(pack.AppendUint(b, uint64(t.away.Milliseconds())))
+func (t sessionTerms) encode() string {
+	return string(appendUints(pack.AppendString(nil, t.user), uint64(t.expiry.Milliseconds()), uint64(t.away.Milliseconds())))
 }
 
-func decodeTerms(value string) (terms, error) {
-	r := newReader(value)
+func decodeTerms(value string) (sessionTerms, error) {
+	r := newValueReader(value)
 	duration := func() time.Duration {
-		return time.Duration(r.upTo(math.MaxInt64/uint64(time.Millisecond))) * time.Millisecond
+		return time.Duration(r.uintUpTo(math.MaxInt64/uint64(time.Millisecond))) * time.Millisecond
 	}
-	t := terms{user: r.String(), expiry: duration(), away: duration()}
+	t := sessionTerms{user: r.String(), expiry: duration(), away: duration()}
 	return t, r.err()
 }
 
-func (sub *subscription) encode() string {
-	var since uint64 // any other is zero between connections
-	if sub.retainHandling == replayNever {
-		since = sub.since
+func encodeSubscription(sub *subscription) string {
+	// Between connections, feedAfter is zero for a subscription that takes retained messages.
+	var feedAfter uint64
+	if sub.retainHandling == codec.SendNoRetained {
+		feedAfter = sub.feedAfter
 	}
-	b := pack.AppendUint(pack.AppendUint(nil, uint64(sub.qos)), uint64(sub.retainHandling))
-	b = pack.AppendUint(b, pack.Flags(sub.noLocal, sub.retainAsPublished))
-	return string(pack.AppendUint(pack.AppendUint(b, uint64(sub.id)), since))
+	flags := pack.Flags(sub.noLocal, sub.retainAsPublished)
+	return string(appendUints(nil, uint64(sub.qos), uint64(sub.retainHandling), flags, uint64(sub.id), feedAfter))
 }
 
-func decodeSubscription(filter, value string) (req packets.Subscription, since uint64, err error) {
-	r := newReader(value)
-	req.Filter, req.Qos, req.RetainHandling = filter, byte(r.upTo(2)), byte(r.upTo(replayNever))
-	r.Flags(&req.NoLocal, &req.RetainAsPublished)
-	req.Identifier, since = int(r.upTo(maxSubscriptionID)), r.Uint()
-	return req, since, r.err()
+func decodeSubscription(filter, value, feedRoot string) (*subscription, error) {
+	r := newValueReader(value)
+	options := codec.Subscription{Filter: filter, QoS: byte(r.uintUpTo(2))}
+	options.RetainHandling = codec.RetainHandling(r.uintUpTo(uint64(codec.SendNoRetained)))
+	r.Flags(&options.NoLocal, &options.RetainAsPublished)
+	options.ID = int(r.uintUpTo(codec.MaxSubscriptionID))
+	feedAfter := r.Uint()
+	if err := r.err(); err != nil {
+		return nil, err
+	}
+	sub, _, err := newSubscription(options, feedRoot)
+	if err != nil {
+		return nil, err
+	}
+	sub.feedAfter = feedAfter
+	return sub, nil
 }
 
 func encodeMessage(m *Message, now time.Time) string {
@@ -104,96 +128,105 @@ func encodeMessage(m *Message, now time.Time) string {
 }
 
 func decodeMessage(value string, now time.Time) (*Message, error) {
-	r := newReader(value)
-	// The payload is copied, so nothing else should keep value in memory.
+	r := newValueReader(value)
+	// The payload is copied, so the topic and the properties should not keep value in memory.
 	m := readStored(&r.Reader, strings.Clone(r.String()), now)
 	m.properties = strings.Clone(m.properties)
-	r.bad = r.Err() == nil && (m.Topic == "" || len(m.Topic) > math.MaxUint16)
+	r.require(m.Topic != "" && len(m.Topic) <= math.MaxUint16)
 	return m, r.err()
 }
 
-// A storedOutbox is what was under way for a session at an orderly stop.
+// A storedOutbox is what was under way for a session when the broker was closed.
 type storedOutbox struct {
-	feedHead, maxQueuedBytes uint64 // the broker's, at the time
+	feedHead, maxQueuedBytes uint64 // These are the Feed's head and the limit at that time.
 
-	after, deletedAfter uint64   // as in feed
-	count               uint64   // as in outbox
-	inbound             []uint16 // the packet ids that await the client's PUBREL
-	flights             []storedFlight
-	queue               []storedItem
+	after, deletedAfter uint64   // These are the position of the session's feedReader.
+	unreleased          []uint16 // unreleased holds the packet ids that await the client's PUBREL.
+
+	nextNumber uint64
+	inflight   []storedInflight
+	queue      []storedItem
 }
 
-type storedFlight struct {
+// A storedInflight is an inflight that refers to its message by a number.
+type storedInflight struct {
 	number, message uint64
-	how             delivery
+	delivery        delivery
 	released        bool
 }
 
-// A storedItem is a message or, if it has a filter, the rest of a replay.
+// A storedItem is a queued message or, if it has a filter, the rest of a replay.
 type storedItem struct {
-	message uint64
-	how     delivery
+	message  uint64
+	delivery delivery
 
 	filter      string
 	after, upTo uint64
 }
 
+func (item storedItem) isReplay() bool { return item.filter != "" }
+
 func (o *storedOutbox) encode() string {
-	b := appendUints(nil, o.feedHead, o.maxQueuedBytes, o.after, o.deletedAfter, o.count, uint64(len(o.inbound)))
-	for _, id := range o.inbound {
+	b := appendUints(nil, o.feedHead, o.maxQueuedBytes, o.after, o.deletedAfter, o.nextNumber, uint64(len(o.unreleased)))
+	for _, id := range o.unreleased {
 		b = appendUints(b, uint64(id))
 	}
-	b = appendUints(b, uint64(len(o.flights)))
-	for _, f := range o.flights {
-		b = f.how.appendStored(appendUints(b, f.number, f.message, pack.Flags(f.released)))
+	b = appendUints(b, uint64(len(o.inflight)))
+	for _, f := range o.inflight {
+		b = appendDelivery(appendUints(b, f.number, f.message, pack.Flags(f.released)), f.delivery)
 	}
 	b = appendUints(b, uint64(len(o.queue)))
-	for _, it := range o.queue {
-		if b = pack.AppendString(b, it.filter); it.filter != "" {
-			b = appendUints(b, it.after, it.upTo)
+	for _, item := range o.queue {
+		b = pack.AppendString(b, item.filter)
+		if item.isReplay() {
+			b = appendUints(b, item.after, item.upTo)
 		} else {
-			b = it.how.appendStored(appendUints(b, it.message))
+			b = appendDelivery(appendUints(b, item.message), item.delivery)
 		}
 	}
 	return string(b)
 }
 
 func decodeOutbox(value string) (*storedOutbox, error) {
-	r := newReader(value)
-	o := &storedOutbox{feedHead: r.Uint(), maxQueuedBytes: r.Uint(), after: r.Uint(), deletedAfter: r.Uint(), count: r.Uint()}
-	r.list(receiveMaximum+1, func() { o.inbound = append(o.inbound, uint16(r.upTo(math.MaxUint16))) })
-	next := o.count - min(o.count, math.MaxUint16) // no two may have the same packet id
+	r := newValueReader(value)
+	o := &storedOutbox{feedHead: r.Uint(), maxQueuedBytes: r.Uint(), after: r.Uint(), deletedAfter: r.Uint(), nextNumber: r.Uint()}
+	r.list(receiveMaximum+1, func() { o.unreleased = append(o.unreleased, uint16(r.uintUpTo(math.MaxUint16))) })
+
+	// The numbers must rise and stay within this range, or two could have the same packet id.
+	lowest := o.nextNumber - min(o.nextNumber, math.MaxUint16)
 	r.list(math.MaxUint16, func() {
-		f := storedFlight{number: r.Uint(), message: r.Uint()}
+		f := storedInflight{number: r.Uint(), message: r.Uint()}
 		r.Flags(&f.released)
-		f.how = readDelivery(r)
-		r.bad = r.bad || r.Err() == nil && (f.number < next || f.number >= o.count || f.how.qos == 0)
-		next, o.flights = f.number+1, append(o.flights, f)
+		f.delivery = readDelivery(r)
+		r.require(lowest <= f.number && f.number < o.nextNumber && f.delivery.qos > 0)
+		lowest, o.inflight = f.number+1, append(o.inflight, f)
 	})
 	r.list(math.MaxUint64, func() {
-		it := storedItem{filter: r.String()}
-		if it.filter != "" {
-			it.after, it.upTo = r.Uint(), r.Uint()
+		item := storedItem{filter: r.String()}
+		if item.isReplay() {
+			item.after, item.upTo = r.Uint(), r.Uint()
 		} else {
-			it.message, it.how = r.Uint(), readDelivery(r)
+			item.message, item.delivery = r.Uint(), readDelivery(r)
 		}
-		o.queue = append(o.queue, it)
+		o.queue = append(o.queue, item)
 	})
 	return o, r.err()
 }
 
-func (d delivery) appendStored(b []byte) []byte {
-	b = appendUints(b, uint64(d.qos), pack.Flags(d.retain), uint64(len(d.ids)))
-	for _, id := range d.ids {
+func appendDelivery(b []byte, d delivery) []byte {
+	b = appendUints(b, uint64(d.qos), pack.Flags(d.retain), uint64(len(d.subscriptionIDs)))
+	for _, id := range d.subscriptionIDs {
 		b = appendUints(b, uint64(id))
 	}
 	return b
 }
 
-func readDelivery(r *reader) delivery {
-	d := delivery{qos: byte(r.upTo(2))}
+func readDelivery(r *valueReader) delivery {
+	d := delivery{qos: byte(r.uintUpTo(2))}
 	r.Flags(&d.retain)
-	r.list(math.MaxUint64, func() { d.ids = append(d.ids, int(r.upTo(maxSubscriptionID))) })
+	r.list(math.MaxUint64, func() {
+		d.subscriptionIDs = append(d.subscriptionIDs, int(r.uintUpTo(codec.MaxSubscriptionID)))
+	})
 	return d
 }
 

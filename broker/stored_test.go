@@ -15,16 +15,16 @@ func terms(expiry, away time.Duration) string {
 	return string(pack.AppendUint(pack.AppendUint([]byte{0}, uint64(expiry.Milliseconds())), uint64(away.Milliseconds())))
 }
 
-// storedSession is a session with a value of each kind, as it is on disk.
+// storedSession returns a session with a value of each kind, as it is on disk.
 func storedSession() map[string]string {
 	return map[string]string{
 		"sd":        terms(time.Hour, 0),
 		"fd\x00#":   "\x02\x00\x02\x07\x00",
 		"fd\x00end": "\x00\x00\x00\x00\x00",
 		"m0":        "\x01t\x02\x00\x00\x01x",
-		"od": "\x00\x00\x00\x00\x05" + "\x01\x09" + // no place in the Feed, five flights ever, one PUBREL to come
-			"\x01" + "\x04\x00\x00\x02\x00\x01\x07" + // a flight
-			"\x02" + "\x01#\x00\x00" + "\x00\x00\x01\x01\x00", // a first pass and a message
+		"od": "\x00\x00\x00\x00\x05" + "\x01\x09" + // It has no position in the Feed, has sent five messages, and awaits one PUBREL.
+			"\x01" + "\x04\x00\x00\x02\x00\x01\x07" + // One message is in flight.
+			"\x02" + "\x01#\x00\x00" + "\x00\x00\x01\x01\x00", // A replay and a message are queued.
 	}
 }
 
@@ -33,7 +33,7 @@ func TestStoredFormat(t *testing.T) {
 	r := newRig(t)
 	r.sessions.replace(storedSession())
 	r.serve()
-	r.expect(r.connect(lasting("d")), "t=x q2 dup", "t=x q1 retain")
+	r.expect(r.connect(persistent("d")), "t=x q2 dup", "t=x q1 retain")
 }
 
 func TestUnreadableValueDropsOnlyItsSession(t *testing.T) {
@@ -58,7 +58,7 @@ func FuzzLoad(f *testing.F) {
 	r := newRig(f)
 	f.Fuzz(func(t *testing.T, terms, filter, subscription, message, outbox string) {
 		r.t = t
-		synctest.Test(t, func(t *testing.T) { // so that nothing expires meanwhile
+		synctest.Test(t, func(t *testing.T) { // The clock stands still, so nothing expires meanwhile.
 			r.sessions.replace(map[string]string{"sd": terms, "fd\x00" + filter: subscription, "m0": message, "od": outbox})
 			r.load()
 			sessions := r.Stats().Sessions
@@ -91,7 +91,8 @@ func TestExpiryRunsOnlyWhileTheBrokerDoes(t *testing.T) {
 				r.load()
 				time.Sleep(150 * time.Minute)
 				running := r.sessions.dump()
-				if r.closeNow(); tt.crash {
+				r.closeNow()
+				if tt.crash {
 					r.sessions.replace(running)
 				}
 				time.Sleep(1000 * time.Hour)
@@ -108,13 +109,15 @@ func TestExpiryRunsOnlyWhileTheBrokerDoes(t *testing.T) {
 }
 
 func TestConnectedSessionKeepsItsFullExpiry(t *testing.T) {
-	t.Parallel()
-	r := newRig(t)
-	r.sessions.Put("sd", terms(time.Hour, 59*time.Minute))
-	r.serve()
-	equal(t, "session present", r.connect(lasting("d")).Connack.SessionPresent, true)
-	r.closeNow()
-	equal(t, "stored", r.sessions.Get("sd"), terms(time.Hour, 0))
+	inBubble(t, func(t *testing.T) {
+		r := newRig(t)
+		r.inMemory = true
+		r.sessions.Put("sd", terms(time.Hour, 59*time.Minute))
+		r.serve()
+		equal(t, "session present", r.connect(persistent("d")).Connack.SessionPresent, true)
+		r.closeNow()
+		equal(t, "stored", r.sessions.Get("sd"), terms(time.Hour, 0))
+	})
 }
 
 func TestExpiredRetainedMessagesAreSwept(t *testing.T) {
@@ -131,7 +134,7 @@ func TestExpiredRetainedMessagesAreSwept(t *testing.T) {
 			want []string
 		}{
 			{0, []string{"b", "c", "d", "e"}},
-			{10 * time.Minute, []string{"c", "d", "e"}}, // the second sweep keeps its distance
+			{10 * time.Minute, []string{"c", "d", "e"}}, // The second sweep waits for the least time between two.
 			{2 * time.Minute, []string{"d", "e"}},
 			{time.Hour, []string{"e"}},
 		} {

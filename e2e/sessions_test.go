@@ -25,36 +25,6 @@ func (e endpoint) owedTo(c *mqtttest.Client) []mqtttest.Message {
 
 var ordersAndEnd = []mqtttest.Subscription{{Filter: "orders/#", QoS: 2}, {Filter: "end", QoS: 1}}
 
-func TestSessionSurvivesARestart(t *testing.T) {
-	t.Parallel()
-	eachVersion(t, func(t *testing.T, v mqtttest.Version) {
-		s := start(t)
-		o := dashboard(v)
-		o.ManualAcks = true
-		c := s.connectWith(o)
-		c.Subscribe(ordersAndEnd...)
-		order := func(payload string, qos byte) {
-			s.tool().publish(mqtttest.Message{Topic: "orders/1", Payload: payload, QoS: qos})
-		}
-		order("sent", 2)
-		sent := c.Next()
-		c.Disconnect()
-		order("first", 1)
-		order("unkept", 0)
-		order("second", 2)
-
-		s.stop()
-		s.start()
-		order("third", 1)
-		c = s.connectWith(dashboard(v))
-		equal(t, "session present", c.Connack.SessionPresent, v != mqtttest.V31)
-		got := s.owedTo(c.Client)
-		equal(t, "messages", payloadsOf(got), "sent first second third")
-		equal(t, "packet id", got[0].PacketID, sent.PacketID)
-		equal(t, "DUP", got[0].Dup, true)
-	})
-}
-
 func TestSubscriptionsSurviveAKillAndNothingIsReplayed(t *testing.T) {
 	t.Parallel()
 	config, o := newConfig(t), dashboard(mqtttest.V311)

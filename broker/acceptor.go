@@ -1,0 +1,130 @@
+package broker
+
+import (
+	"errors"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"example.com/rollcall/broker/internal/codec"
+)
+
+// acceptPause is the wait before accepting is tried again. The usual cause of a
+// failure is that file descriptors have run out, which passes.
+const acceptPause = 50 * time.Millisecond
+
+// An acceptor accepts connections, and runs the goroutine that reads each of them.
+type acceptor struct {
+	handshake func(*conn, net.Listener) error
+	pending   *pendingConns
+	limits    *Limits
+	refusals  *refusalCounts
+	log       *slog.Logger
+	wg        sync.WaitGroup // wg counts the goroutines of listeners and connections.
+
+	mu        sync.Mutex
+	closed    bool
+	listeners []net.Listener
+	conns     map[*conn]struct{}
+}
+
+func newAcceptor(
+	handshake func(*conn, net.Listener) error, pending *pendingConns, limits *Limits, refusals *refusalCounts, log *slog.Logger,
+) *acceptor {
+	return &acceptor{handshake: handshake, pending: pending, limits: limits, refusals: refusals, log: log, conns: map[*conn]struct{}{}}
+}
+
+func (a *acceptor) serve(l net.Listener) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.closed {
+		_ = l.Close()
+		return
+	}
+	a.listeners = append(a.listeners, l)
+	a.wg.Go(func() { a.acceptLoop(l) })
+}
+
+func (a *acceptor) acceptLoop(l net.Listener) {
+	for {
+		nc, err := l.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			a.log.Warn("cannot accept connections; retrying", "address", l.Addr(), "error", err)
+			a.pending.evictAll() // Their file descriptors are better spent on clients that send something.
+			time.Sleep(acceptPause)
+		default:
+			// While this socket waits for room, later ones wait in the kernel's backlog.
+			for !a.tryStart(l, nc) {
+				evicted := a.pending.makeRoom()
+				if !evicted {
+					time.Sleep(acceptPause)
+				}
+			}
+		}
+	}
+}
+
+// tryStart takes charge of nc, unless too many connections have yet to send CONNECT.
+func (a *acceptor) tryStart(l net.Listener, nc net.Conn) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.closed {
+		_ = nc.Close()
+		return true
+	}
+	c := newConn(nc, a.limits, a.refusals, a.log)
+	added := a.pending.add(c)
+	if !added {
+		return false
+	}
+	a.conns[c] = struct{}{}
+	a.spawn(c, func() error { return a.handshake(c, l) })
+	return true
+}
+
+// spawn calls read in a new goroutine. If that fails, the connection is closed.
+// Otherwise its client is idle, and yet another goroutine waits for its next packet:
+// handling packets grows a stack to several times its first size, which would be
+// most of what an idle connection costs.
+func (a *acceptor) spawn(c *conn, read func() error) {
+	a.wg.Go(func() {
+		var err error
+		returned := c.guard(func() { err = read() })
+		if returned && err == nil {
+			a.spawn(c, c.readUntilIdle)
+			return
+		}
+		c.close(err)
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		delete(a.conns, c)
+	})
+}
+
+// closeListeners stops accepting, for good.
+func (a *acceptor) closeListeners() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.closed = true
+	for _, l := range a.listeners {
+		_ = l.Close()
+	}
+}
+
+// closeConns ends every connection and waits for all goroutines. It is called after
+// closeListeners.
+func (a *acceptor) closeConns() {
+	a.mu.Lock()
+	conns := slices.Collect(maps.Keys(a.conns))
+	a.mu.Unlock()
+	for _, c := range conns {
+		c.end(Shutdown, codec.ServerShuttingDown)
+	}
+	a.wg.Wait()
+}

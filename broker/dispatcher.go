@@ -1,0 +1,298 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"example.com/rollcall/broker/internal/codec"
+)
+
+const (
+	// receiveMaximum is how many QoS 2 messages a client may leave unreleased.
+	receiveMaximum = 1024
+
+	// minFiltersPerPacket is how many filters one request may have, however low
+	// MaxSubscriptions is.
+	minFiltersPerPacket = 1024
+)
+
+// A publisher takes the messages of clients. It is the router.
+type publisher interface {
+	checkTopic(name string) error
+	underFeedRoot(name string) bool
+	publish(m *Message, from *session) error
+}
+
+// A claimReleaser takes back the client id of a connection that has ended. It is
+// the sessionTable.
+type claimReleaser interface {
+	release(*claim)
+}
+
+// A dispatcher acts on the packets that one client sends after its CONNECT. Only the
+// goroutine that reads the connection uses it, so it has no lock.
+type dispatcher struct {
+	conn     *conn
+	decoder  codec.Decoder
+	bridge   bool // bridge is set if the client is a Mosquitto bridge.
+	claim    *claim
+	session  *session // session is nil until start.
+	sender   sender
+	sessions claimReleaser
+	router   publisher
+	limits   *Limits
+	counters *counters
+}
+
+func newDispatcher(
+	c *conn, connect *codec.Connect, claim *claim, sessions claimReleaser, router publisher, limits *Limits, counters *counters,
+) *dispatcher {
+	d := &dispatcher{
+		conn: c, decoder: codec.Decoder{Version: connect.Version}, bridge: connect.Bridge, claim: claim,
+		sessions: sessions, router: router, limits: limits, counters: counters,
+	}
+	d.sender.init(c, c.encoder, connect.ReceiveMaximum)
+	return d
+}
+
+// start begins to deliver the session's messages. The CONNACK must have been queued.
+func (d *dispatcher) start(s *session) {
+	d.session = s
+	d.sender.start(s)
+}
+
+func (d *dispatcher) endBatch() { d.sender.wakeIfAcknowledged() }
+
+// close defers its later steps, so that they are taken even if the Peer panics.
+func (d *dispatcher) close(cause Cause) {
+	defer d.sessions.release(d.claim)
+	defer d.sender.stop()
+	d.claim.peer.Detach(cause)
+}
+
+func (d *dispatcher) handle(h codec.Header, body []byte) error {
+	switch h.Type {
+	case codec.TypePublish:
+		return d.handlePublish(h, body)
+	case codec.TypePuback, codec.TypePubrec, codec.TypePubcomp:
+		return d.handleAck(h, body)
+	case codec.TypePubrel:
+		return d.handlePubrel(h, body)
+	case codec.TypeSubscribe:
+		return d.handleSubscribe(h, body)
+	case codec.TypeUnsubscribe:
+		return d.handleUnsubscribe(h, body)
+	case codec.TypePingreq:
+		var scratch [2]byte
+		d.conn.queue(d.conn.encoder.AppendPingresp(scratch[:0]))
+		return nil
+	case codec.TypeDisconnect:
+		return d.handleDisconnect(h, body)
+	case codec.TypeAuth:
+		return d.decoder.Auth(h, body)
+	case codec.TypeConnect:
+		return fmt.Errorf("%w: second connect packet", codec.ProtocolError)
+	}
+	return fmt.Errorf("%w: a client cannot send a packet of type %d", codec.ProtocolError, h.Type)
+}
+
+func (d *dispatcher) handlePublish(h codec.Header, body []byte) error {
+	p, err := d.decoder.Publish(h, body)
+	if err != nil {
+		return err
+	}
+	// A client that is exactly at the limit may still repeat a message, or send one at QoS 0.
+	unreleased := &d.session.unreleased
+	if unreleased.len() > receiveMaximum {
+		return codec.ReceiveMaximumExceeded
+	}
+	if unreleased.contains(p.PacketID) {
+		// A repeated QoS 2 message is no failure, and its sender must go on to PUBREL.
+		d.conn.queueAck(codec.Ack{Type: codec.TypePubrec, PacketID: p.PacketID})
+		return nil
+	}
+
+	ack := codec.Ack{Type: codec.TypePuback, PacketID: p.PacketID}
+	if p.QoS == 2 {
+		ack.Type = codec.TypePubrec
+	}
+	err = d.publish(&p)
+	switch {
+	case errors.Is(err, ErrUnavailable):
+		d.counters.refusals.count(err)
+		return nil // Without an answer, the client sends the message again on its next connection.
+	case err != nil:
+		d.counters.refusals.count(err)
+		ack.Code, ack.Reason = reasonCode(err), err.Error()
+		d.conn.log.Warn("refused a message", "client", d.claim.id, "topic", p.Topic, "error", err)
+	case p.QoS == 2:
+		unreleased.add(p.PacketID)
+	}
+	if p.QoS > 0 {
+		d.conn.queueAck(ack)
+	}
+	return nil
+}
+
+// publish passes a client's message on, or returns why it is refused.
+func (d *dispatcher) publish(p *codec.Publish) error {
+	d.counters.received.Add(1)
+	if d.bridge && p.Retain && d.router.underFeedRoot(p.Topic) {
+		// This is one of the Feed's own messages coming back. On each connection a
+		// bridge sends all that its broker retains, wherever that came from.
+		return nil
+	}
+	if err := d.router.checkTopic(p.Topic); err != nil {
+		return err
+	}
+	m := newMessage(p)
+	err := d.claim.peer.Publish(m)
+	switch {
+	case errors.Is(err, ErrDiscard):
+		return nil
+	case err != nil:
+		return err
+	}
+	return d.router.publish(m, d.session)
+}
+
+// handlePubrel completes a QoS 2 exchange that the client began.
+func (d *dispatcher) handlePubrel(h codec.Header, body []byte) error {
+	pubrel, err := d.decoder.Ack(h, body)
+	if err != nil {
+		return err
+	}
+	pubcomp := codec.Ack{Type: codec.TypePubcomp, PacketID: pubrel.PacketID}
+	known := d.session.unreleased.remove(pubrel.PacketID)
+	switch {
+	case !known:
+		pubcomp.Code, pubcomp.Reason = codec.PacketIDNotFound, codec.PacketIDNotFound.Error()
+	case pubrel.Code != codec.Success:
+		return nil // The client has abandoned the exchange.
+	}
+	d.conn.queueAck(pubcomp)
+	return nil
+}
+
+// handleAck takes the client's answer to a message that it was sent.
+func (d *dispatcher) handleAck(h codec.Header, body []byte) error {
+	ack, err := d.decoder.Ack(h, body)
+	if err != nil {
+		return err
+	}
+	if ack.Type == codec.TypePubrec && !ack.Code.Failed() {
+		d.session.markReleased(ack.PacketID)
+		d.conn.queueAck(codec.Ack{Type: codec.TypePubrel, PacketID: ack.PacketID})
+	} else {
+		d.session.acknowledge(ack.PacketID)
+	}
+	return nil
+}
+
+func (d *dispatcher) handleSubscribe(h codec.Header, body []byte) error {
+	request, err := d.decoder.Subscribe(h, body)
+	if err != nil {
+		return err
+	}
+	if err := d.checkFilterCount(len(request.Subscriptions)); err != nil {
+		return err
+	}
+	suback := codec.Suback{Type: codec.TypeSuback, PacketID: request.PacketID}
+	var lastRefusal error
+	d.editSubscriptions(&suback, func() {
+		for _, options := range request.Subscriptions {
+			code, err := d.subscribeLocked(options)
+			if err != nil {
+				d.counters.refusals.count(err)
+				lastRefusal, suback.Reason = fmt.Errorf("%q: %w", options.Filter, err), err.Error()
+			}
+			suback.Codes = append(suback.Codes, code)
+		}
+	})
+	if lastRefusal != nil {
+		d.conn.log.Warn("refused a subscription", "client", d.claim.id, "error", lastRefusal)
+	}
+	return nil
+}
+
+// subscribeLocked returns the SUBACK's code for one filter. It is called inside
+// editSubscriptions.
+func (d *dispatcher) subscribeLocked(options codec.Subscription) (codec.Code, error) {
+	if d.bridge && !strings.HasPrefix(options.Filter, sharePrefix) {
+		// A bridge needs these options so as not to loop, and MQTT 3 cannot ask for them.
+		options.NoLocal, options.RetainAsPublished = true, true
+	}
+	sub, code, err := newSubscription(options, d.session.feedRoot())
+	if err != nil {
+		return code, fmt.Errorf("%w: %w", ErrBadTopic, err)
+	}
+	if !d.claim.peer.MaySubscribe(sub.filter) {
+		return codec.NotAuthorized, fmt.Errorf("%w: it may read nothing that this filter matches", ErrNotAuthorized)
+	}
+	if err := d.session.subscribeLocked(sub, d.claim.persistent()); err != nil {
+		return codec.QuotaExceeded, err
+	}
+	return codec.Code(sub.qos), nil
+}
+
+func (d *dispatcher) handleUnsubscribe(h codec.Header, body []byte) error {
+	request, err := d.decoder.Unsubscribe(h, body)
+	if err != nil {
+		return err
+	}
+	if err := d.checkFilterCount(len(request.Filters)); err != nil {
+		return err
+	}
+	unsuback := codec.Suback{Type: codec.TypeUnsuback, PacketID: request.PacketID}
+	d.editSubscriptions(&unsuback, func() {
+		for _, filter := range request.Filters {
+			code := codec.Success
+			existed := d.session.unsubscribeLocked(filter)
+			if !existed {
+				code = codec.NoSubscriptionExisted
+			}
+			unsuback.Codes = append(unsuback.Codes, code)
+		}
+	})
+	return nil
+}
+
+// checkFilterCount bounds how long one request holds up all publishers.
+func (d *dispatcher) checkFilterCount(n int) error {
+	if limit := d.limits.MaxSubscriptions; n > max(limit, minFiltersPerPacket) {
+		return fmt.Errorf("%w: %w in one packet", codec.QuotaExceeded, &LimitError{"max_subscriptions", limit})
+	}
+	return nil
+}
+
+// editSubscriptions calls edit, which fills in answer, and queues that answer ahead
+// of any message that the edit brings. The answer is written once the edit is on
+// disk. The goroutine that writes it does the waiting, with no lock held, and only
+// once for a series of requests.
+func (d *dispatcher) editSubscriptions(answer *codec.Suback, edit func()) {
+	d.session.editSubscriptions(func() {
+		edit()
+		d.conn.socket.queueAfter(d.session.writer.sync, d.conn.encoder.AppendSuback(nil, *answer))
+	})
+	d.sender.wake()
+}
+
+// handleDisconnect notes what a DISCONNECT asks for, and ends the reading.
+func (d *dispatcher) handleDisconnect(h codec.Header, body []byte) error {
+	disconnect, err := d.decoder.Disconnect(h, body)
+	if err != nil {
+		return err
+	}
+	if expiry := disconnect.SessionExpiry; expiry != nil {
+		if *expiry > 0 && !d.claim.persistent() {
+			return fmt.Errorf("%w: a DISCONNECT cannot give an expiry to a session that had none", codec.ProtocolError)
+		}
+		d.claim.expiry = min(*expiry, d.limits.SessionExpiry)
+	}
+	if disconnect.Code == codec.Success {
+		d.claim.will = nil
+	}
+	d.conn.end(Disconnected, codec.Success)
+	return errInterrupted
+}

@@ -1,0 +1,46 @@
+// Package broker is an MQTT 3.1, 3.1.1 and 5 broker. It tells a [Handler] exactly
+// when each connection begins and ends, and serves a [Feed] as retained messages.
+//
+// # Guarantees
+//
+//   - A client id has one connection. When another takes it over, the Handler
+//     hears of the new one before it hears that the old one ended.
+//   - Every Peer that was attached is detached once, with the real cause,
+//     whatever the client sent.
+//   - A subscriber that goes on reading ends with the current message of every
+//     retained topic that it asked for, and never gets an older one after a newer.
+//     Outside the Feed, a change that its queue has no room for is lost to it:
+//     see [Limits].
+//   - No client can publish under the Feed's root, by will or otherwise.
+//   - A subscriber that stalls delays nobody else.
+//   - A session that outlives its connection survives [Broker.Close] whole. A
+//     crash loses its messages, but no subscription that was acknowledged, and
+//     it is then sent the Feed's current messages.
+//   - A client that connects and subscribes as it did before causes no write.
+//   - A panic while a connection is served is logged with its stack, and ends
+//     only that connection.
+package broker
+
+// The broker is made of parts that each own their state and their lock.
+//
+//	acceptor      the listeners, and the goroutine that reads each connection
+//	pendingConns  the connections that have yet to send CONNECT
+//	handshaker    answers CONNECT
+//	conn          one connection: its socket, its packetReader and why it ends
+//	dispatcher    acts on a connection's packets after CONNECT
+//	sender        moves a session's messages to its connection, a batch at a time
+//	sessionTable  who owns each client id; when sessions expire and wills are due
+//	session       one client's subscriptions, outbox and feedReader
+//	router        the index of all subscriptions; passes a message to their sessions
+//	retainedStore the retained messages outside the Feed
+//
+// Locks are taken in this order, and any of them may be skipped:
+//
+//	sessionTable.mu, router.mu, retainedStore.mu, session.mu
+//
+// The locks of sender, socket and refusalCounts may be taken under any of those,
+// and nothing is taken under them. Apart from all these, acceptor.mu comes before
+// pendingConns.mu, and sessionWriter.syncing is taken with no lock held.
+//
+// A lock that is held while the Handler, a Peer, the Feed, a Store or a net.Conn
+// is called is released by defer, so that a panic there leaves none held.

@@ -1,0 +1,97 @@
+package broker
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"time"
+
+	"example.com/rollcall/broker/internal/codec"
+)
+
+const (
+	// readBufferSize is small, because every idle connection holds a buffer.
+	readBufferSize = 1 << 10
+
+	// idleAfter is how long a read has to wait for its client to count as idle.
+	idleAfter = 2 * time.Second
+)
+
+// A packetReader splits what a client sends into packets, and enforces the limits
+// on their size and on the time between them. One goroutine at a time uses it.
+type packetReader struct {
+	socket        *socket
+	beforeRead    func()        // beforeRead is called whenever the buffer has to be filled.
+	buffer        *bufio.Reader // buffer is filled through Read.
+	maxPacketSize int
+	keepAlive     time.Duration
+
+	deadline  time.Time // deadline is when the next packet must be whole; zero means never.
+	gotPacket bool      // gotPacket is set if a packet has arrived since deadline was set.
+	waited    bool      // waited is set if a read has taken longer than idleAfter.
+}
+
+// A readError is a failure of the socket, as opposed to a fault in what was read.
+type readError struct{ error }
+
+func (e *readError) Unwrap() error { return e.error }
+
+func (r *packetReader) init(s *socket, beforeRead func(), maxPacketSize int, connectDeadline time.Time) {
+	r.socket, r.beforeRead, r.maxPacketSize, r.deadline = s, beforeRead, maxPacketSize, connectDeadline
+	r.buffer = bufio.NewReaderSize(r, readBufferSize)
+}
+
+// setKeepAlive sets the time between packets that the client has promised. Zero is no limit.
+func (r *packetReader) setKeepAlive(keepAlive time.Duration) { r.keepAlive = keepAlive }
+
+// readHeader waits for the next packet, and refuses a large one before any memory
+// is set aside for it.
+func (r *packetReader) readHeader() (codec.Header, error) {
+	h, err := codec.ReadHeader(r.buffer)
+	if err == nil && h.PacketSize() > r.maxPacketSize {
+		err = fmt.Errorf("%w: %w", codec.PacketTooLarge, &LimitError{"max_packet_size", r.maxPacketSize})
+	}
+	return h, err
+}
+
+// readBody reads the rest of a packet. The body of a PUBLISH belongs to the caller,
+// since its payload may wait in queues. Any other is valid only until the next read.
+func (r *packetReader) readBody(h codec.Header) (body []byte, err error) {
+	if h.Type == codec.TypePublish || h.BodySize > readBufferSize {
+		body = make([]byte, h.BodySize)
+		_, err = io.ReadFull(r.buffer, body)
+	} else {
+		body, err = r.peek(h.BodySize)
+		_, _ = r.buffer.Discard(len(body)) // Discarding buffered bytes cannot fail.
+	}
+	r.gotPacket = err == nil
+	return body, err
+}
+
+// peek returns the next n bytes without consuming them.
+func (r *packetReader) peek(n int) ([]byte, error) { return r.buffer.Peek(n) }
+
+// idle reports whether all that has arrived has been read, from a client that has kept
+// a read waiting since resetIdle.
+func (r *packetReader) idle() bool { return r.waited && r.buffer.Buffered() == 0 }
+
+func (r *packetReader) resetIdle() { r.waited = false }
+
+// Read fills the buffer. Only a whole packet moves the deadline, so a client cannot
+// stay connected by sending a byte now and then.
+func (r *packetReader) Read(p []byte) (int, error) {
+	r.beforeRead()
+	now := time.Now()
+	if r.gotPacket {
+		r.gotPacket, r.deadline = false, time.Time{}
+		if r.keepAlive > 0 {
+			r.deadline = now.Add(r.keepAlive * 3 / 2)
+		}
+	}
+	n, err := r.socket.read(p, r.deadline)
+	r.waited = r.waited || time.Since(now) > idleAfter
+	if err != nil {
+		return n, &readError{err}
+	}
+	return n, nil
+}
