@@ -26,7 +26,8 @@ type clients struct {
 	owners map[string]*peer
 	// takeovers has an entry for each of owners that took its id from another connection.
 	takeovers map[string]*takeovers
-	// duplicates holds those of takeovers whose id is, or was, found to be a duplicate.
+	// duplicates holds the entries of takeovers whose id has been found to be a
+	// duplicate, so that a status need not go through them all.
 	duplicates map[string]*takeovers
 	// duplicatesFound counts the times that an id was found to be a duplicate.
 	duplicatesFound uint64
@@ -34,7 +35,7 @@ type clients struct {
 	tools []toolVisit
 }
 
-// takeovers are the latest of one client id. They pass from each connection to the next.
+// takeovers records the latest takeovers of one client id, for as long as any connection has it.
 type takeovers struct {
 	// times is never empty.
 	times []time.Time

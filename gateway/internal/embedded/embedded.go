@@ -4,8 +4,8 @@
 //
 // # Guarantees
 //
-//   - A connection that takes a client id over is attached before the old one's link
-//     ends, so a reconnect is no outage.
+//   - A reconnect is no outage: a connection that takes a client id over is attached
+//     before the old one's link ends.
 //   - No user takes a client id from another user, and no observer or admin takes a
 //     device's.
 //   - A will is published only while its client still has the right to, and what it
@@ -51,7 +51,7 @@ type Config struct {
 	// that two clients have it. [Server.ApplyConfig] changes it.
 	TakeoverWindow time.Duration
 
-	// Observe is the broker's: see [broker.Config].
+	// Observe is passed on as that of [broker.Config].
 	Observe func(*broker.Message)
 
 	Log *slog.Logger
@@ -63,7 +63,7 @@ type Server struct {
 	broker  *broker.Broker
 	clients *clients
 
-	// logins ends when the logins that wait for a hash should give up.
+	// logins is cancelled by Close, so that no login goes on waiting for its hash.
 	logins       context.Context
 	cancelLogins context.CancelFunc
 }

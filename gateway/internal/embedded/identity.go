@@ -67,8 +67,8 @@ func (id *identity) logIn(ctx context.Context, guard *access.Guard, policy *acce
 	return nil
 }
 
-// grantUnder returns the client's rights under a policy that takes its
-// certificate for the given user's.
+// grantUnder returns the client's rights under a policy. Certified is the user that
+// the client's certificate names under that policy, or "".
 func (id *identity) grantUnder(policy *access.Policy, certified string) (*accounts.Grant, error) {
 	switch {
 	case id.user == "" && !policy.Listeners[id.listener].AllowAnonymous:
@@ -132,6 +132,7 @@ func (id *identity) mayPublish(m ingest.Message) error {
 	grant, fromSource := id.grant.Load(), !m.Native && m.ID != ""
 	switch {
 	case fromSource && grant.MayBind(m.ID) && !grant.Denies(m.Topic):
+		return nil
 	case fromSource && m.ChangesBinding():
 		return fmt.Errorf("%w: %q speaks for device %q, which it may not bind", broker.ErrNotAuthorized, m.Topic, m.ID)
 	case !grant.MayPublish(m.Topic):

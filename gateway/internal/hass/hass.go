@@ -14,9 +14,13 @@ import (
 
 // Discovery says which devices are described, and where.
 type Discovery struct {
-	On      bool
-	Prefix  string   // Home Assistant's discovery prefix
-	Devices []string // globs; none is all
+	On bool
+
+	// Prefix is Home Assistant's discovery prefix.
+	Prefix string
+
+	// Devices are globs for the devices that are described. Without any, all are.
+	Devices []string
 }
 
 const (
@@ -38,8 +42,8 @@ func Device(topic string) (id string, ok bool) {
 	return id, err == nil && wire.CheckID(id) == nil && d.Topic(id) == topic
 }
 
-// objectID keeps to the characters that Home Assistant allows there, without
-// making two ids one.
+// objectID escapes the bytes that Home Assistant does not allow in an object id.
+// Different ids stay different.
 func objectID(id string) string {
 	var b []byte
 	for _, c := range []byte(id) {
@@ -53,17 +57,19 @@ func objectID(id string) string {
 }
 
 type sensor struct {
-	Name          *string `json:"name"` // null gives it the device's
-	UniqueID      string  `json:"unique_id"`
-	DeviceClass   string  `json:"device_class"`
-	StateTopic    string  `json:"state_topic"`
-	ValueTemplate string  `json:"value_template"`
-	Attributes    string  `json:"json_attributes_topic"`
-	Device        named   `json:"device"`
-	Origin        named   `json:"origin"`
+	// Name stays null, which gives the sensor its device's name.
+	Name          *string  `json:"name"`
+	UniqueID      string   `json:"unique_id"`
+	DeviceClass   string   `json:"device_class"`
+	StateTopic    string   `json:"state_topic"`
+	ValueTemplate string   `json:"value_template"`
+	Attributes    string   `json:"json_attributes_topic"`
+	Device        identity `json:"device"`
+	Origin        identity `json:"origin"`
 }
 
-type named struct {
+// An identity names the device that a sensor belongs to, or the program that describes it.
+type identity struct {
 	Name        string   `json:"name"`
 	Identifiers []string `json:"identifiers,omitempty"`
 }
@@ -74,10 +80,11 @@ func (d Discovery) Config(id string) []byte {
 		return nil
 	}
 	unique, state := "rollcall_"+objectID(id), wire.PresenceTopic(id)
-	config, _ := json.Marshal(sensor{ // only strings
+	// Marshal cannot fail, since a sensor holds only strings.
+	config, _ := json.Marshal(sensor{
 		UniqueID: unique, DeviceClass: "connectivity", StateTopic: state, Attributes: state,
 		ValueTemplate: "{{ 'ON' if value_json.isReporting else 'OFF' }}",
-		Device:        named{id, []string{unique}}, Origin: named{Name: "rollcall"},
+		Device:        identity{id, []string{unique}}, Origin: identity{Name: "rollcall"},
 	})
 	return config
 }

@@ -46,7 +46,7 @@ func TestOthersTopicsNameNoDevice(t *testing.T) {
 		"homeassistant/binary_sensor/rollcall/a/state",
 		"homeassistant/binary_sensor/rollcall/a/b/config",
 		"homeassistant/binary_sensor/rollcall/a_b/config",
-		"homeassistant/binary_sensor/rollcall/_61/config", // "a" is not written so
+		"homeassistant/binary_sensor/rollcall/_61/config", // The letter "a" is never escaped.
 		"homeassistant/binary_sensor/rollcall/_FF/config",
 	} {
 		if id, ok := Device(topic); ok {

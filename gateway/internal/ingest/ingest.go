@@ -6,8 +6,8 @@
 //
 //   - A message that says nothing of a device takes no lock, unless its sender is a
 //     device whose presence depends on being heard.
-//   - An offline message or will that is out of date is reported as such, so that it
-//     need not be passed on.
+//   - An offline message or a will that is out of date is reported as such, so that
+//     the front end does not pass it on.
 package ingest
 
 import (
@@ -74,8 +74,9 @@ func (m Message) ChangesBinding() bool { return m.binds() || m.leaves() }
 // MayRetain is false for a bind and an unbind, which are events and not states.
 func (m Message) MayRetain() bool { return !m.Native || !m.ChangesBinding() }
 
-// WillNames returns the device that a client with this will is, whatever its
-// client id. That is so if the will is a source's offline message for one device.
+// WillNames returns the device that a will names, if the will is a source's offline
+// message on a topic of that device alone. The client then is that device, whatever
+// its client id.
 func (in *Ingest) WillNames(will Message) (id string, ok bool) {
 	return will.ID, will.leaves() && !will.Native && !in.sources.Shared(will.Topic)
 }
@@ -108,7 +109,8 @@ func (in *Ingest) Restore(topic string, payload []byte) {
 		return
 	}
 	if m.State == sources.Offline && d.Status.Via != "" && (d.CutOff || d.Status.Bound) {
-		// The gateway wrote this word: one from the hub would have unbound the device.
+		// The gateway wrote this "offline" over the hub's "online". Had the hub written
+		// it, the device would read as unbound.
 		m.State, m.Payload = sources.Online, in.sources.OnlinePayload(topic, payload)
 	}
 

@@ -23,7 +23,7 @@ func (e *BadBindError) Error() string { return e.Err.Error() }
 func (e *BadBindError) Unwrap() error { return e.Err }
 
 // Rights says which devices a peer may bind. The front end checks each message
-// itself; this is asked about the devices that a bridge gets back unannounced.
+// itself, but a bridge that reconnects gets its devices back without a message for each.
 type Rights interface {
 	MayBind(id string) bool
 }
@@ -78,7 +78,8 @@ func (p Publisher) leave(m Message) (sleeps bool, err error) {
 		p.link.DropChildren(m.ID, m.Takes)
 	}
 	if m.Status || m.State == sources.Asleep {
-		// Firmware says "offline" before each sleep, which is what a rule's ttl is there to bridge.
+		// Some firmware says "offline" before each sleep. If a rule gives the device a ttl,
+		// its own word for offline therefore leaves the lease running.
 		s, _ := p.link.Standing(m.ID)
 		sleeps = s.Leased && (m.State == sources.Asleep || m.ID == p.link.PeerID() && s.AlwaysLeased)
 	}
@@ -103,6 +104,7 @@ func (p Publisher) publishStatus(m Message) error {
 		return p.onlineStatusLocked(m)
 	}
 
+	// The payload is empty, or one that the source does not know.
 	s, known := p.link.Standing(m.ID)
 	if known && p.link.Open() {
 		if len(m.Payload) == 0 && s.IsHub {
@@ -119,7 +121,7 @@ func (p Publisher) publishStatus(m Message) error {
 func (p Publisher) offlineStatusLocked(m Message) error {
 	sleeps, err := p.leave(m)
 	if err != nil || sleeps && m.State == sources.Asleep {
-		return err
+		return err // "Asleep" is true of a device under a lease, and so is passed on.
 	}
 	if s, _ := p.link.Standing(m.ID); s.Bound {
 		return ErrOutOfDate
@@ -154,7 +156,8 @@ func (p Publisher) WillIsCurrent(will Message) bool {
 	}
 	s, _ := p.link.Standing(will.ID)
 	if will.Status {
-		// Under a grace or a lease, the gateway writes the word when the time is up.
+		// A device under a grace or a lease is still bound. The gateway writes offline
+		// itself when that time is up.
 		return !s.Bound
 	}
 	return !s.Superseded

@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"maps"
 	"sync"
 
 	"example.com/rollcall/gateway/internal/presence"
@@ -27,7 +26,7 @@ type Statuses struct {
 type status struct {
 	device presence.Handle
 	topic  string
-	// online is the last payload on the topic, if that was a word for online.
+	// online is the last payload on the topic if that meant online, and otherwise empty.
 	online string
 }
 
@@ -51,20 +50,29 @@ func (s *Statuses) Lookup(id, topic string) (online string, present bool) {
 	return online, ok && st.device.Present()
 }
 
-// Prune drops what is kept of a device, if it has been forgotten.
-func (s *Statuses) Prune(id string) {
+// Forgotten returns the ids of the devices that have been forgotten and not yet pruned.
+func (s *Statuses) Forgotten() (ids []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, ok := s.getLocked(id); !ok {
-		delete(s.byDevice, id)
+	for id, st := range s.byDevice {
+		if st.device.Forgotten() {
+			ids = append(ids, id)
+		}
 	}
+	return ids
 }
 
-// PruneAll drops what is kept of all the devices that have been forgotten.
-func (s *Statuses) PruneAll() {
+// Prune drops what is kept of a device if it has been forgotten, and returns that as
+// Topic and Lookup would have. The topic is empty if nothing was dropped.
+func (s *Statuses) Prune(id string) (topic, online string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	maps.DeleteFunc(s.byDevice, func(_ string, st status) bool { return st.device.Forgotten() })
+	st, ok := s.byDevice[id]
+	if !ok || !st.device.Forgotten() {
+		return "", ""
+	}
+	delete(s.byDevice, id)
+	return st.topic, st.online
 }
 
 // getLocked leaves out the entry of a forgotten device.
@@ -101,7 +109,7 @@ func (s *Statuses) clearOnlineLocked(id string) {
 	}
 }
 
-// onlineLocked returns the devices whose last word was one for online, and whose id is wanted.
+// onlineLocked returns those of the wanted devices whose firmware last said online.
 func (s *Statuses) onlineLocked(wanted func(id string) bool) (devices []presence.Handle) {
 	for id, st := range s.byDevice {
 		if st.online != "" && wanted(id) {

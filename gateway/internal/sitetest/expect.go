@@ -2,6 +2,7 @@ package sitetest
 
 import (
 	"slices"
+	"strings"
 	"testing/synctest"
 
 	"example.com/rollcall/broker"
@@ -84,4 +85,29 @@ func (s *Site) Forget(id string) {
 	s.T.Helper()
 	s.must(s.Engine.Forget(id))
 	s.Live.Expect(id, mqtttest.State{Deleted: true})
+}
+
+// Await consumes a device's records up to the first in the wanted state, which must
+// have come by now.
+func (s *Site) Await(id string, want mqtttest.State) mqtttest.Record {
+	s.T.Helper()
+	synctest.Wait()
+	unread := s.Live.Unread(id)
+	if !slices.ContainsFunc(unread, func(r mqtttest.Record) bool { return r.State() == want }) {
+		s.T.Fatalf("device %q got %s, want %+v among them", id, unread, want)
+	}
+	return s.Live.Await(id, want)
+}
+
+// ExpectPayloads checks what a client has been sent and has not yet read, as the
+// payloads joined by spaces.
+func (s *Site) ExpectPayloads(c *mqtttest.Client, want string) {
+	s.T.Helper()
+	mqtttest.Equal(s.T, "a subscriber's messages", mqtttest.Payloads(Received(c)), want)
+}
+
+// ExpectTopics checks the topics of what a client has been sent and has not yet read.
+func (s *Site) ExpectTopics(c *mqtttest.Client, want ...string) {
+	s.T.Helper()
+	mqtttest.Equal(s.T, "a subscriber's topics", mqtttest.Topics(Received(c)), strings.Join(want, " "))
 }

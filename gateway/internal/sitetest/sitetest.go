@@ -54,6 +54,8 @@ type Site struct {
 	Guard   *access.Guard
 	Server  *embedded.Server
 
+	Corrector *statustopics.Corrector
+
 	listeners []*mqtttest.Listener
 	// stopFollowers holds a function for each follower of the records.
 	stopFollowers []func()
@@ -147,16 +149,16 @@ func (s *Site) openServer(cfg config.Config, log *slog.Logger) {
 		s.listeners, listeners = append(s.listeners, l), append(listeners, l)
 	}
 
-	corrector := statustopics.New(statustopics.Config{Records: s.Records.Table, Sources: set, Statuses: s.Ingest.Statuses(), Log: log})
+	s.Corrector = statustopics.New(statustopics.Config{Records: s.Records.Table, Sources: set, Statuses: s.Ingest.Statuses(), Log: log})
 	s.Server, err = embedded.New(embedded.Config{
 		Engine: s.Engine, Ingest: s.Ingest, Guard: s.Guard, Listeners: listeners,
 		Store: s.Store, Records: s.Records.Table.Entries(),
 		Limits: broker.Limits(cfg.Limits), TakeoverWindow: cfg.Presence.FlapWindow,
-		Observe: corrector.Observe, Log: log,
+		Observe: s.Corrector.Observe, Log: log,
 	})
 	s.must(err)
-	corrector.Start(s.Server.Broker())
-	s.stopFollowers = []func(){corrector.Close}
+	s.Corrector.Start(s.Server.Broker())
+	s.stopFollowers = []func(){s.Corrector.Close}
 }
 
 func (s *Site) startAnnouncer(cfg config.HomeAssistantConfig, log *slog.Logger) {

@@ -1,12 +1,12 @@
 // Package statustopics keeps firmware's retained status topics in step with the
-// records, so that programs which read those topics become right.
+// records, so that a program which reads only those topics is told the truth too.
 //
 // # Guarantees
 //
-//   - A topic that says online of a device that is not reporting gets its source's
-//     word for offline, also if the device has been forgotten since.
-//   - A word for online is only ever written back as the firmware last said it.
-//   - Nothing is written while a newer record of the device is on its way.
+//   - Online becomes offline, in the source's own word, when the device stops
+//     reporting, and also if the device is forgotten before its record says so.
+//   - Online is written back only as the firmware last said it.
+//   - Nothing is written from a record while a newer one is on its way.
 package statustopics
 
 import (
@@ -37,9 +37,12 @@ type Statuses interface {
 	// and whether the device is present now, whatever its record says.
 	Lookup(id, topic string) (online string, present bool)
 
-	// Prune drops what is kept of a device if it is forgotten, and PruneAll of all such.
-	Prune(id string)
-	PruneAll()
+	// Forgotten returns the ids of the devices that have been forgotten and not yet pruned.
+	Forgotten() []string
+
+	// Prune drops what is kept of a device if it has been forgotten, and returns that.
+	// The topic is empty if nothing was dropped.
+	Prune(id string) (topic, online string)
 }
 
 // Config is what a [Corrector] works with.
@@ -122,9 +125,9 @@ func (c *Corrector) checkPublished() {
 
 // Reconcile implements [records.Follower].
 func (c *Corrector) Reconcile() {
-	// Pruning comes first: the pass below needs nothing of a forgotten device, and
-	// one that is forgotten during it is pruned when its deletion is applied.
-	c.cfg.Statuses.PruneAll()
+	for _, id := range c.cfg.Statuses.Forgotten() {
+		c.prune(id)
+	}
 	for m := range c.broker.Retained() {
 		if signal := c.cfg.Sources.Read(m.Topic, m.Payload); signal.Status {
 			c.correct(signal.ID, m.Topic)
@@ -134,16 +137,34 @@ func (c *Corrector) Reconcile() {
 
 // Apply implements [records.Follower].
 func (c *Corrector) Apply(change report.Change) {
+	c.prune(change.Device)
 	c.correct(change.Device, c.cfg.Statuses.Topic(change.Device))
-	c.cfg.Statuses.Prune(change.Device)
 }
 
+// prune corrects a forgotten device's topic for the last time. It does not look at
+// the record, which may still say that the device is reporting: by the time that the
+// deletion is committed, the topic is no longer known.
+func (c *Corrector) prune(id string) {
+	topic, online := c.cfg.Statuses.Prune(id)
+	c.amend(topic, func(retained []byte) []byte {
+		if _, hasReturned := c.cfg.Statuses.Lookup(id, topic); hasReturned {
+			return retained
+		}
+		return c.offlinePayload(topic, retained, online)
+	})
+}
+
+// correct makes a device's status topic agree with its record.
 func (c *Corrector) correct(id, topic string) {
+	c.amend(topic, func(retained []byte) []byte { return c.truePayload(id, topic, retained) })
+}
+
+// amend does nothing without a topic.
+func (c *Corrector) amend(topic string, change func(retained []byte) []byte) {
 	if topic == "" {
 		return
 	}
-	err := c.broker.Amend(topic, func(retained []byte) []byte { return c.truePayload(id, topic, retained) })
-	if err != nil {
+	if err := c.broker.Amend(topic, change); err != nil {
 		c.cfg.Log.Warn("cannot write a retained message", "topic", topic, "error", err)
 	}
 }
@@ -159,13 +180,24 @@ func (c *Corrector) truePayload(id, topic string, retained []byte) []byte {
 	overslept := record.Reason == wire.LeaseExpired || record.Reason == wire.Silent
 
 	switch {
+	case record.IsReporting && present && says == sources.Offline && online != "":
+		return []byte(online)
 	case record.IsReporting:
-		if present && says == sources.Offline && online != "" {
-			return []byte(online)
-		}
+		return retained
 	case present && record.Reason != wire.Strategy:
 		// A newer record is on its way, or the gateway could not evaluate the device.
-	case says == sources.Online, says == sources.Asleep && overslept:
+		return retained
+	case says == sources.Asleep && overslept:
+		return c.cfg.Sources.OfflinePayload(topic, retained)
+	}
+	return c.offlinePayload(topic, retained, online)
+}
+
+// offlinePayload returns what should be retained for a device that is gone, given
+// what is retained and the firmware's last word for online.
+func (c *Corrector) offlinePayload(topic string, retained []byte, online string) []byte {
+	switch {
+	case c.cfg.Sources.Read(topic, retained).State == sources.Online:
 		return c.cfg.Sources.OfflinePayload(topic, retained)
 	case len(retained) == 0 && online != "":
 		// This firmware does not retain its status.
