@@ -12,7 +12,8 @@ import (
 
 // Config holds the settings that [Engine.ApplyConfig] can change.
 type Config struct {
-	// Rules are tried in order, and the first that matches a device applies.
+	// Rules are tried in order, and the first that matches a device applies. The
+	// engine keeps the slice, so the caller must not change it afterwards.
 	Rules []Rule
 
 	// DefaultTTL is the lease that a tool's bind becomes when it disconnects cleanly.

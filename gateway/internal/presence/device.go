@@ -47,8 +47,8 @@ type device struct {
 	// forgotten is set once the device has left the fleet. Its id may return as
 	// another device.
 	forgotten bool
-	// newAttributes is set if the attributes have changed since an event of the
-	// device last entered the pool.
+	// newAttributes is set if the attributes have changed since the start, and no
+	// event has taken them into the pool yet.
 	newAttributes bool
 	// pending is set while the latest event, of pendingKind, waits for room in the pool.
 	pending     bool
@@ -91,7 +91,7 @@ const (
 	flagForgotten
 )
 
-// updateFlags follows every change to the device's bindings, rule or silence.
+// updateFlags must be called after every change to the device's bindings, rule or silence.
 func (d *device) updateFlags() {
 	var flags uint32
 	if d.countsAsBound() && !d.silent {
@@ -126,8 +126,8 @@ func (d *device) bound() bool    { return d.direct != nil || d.explicit() }
 // countsAsBound is what the record says: a grace stands in for a lost binding.
 func (d *device) countsAsBound() bool { return d.bound() || d.inGrace() }
 
-// ownedBy reports whether l is the peer that last held the device's lease, or the
-// binding that its grace stands in for, and is not an older link of that peer.
+// ownedBy reports whether l's peer last held the device's lease, or the binding
+// that its grace stands in for. It is false for a link older than the one that did.
 func (d *device) ownedBy(l *Link) bool {
 	return d.timing != nil && d.timing.owner == l.peer.ID && d.timing.ownerNumber <= l.number
 }
@@ -176,7 +176,8 @@ func (d *device) endGrace() {
 	}
 }
 
-// bindingEnded follows the end of one of the device's bindings.
+// bindingEnded is called after one of the device's bindings has ended. If that was
+// the last one, it notes the reason and counts the loss.
 func (d *device) bindingEnded(reason wire.Reason, now time.Duration, cfg *Config) {
 	switch {
 	case !d.bound():
@@ -187,8 +188,7 @@ func (d *device) bindingEnded(reason wire.Reason, now time.Duration, cfg *Config
 	}
 }
 
-// linkLost follows the end of a binding that went with l, and starts the grace
-// if that was the last one.
+// linkLost is bindingEnded for a binding that ended with l. It also starts the grace.
 func (d *device) linkLost(l *Link, reason wire.Reason, now time.Duration, cfg *Config) {
 	d.bindingEnded(reason, now, cfg)
 	if !d.bound() && d.rule.OfflineGrace > 0 {
@@ -197,7 +197,8 @@ func (d *device) linkLost(l *Link, reason wire.Reason, now time.Duration, cfg *C
 	}
 }
 
-// lossEvent is how the Service hears of a lost link.
+// lossEvent returns the kind of event that the device's lost link makes. During a
+// grace the device still counts as bound, so the Service is not told of an unbind.
 func (d *device) lossEvent() EventKind {
 	if d.inGrace() {
 		return Recheck
@@ -205,7 +206,8 @@ func (d *device) lossEvent() EventKind {
 	return Unbind
 }
 
-// countLoss follows the loss of the last binding, whether or not a grace hides it.
+// countLoss counts a loss of the last binding towards flapping, whether or not a
+// grace hides it.
 func (d *device) countLoss(now time.Duration, flapCount int, window time.Duration) {
 	now = max(now, 1) // A time of zero would mean that there was no loss.
 	previous := d.lostAt

@@ -37,9 +37,9 @@ type Engine struct {
 	stopped      bool
 }
 
-// New returns an engine that carries on from a snapshot. By then the store has
-// been told of every device that only a link of the last run held, unless the
-// device has a grace. The caller must call [Engine.Close].
+// New returns an engine that carries on from a snapshot. Before it returns, each
+// device that only a link of the last run held is saved as not bound, unless its
+// rule gives it a grace. The caller must call [Engine.Close].
 func New(cfg Config, deps Dependencies, last Snapshot) (*Engine, error) {
 	e := &Engine{clock: deps.Clock, cfg: cfg}
 	e.mu.Lock()
@@ -69,6 +69,7 @@ func (e *Engine) restoreLocked(saved SavedDevice, stoppedInOrder bool) {
 		d.via, d.loss = r.Via, r.Loss
 		d.silent = r.Reason == wire.Silent && d.rule.Strategy == Heartbeat
 		e.fleet.setAttributes(d, r.Attributes)
+		d.newAttributes = false // Otherwise a limit lowered since would reject the rechecks below.
 	}
 	if r.Flapping {
 		d.ensureTiming().flappingEnd = now + e.cfg.FlapWindow
@@ -115,18 +116,19 @@ func (e *Engine) Close() {
 // saveFinalLocked saves what the next run should find of d.
 func (e *Engine) saveFinalLocked(d *device) {
 	s := d.status()
-	// What only the Service could say stays unsaid until the next start.
+	// Only the Service can say whether such a device reports, and it is not asked now.
 	needsService := d.rule.Strategy == External && s.Bound
 	switch {
 	case d.leased():
 		e.leases.flush(d)
 	case s.Bound && d.rule.OfflineGrace > 0 && (!needsService || e.fleet.record(d).Bound):
+		// The record stays bound, and the next start gives the device a whole grace.
 		if d.inGrace() {
 			e.fleet.store.SaveGrace(d.slot, d.loss)
 		}
 	case s.Bound:
 		d.loss, s.Bound = wire.Shutdown, false
-		d.flags.And(^flagPresent)
+		d.flags.And(^flagPresent) // The bindings stay as they are, but a Handle must agree with the record.
 		e.fleet.save(d, s.notReporting(wire.Shutdown))
 		return
 	}
@@ -158,7 +160,9 @@ func (e *Engine) ApplyConfig(cfg Config) error {
 		d.rule, _ = e.cfg.ruleFor(d.id)
 		switch {
 		case !d.rule.evaluatesLike(old):
-			d.updateFlags() // From here on, no sign of life can pass the lock by.
+			// The flags change before the time heard is read, so that a concurrent
+			// [Link.Active] has either set that time or goes on to take the lock.
+			d.updateFlags()
 			d.silent = d.rule.Strategy == Heartbeat && d.heard()+d.rule.Timeout <= e.clock.Now()
 			e.evaluator.submitWhenRoomLocked(d, Recheck)
 		case startsRetrying && d.evaluated() && e.fleet.record(d).Reason == wire.Overloaded:

@@ -38,7 +38,7 @@ type event struct {
 	kind     EventKind
 	status   Status
 	queuedAt time.Duration
-	// attributeBytes counts the attributes unless an earlier event has brought them.
+	// attributeBytes is the size of the attributes, or zero if they are not new.
 	attributeBytes int
 }
 
@@ -87,7 +87,7 @@ func (ev *evaluator) poolConfig(cfg ordering.Config) ordering.Config {
 
 func (ev *evaluator) resize(cfg ordering.Config) error { return ev.pool.Resize(ev.poolConfig(cfg)) }
 
-// stopLocked has the results of the evaluations under way discarded.
+// stopLocked drops the backlog, and every result that comes from here on.
 func (ev *evaluator) stopLocked() {
 	ev.stopped = true
 	ev.backlog = nil
@@ -99,7 +99,7 @@ func (ev *evaluator) close() {
 	ev.pool.Close()
 }
 
-// submitLocked has a new event of d evaluated, or marks d as overloaded.
+// submitLocked puts a new event of d into the pool, or marks d as overloaded.
 func (ev *evaluator) submitLocked(d *device, kind EventKind) {
 	d.nextEvent()
 	ev.offerLocked(d, kind)
@@ -112,12 +112,13 @@ func (ev *evaluator) submitWhenRoomLocked(d *device, kind EventKind) {
 	d.pending, d.pendingKind = true, kind
 	waiting := len(ev.backlog) > 0
 	ev.enqueueLocked(d)
-	// If others wait, the pool has no room, and feeds itself once it has.
+	// If others wait, the pool has no room, and finish will feed it when it has.
 	if !waiting {
 		ev.feedLocked()
 	}
 }
 
+// enqueueLocked adds d to the backlog if it has a pending event and is not there yet.
 func (ev *evaluator) enqueueLocked(d *device) {
 	if d.pending && !d.inBacklog {
 		d.inBacklog = true
@@ -131,7 +132,8 @@ func (ev *evaluator) feedLocked() {
 	for len(ev.backlog) > 0 && ev.pool.HasRoom(noDevice) {
 		d := ev.backlog[0]
 		ev.backlog[0], ev.backlog, d.inBacklog = nil, ev.backlog[1:], false
-		// A device whose own lane is long is enqueued again when that lane moves.
+		// A device with many events of its own in the pool stays pending, and is
+		// enqueued again when one of them finishes.
 		if d.pending && ev.pool.HasRoom(d.id) {
 			d.pending = false
 			ev.offerLocked(d, d.pendingKind)
@@ -177,10 +179,14 @@ func (ev *evaluator) hasRoomForLocked(bytes int) bool {
 
 // evaluate runs on a worker of the pool.
 func (ev *evaluator) evaluate(id string, e event) {
-	result := e.status
-	if e.rule.Strategy == External {
-		result = ev.ask(id, e)
-	}
+	// An event whose Service panics must also give up its room and get a retry.
+	result := e.status.notReporting(wire.StrategyError)
+	defer func() { ev.finish(id, e, result) }()
+	result = ev.decide(id, e)
+}
+
+// finish saves e's result, and fills the room that e leaves in the pool.
+func (ev *evaluator) finish(id string, e event, result Status) {
 	if observe := ev.deps.OnEvaluation; observe != nil {
 		observe(ev.deps.Clock.Now() - e.queuedAt)
 	}
@@ -193,7 +199,8 @@ func (ev *evaluator) evaluate(id string, e event) {
 	}
 	ev.applyLocked(e, result)
 
-	// The lane has moved. It belongs to the id, which may be another device's by now.
+	// A pending event may have been waiting for this one to leave the pool. The pool
+	// goes by id, and the id of a forgotten device may be another's by now.
 	d := e.device
 	if d.forgotten {
 		d = ev.fleet.devices[id]
@@ -208,9 +215,12 @@ func (ev *evaluator) evaluate(id string, e event) {
 	}
 }
 
-// ask returns e's status as the Service sees it.
-func (ev *evaluator) ask(id string, e event) Status {
+// decide returns e's status as its strategy sees it.
+func (ev *evaluator) decide(id string, e event) Status {
 	s := e.status
+	if e.rule.Strategy != External {
+		return s
+	}
 	reporting, err := ev.deps.Service.IsReporting(ev.ctx, Query{Device: id, Rule: e.rule, Event: e.kind, Status: s})
 	if err != nil {
 		if ev.ctx.Err() == nil {

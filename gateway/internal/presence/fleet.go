@@ -64,8 +64,8 @@ func (f *fleet) setAttributes(d *device, attributes wire.Attributes) {
 	}
 }
 
-// changed follows every change to a device, other than hearing it. It brings
-// the device's flags and timer up to date.
+// changed brings a device's flags and timer up to date. It must be called after
+// every change to the device, other than hearing it.
 func (f *fleet) changed(d *device) {
 	d.updateFlags()
 	if first := d.deadlines().first(); first > 0 {
@@ -90,7 +90,8 @@ func (f *fleet) save(d *device, s Status) {
 
 // remove forgets a device that is not bound.
 func (f *fleet) remove(d *device) {
-	// Skipping an event keeps an evaluation under way from bringing the device back.
+	// Counting a new event as applied keeps an evaluation that is under way from
+	// bringing the record back.
 	d.lastApplied = d.nextEvent()
 	d.forgotten = true
 	d.updateFlags()

@@ -53,6 +53,7 @@ func (ls *leases) close() {
 	ls.store.SaveClock(true)
 }
 
+// scheduleClock sets when the clock is next saved, going by the shortest lease.
 func (ls *leases) scheduleClock() {
 	gap := maxClockGap
 	for length, n := range ls.byTTL {

@@ -41,8 +41,10 @@ type Link struct {
 	// The engine's lock guards the rest.
 
 	// held is the set of devices whose holder is this link.
-	held  map[*device]struct{}
-	ended bool
+	held map[*device]struct{}
+	// ended is set by the first call of End, and endReason is what that was given.
+	ended     bool
+	endReason wire.Reason
 }
 
 // openLocked reports whether what the peer says still counts.
@@ -179,7 +181,7 @@ func (l *Link) Heard(id string) {
 }
 
 // Active is a sign of life from the peer itself. It takes the engine's lock only
-// if the peer is a device whose presence depends on being heard.
+// if the peer is a device whose presence depends on being heard, or was forgotten.
 func (l *Link) Active() {
 	d := l.own.Load()
 	if d == nil {
@@ -189,7 +191,8 @@ func (l *Link) Active() {
 	if d.flags.Load() == flagPresent {
 		d.setHeard(l.engine.clock.Now())
 	}
-	// The flags are read again, since a new rule may have missed the time just set.
+	// The flags are read again, since a reload may have given the device a heartbeat
+	// just now, without seeing the time that was set above.
 	if d.flags.Load()&needsLock == 0 {
 		return
 	}
@@ -236,8 +239,8 @@ func (l *Link) hearLocked(d *device) {
 	}
 }
 
-// renewLocked starts d's heartbeat and lease afresh. Its timer is left to find
-// out that it is early, which costs less than moving it for every message.
+// renewLocked starts d's heartbeat and lease afresh. Its timer is left to fire
+// early and be set again, which costs less than moving it for every message.
 func (l *Link) renewLocked(d *device) {
 	d.setHeard(l.engine.clock.Now())
 	d.silent = false
@@ -248,27 +251,19 @@ func (l *Link) renewLocked(d *device) {
 
 // End closes the link. The peer's own device reads the reason given, and the
 // devices that it held read hub_lost. Later calls on the link change nothing.
+//
+// A second End, such as a takeover's, helps the first through the devices that are
+// left. So whichever of them returns, the link holds nothing any more.
 func (l *Link) End(reason wire.Reason) {
 	e := l.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if !l.openLocked() {
-		return
+	if l.openLocked() {
+		l.ended, l.endReason = true, reason
+		l.endDirectLocked()
 	}
-	if d := l.ownLocked(); d != nil && d.direct == l {
-		before := d.status()
-		d.direct = nil
-		d.linkLost(l, reason, e.clock.Now(), &e.cfg)
-		e.fleet.changed(d)
-		if d.status() != before {
-			e.evaluator.submitLocked(d, d.lossEvent())
-		}
-	}
-	l.ended = true
-	l.own.Store(nil)
-
 	l.eachHeldLocked(func(d *device) {
-		if !l.peer.Tool || reason != wire.Disconnected {
+		if !l.peer.Tool || l.endReason != wire.Disconnected {
 			l.dropLocked(d)
 			return
 		}
@@ -278,6 +273,22 @@ func (l *Link) End(reason wire.Reason) {
 		e.fleet.changed(d)
 	})
 	l.held = nil
+}
+
+// endDirectLocked parts the link from the device that its peer is.
+func (l *Link) endDirectLocked() {
+	e, d := l.engine, l.ownLocked()
+	l.own.Store(nil)
+	if d == nil || d.direct != l {
+		return
+	}
+	before := d.status()
+	d.direct = nil
+	d.linkLost(l, l.endReason, e.clock.Now(), &e.cfg)
+	e.fleet.changed(d)
+	if d.status() != before {
+		e.evaluator.submitLocked(d, d.lossEvent())
+	}
 }
 
 // eachHeldLocked visits the devices that the link holds, in batches, until the engine stops.
@@ -378,7 +389,7 @@ func (l *Link) resumeLocked(d *device) {
 	}
 }
 
-// A Standing is how one link stands to one device.
+// A Standing describes a device's bindings as one link sees them.
 type Standing struct {
 	// Bound is set if anyone binds the device, or a grace stands in for that.
 	Bound bool
@@ -400,7 +411,7 @@ type Standing struct {
 	Handle Handle
 }
 
-// Standing returns how the link stands to a device. It also answers after End.
+// Standing returns a device's bindings as the link sees them, also after End.
 func (l *Link) Standing(id string) (_ Standing, known bool) {
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()

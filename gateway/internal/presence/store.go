@@ -25,8 +25,8 @@ type Store interface {
 	// Delete removes a device's record.
 	Delete(Slot)
 
-	// SaveLease stores a lease within the given time. With 0, the lease is stored
-	// no later than the record that follows it.
+	// SaveLease stores a lease within the given time. With 0, the lease waits only
+	// a moment, to share the commit of the record that may follow it.
 	SaveLease(slot Slot, lease Lease, within time.Duration)
 	DeleteLease(Slot)
 
