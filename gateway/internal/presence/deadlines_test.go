@@ -25,7 +25,7 @@ func TestDeadlinesCountOnlyTheTimeOnTheRunClock(t *testing.T) {
 
 		time.Sleep(10*time.Second - 1)
 		r.expectEach([]string{"hub", pump})
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		r.expect("hub", offline(wire.Shutdown, ""))
 		r.expect(pump, offline(wire.LeaseExpired, "hub"))
 	}, withGrace)

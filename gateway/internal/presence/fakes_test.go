@@ -267,14 +267,14 @@ func (r *rig) answer(id string, kind EventKind, status Status, a answer) {
 	synctest.Wait()
 }
 
-// A logRecorder is a [slog.Handler] that passes each message to a function, if one is set.
-type logRecorder struct{ onMessage func(string) }
+// A logHook is a [slog.Handler] that passes each message to a function, if one is set.
+type logHook struct{ onMessage func(string) }
 
-func (l *logRecorder) Enabled(context.Context, slog.Level) bool { return l.onMessage != nil }
-func (l *logRecorder) WithAttrs([]slog.Attr) slog.Handler       { return l }
-func (l *logRecorder) WithGroup(string) slog.Handler            { return l }
+func (l *logHook) Enabled(context.Context, slog.Level) bool { return l.onMessage != nil }
+func (l *logHook) WithAttrs([]slog.Attr) slog.Handler       { return l }
+func (l *logHook) WithGroup(string) slog.Handler            { return l }
 
-func (l *logRecorder) Handle(_ context.Context, r slog.Record) error {
+func (l *logHook) Handle(_ context.Context, r slog.Record) error {
 	l.onMessage(r.Message)
 	return nil
 }

@@ -94,7 +94,7 @@ func TestFlappingUnderGraceLeavesTheDeviceReporting(t *testing.T) {
 		r.connect(pump)
 		time.Sleep(time.Minute - 1)
 		r.expect(pump)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		r.expect(pump, online(""))
 	}, withFlapping(5), withGrace)
 }

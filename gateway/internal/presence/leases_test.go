@@ -26,7 +26,7 @@ func TestHearingRenewsALease(t *testing.T) {
 		r.expect("unheard", online("hub"), offline(wire.LeaseExpired, "hub"))
 		r.expectEach([]string{"rebound", "relayed"}, online("hub"))
 		r.expect("own", online(""))
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		r.expectEach([]string{"rebound", "relayed"}, offline(wire.LeaseExpired, "hub"))
 		r.expect("own", offline(wire.LeaseExpired, ""))
 	})
@@ -41,7 +41,7 @@ func TestOthersDoNotRenewALease(t *testing.T) {
 		r.unbind(other, pump)
 		hub.Heard("valve")
 		hub.Active()
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		r.expect(pump, online("hub"), offline(wire.LeaseExpired, "hub"))
 	})
 }
@@ -91,7 +91,7 @@ func TestToolsBindBecomesALeaseOfDefaultTTL(t *testing.T) {
 
 		time.Sleep(r.cfg.DefaultTTL - 1)
 		r.expect(pump, online(""))
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		r.expect(pump, offline(wire.LeaseExpired, ""))
 		r.expect("own-ttl", online(""))
 	})
@@ -109,7 +109,7 @@ func TestLeaseKeepsItsRemainingTimeOverARestart(t *testing.T) {
 		r.restart()
 		time.Sleep(40*time.Second - 1)
 		r.expect(pump)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		r.expect(pump, offline(wire.LeaseExpired, "hub"))
 	})
 }

@@ -227,7 +227,7 @@ func TestReloadBetweenTheBatchesOfAnotherHasTheLastWord(t *testing.T) {
 		})
 		time.Sleep(time.Hour - 1)
 		r.expectEach(ids)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		r.expectEach(ids, boundBut(wire.Silent, "hub"))
 	})
 }

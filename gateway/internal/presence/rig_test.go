@@ -29,7 +29,7 @@ type rig struct {
 	cfg     Config
 	store   *memoryStore
 	service *scriptedService
-	log     *logRecorder
+	log     *logHook
 	engine  *Engine
 
 	// links holds each peer's latest link of this run.
@@ -59,7 +59,7 @@ func withRig(t *testing.T, test func(*rig), options ...option) {
 }
 
 func newRig(t failer, options ...option) *rig {
-	r := &rig{t: t, store: newMemoryStore(), service: new(scriptedService), log: new(logRecorder)}
+	r := &rig{t: t, store: newMemoryStore(), service: new(scriptedService), log: new(logHook)}
 	r.cfg = Config{
 		DefaultTTL: 5 * time.Minute, MaxDevices: 100_000, MaxAttributeBytes: 1 << 20,
 		FlapWindow: time.Minute, Pool: ordering.DefaultConfig(), RetryRejectedAfter: time.Second,

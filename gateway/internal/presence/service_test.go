@@ -79,7 +79,7 @@ func TestFailedServiceIsAskedAgainAfterLongerAndLongerWaits(t *testing.T) {
 			r.expectNow(pump, boundBut(wire.StrategyError, ""))
 			time.Sleep(time.Duration(seconds)*time.Second - 1)
 			equal(r, "queries before the wait is over", r.service.waiting(), 0)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			kind = Recheck
 		}
 		r.answer(pump, Recheck, online(""), says(true))
