@@ -24,8 +24,8 @@ func TestSignalStopsInOrder(t *testing.T) {
 		t.Run(sig.String(), func(t *testing.T) {
 			config := newConfig(t)
 			d := serve(t, config)
-			w := d.watch()
-			d.connect("hub").bind("pump", "")
+			w := d.Watch()
+			d.Connect("hub").Bind("pump", "")
 			w.Expect("hub", online(""))
 			w.Expect("pump", online("hub"))
 
@@ -34,9 +34,9 @@ func TestSignalStopsInOrder(t *testing.T) {
 			}
 			w.Expect("hub", offline(wire.Shutdown, ""))
 			last := w.Expect("pump", offline(wire.Shutdown, "hub"))
-			equal(t, "exit status", d.wait(), 0)
+			mqtttest.Equal(t, "exit status", d.wait(), 0)
 
-			equal(t, "record after the next start", serve(t, config).retained("pump").String(), last.String())
+			mqtttest.Equal(t, "record after the next start", serve(t, config).RetainedRecord("pump").String(), last.String())
 		})
 	}
 }
@@ -70,11 +70,11 @@ func TestLockedDatabaseFailsTheStart(t *testing.T) {
 	t.Parallel()
 	config := newConfig(t)
 	first := serve(t, config)
-	w := first.watch()
+	w := first.Watch()
 
 	expectFailedStart(t, spawnServe(t, config), filepath.Join(filepath.Dir(config), "presence.db"), "lock")
 
-	first.connect("pump")
+	first.Connect("pump")
 	w.Expect("pump", online(""))
 }
 
@@ -85,7 +85,7 @@ func TestKillUnderLoadLosesNothingThatWasSeen(t *testing.T) {
 		seen := killUnderLoad(t, d, round)
 		d = serve(t, config)
 
-		w := d.watch()
+		w := d.Watch()
 		var highest uint64
 		for _, id := range seen.Devices() {
 			history := seen.History(id)
@@ -94,7 +94,7 @@ func TestKillUnderLoadLosesNothingThatWasSeen(t *testing.T) {
 			checkSurvived(t, before, w.AwaitFunc(id, "its record", anyRecord))
 		}
 		newcomer := fmt.Sprint("newcomer-", round)
-		d.connect(newcomer)
+		d.Connect(newcomer)
 		if r := w.Expect(newcomer, online("")); r.Seq <= highest {
 			t.Errorf("seq went back from %d to %s", highest, r)
 		}
@@ -106,9 +106,9 @@ func TestKillUnderLoadLosesNothingThatWasSeen(t *testing.T) {
 func killUnderLoad(t *testing.T, d daemon, round int) *mqtttest.Watcher {
 	t.Helper()
 	const devices = 200 // Each hub has this many devices.
-	w := d.watch()
+	w := d.Watch()
 	for i := range 20 {
-		d.connect(fmt.Sprint("direct-", i))
+		d.Connect(fmt.Sprint("direct-", i))
 	}
 	var load sync.WaitGroup
 	defer load.Wait()
@@ -116,13 +116,13 @@ func killUnderLoad(t *testing.T, d daemon, round int) *mqtttest.Watcher {
 
 	first := round * 1_000_000 // The binds' numbers rise over the rounds too.
 	for kind, ttl := range map[string]string{"held": "null", "leased": "3600"} {
-		hub := d.connect("hub-" + kind)
+		hub := d.Connect("hub-" + kind)
 		load.Go(func() {
 			var err error // The kill ends the load with an error.
 			for n := first; err == nil; n++ {
-				payload := fmt.Sprintf(`{"ttl":%s,"attributes":%s}`, ttl, numbered(n))
+				payload := fmt.Sprintf(`{"ttl":%s,"attributes":%s}`, ttl, mqtttest.Numbered(n))
 				err = hub.Pipeline(devices, func(i int) mqtttest.Message {
-					return bindMessage(fmt.Sprint(kind, "-", i), payload)
+					return mqtttest.BindMessage(fmt.Sprint(kind, "-", i), payload)
 				})
 			}
 		})

@@ -14,52 +14,52 @@ import (
 func TestRecordOnTheWire(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	s.connect("hub").bind(pump, `{"attributes": {"fw": "1.2"}}`)
+	s.Connect("hub").Bind(pump, `{"attributes": {"fw": "1.2"}}`)
 	variable := regexp.MustCompile(`"seq":[1-9]\d*,"since":"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z)","time":"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z)"`)
 	for id, want := range map[string]string{
 		"hub": `{"device":"hub","isReporting":true,"isBound":true,"reason":"bound",...}`,
 		pump:  `{"device":"pump","isReporting":true,"isBound":true,"reason":"bound",...,"via":"hub","attributes":{"fw":"1.2"}}`,
 	} {
 		payload := s.live.AwaitFunc(id, "its record", anyRecord).Message.Payload
-		equal(t, "payload", variable.ReplaceAllString(payload, "..."), want)
+		mqtttest.Equal(t, "payload", variable.ReplaceAllString(payload, "..."), want)
 	}
 }
 
 func TestSinceMovesOnlyWithIsReporting(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	tool := s.tool()
+	tool := s.Tool()
 	passed := func(r mqtttest.Record) {
 		mqtttest.Eventually(t, "the next millisecond", func() bool { return time.Since(r.Time) > time.Millisecond })
 	}
 
-	tool.bind(pump, "")
+	tool.Bind(pump, "")
 	first := s.expect(pump, online(""))
-	equal(t, "since of the first record", first.Since, first.Time)
+	mqtttest.Equal(t, "since of the first record", first.Since, first.Time)
 	passed(first)
 
-	tool.bind(pump, carrying(numbered(1)))
-	second := s.expect(pump, online("").With(numbered(1)))
-	equal(t, "since after a change of attributes", second.Since, first.Since)
+	tool.Bind(pump, mqtttest.Carrying(mqtttest.Numbered(1)))
+	second := s.expect(pump, online("").With(mqtttest.Numbered(1)))
+	mqtttest.Equal(t, "since after a change of attributes", second.Since, first.Since)
 	if !second.Time.After(first.Time) || second.Seq <= first.Seq {
 		t.Errorf("%s does not come after %s", second, first)
 	}
 	passed(second)
 
-	tool.unbind(pump)
-	third := s.expect(pump, offline(wire.Unbound, "").With(numbered(1)))
-	equal(t, "since after an unbind", third.Since, third.Time)
+	tool.Unbind(pump)
+	third := s.expect(pump, offline(wire.Unbound, "").With(mqtttest.Numbered(1)))
+	mqtttest.Equal(t, "since after an unbind", third.Since, third.Time)
 }
 
 func TestBindAtEveryVersionAndQoS(t *testing.T) {
 	t.Parallel()
 	eachVersion(t, func(t *testing.T, v mqtttest.Version) {
 		s := start(t)
-		hub := s.connectWith(mqtttest.Options{ID: "hub", Version: v})
+		hub := s.ConnectWith(mqtttest.Options{ID: "hub", Version: v})
 		for qos := range byte(3) {
-			hub.publish(mqtttest.Message{Topic: "devices/pump/bind", QoS: qos})
+			hub.MustPublish(mqtttest.Message{Topic: "devices/pump/bind", QoS: qos})
 			s.expect(pump, online("hub"))
-			hub.publish(mqtttest.Message{Topic: "devices/pump/unbind", QoS: qos})
+			hub.MustPublish(mqtttest.Message{Topic: "devices/pump/unbind", QoS: qos})
 			s.expect(pump, offline(wire.Unbound, "hub"))
 		}
 	})
@@ -68,15 +68,15 @@ func TestBindAtEveryVersionAndQoS(t *testing.T) {
 func TestDeviceUnbindsAndBindsItself(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	c := s.connect(pump)
+	c := s.Connect(pump)
 	s.expect(pump, online(""))
-	c.unbind(pump)
+	c.Unbind(pump)
 	s.expect(pump, offline(wire.Unbound, ""))
-	c.bind(pump, "")
+	c.Bind(pump, "")
 	s.expect(pump, online(""))
 
 	// Its own bind is a direct binding, so it passes to the next connection.
-	c = s.connect(pump)
+	c = s.Connect(pump)
 	c.Reset()
 	s.expect(pump, offline(wire.ConnectionLost, ""))
 }
@@ -84,10 +84,10 @@ func TestDeviceUnbindsAndBindsItself(t *testing.T) {
 func TestDeviceIsBoundWhileEitherBindingLasts(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	hub := s.connect("hub")
+	hub := s.Connect("hub")
 	expectBoundThroughout := func() {
 		t.Helper()
-		s.settle()
+		s.awaitRecords()
 		for _, r := range s.live.History(pump) {
 			if !r.IsBound || !r.IsReporting {
 				t.Fatalf("got %s while a binding remained", r)
@@ -95,26 +95,26 @@ func TestDeviceIsBoundWhileEitherBindingLasts(t *testing.T) {
 		}
 	}
 
-	direct := s.connect(pump)
-	hub.bind(pump, "")
-	hub.unbind(pump)
+	direct := s.Connect(pump)
+	hub.Bind(pump, "")
+	hub.Unbind(pump)
 	expectBoundThroughout()
 
-	hub.bind(pump, "")
+	hub.Bind(pump, "")
 	direct.Disconnect()
 	s.awaitConnections(1)
 	expectBoundThroughout()
-	equal(t, "state with only the hub's binding", s.retained(pump).State(), online("hub"))
+	mqtttest.Equal(t, "state with only the hub's binding", s.RetainedRecord(pump).State(), online("hub"))
 
-	hub.unbind(pump)
+	hub.Unbind(pump)
 	s.live.Await(pump, offline(wire.Unbound, "hub"))
 }
 
 func TestCleanDisconnectOfAHubIsHubLost(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	hub := s.connect("hub")
-	hub.bind(pump, "")
+	hub := s.Connect("hub")
+	hub.Bind(pump, "")
 	s.expect(pump, online("hub"))
 	hub.Disconnect()
 	s.expect(pump, offline(wire.HubLost, "hub"))
@@ -123,48 +123,48 @@ func TestCleanDisconnectOfAHubIsHubLost(t *testing.T) {
 func TestStaleUnbindIsIgnoredAndCounted(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	a, b := s.connect("hub-a"), s.connect("hub-b")
-	a.bind("moved", "")
+	a, b := s.Connect("hub-a"), s.Connect("hub-b")
+	a.Bind("moved", "")
 	s.expect("moved", online("hub-a"))
-	b.bind("moved", "")
+	b.Bind("moved", "")
 	s.expect("moved", online("hub-b"))
-	b.bind("leased", longLease)
+	b.Bind("leased", longLease)
 	s.expect("leased", online("hub-b"))
-	s.connect("direct")
+	s.Connect("direct")
 	s.expect("direct", online(""))
 
-	a.unbind("moved")
-	a.unbind("leased")
-	a.unbind("direct")
+	a.Unbind("moved")
+	a.Unbind("leased")
+	a.Unbind("direct")
 	s.expectNothing("moved", "leased", "direct")
-	equal(t, "stale unbinds", s.gw.Stats().StaleUnbinds, 3)
+	mqtttest.Equal(t, "stale unbinds", s.gw.Stats().StaleUnbinds, 3)
 }
 
 func TestUnbindOfAnUnknownDeviceCreatesNothing(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	s.connect("hub").unbind("ghost-1")
-	s.tool().unbind("ghost-2")
+	s.Connect("hub").Unbind("ghost-1")
+	s.Tool().Unbind("ghost-2")
 	s.expectDevices(s.live, "hub")
-	equal(t, "devices, with the marker", s.gw.Stats().Devices, 2)
+	mqtttest.Equal(t, "devices, with the marker", s.gw.Stats().Devices, 2)
 }
 
 func TestBindMessagesReachSubscribersButAreNotRetained(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	hub, early, late := s.connect("hub"), s.tool(), s.tool()
+	hub, early, late := s.Connect("hub"), s.Tool(), s.Tool()
 	early.Subscribe(mqtttest.Subscription{Filter: "devices/pump/#", QoS: 1})
-	for _, m := range []mqtttest.Message{bindMessage(pump, longLease), unbindMessage(pump)} {
+	for _, m := range []mqtttest.Message{mqtttest.BindMessage(pump, longLease), mqtttest.UnbindMessage(pump)} {
 		m.Retain, m.Payload = true, longLease // an empty payload is never retained
-		hub.publish(m)
+		hub.MustPublish(m)
 		got := early.Next()
-		equal(t, "forwarded message", got.Topic+" "+got.Payload, m.Topic+" "+m.Payload)
+		mqtttest.Equal(t, "forwarded message", got.Topic+" "+got.Payload, m.Topic+" "+m.Payload)
 	}
 	s.live.Expect(pump, online("hub"))
 	s.expect(pump, offline(wire.Unbound, "hub"))
 
 	late.Subscribe(mqtttest.Subscription{Filter: "devices/pump/#", QoS: 1})
-	late.publish(mqtttest.Message{Topic: "devices/pump/end", QoS: 1})
+	late.MustPublish(mqtttest.Message{Topic: "devices/pump/end", QoS: 1})
 	if retained := late.Until("devices/pump/end"); len(retained) > 0 {
 		t.Errorf("a late subscriber got %+v", retained)
 	}
@@ -173,9 +173,9 @@ func TestBindMessagesReachSubscribersButAreNotRetained(t *testing.T) {
 func TestOtherTopicsBindNothing(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	tool := s.tool()
+	tool := s.Tool()
 	for _, topic := range []string{"devices/a/data", "devices/a/b/bind", "devices/a/bind/x", "devices/a/Bind", "x/devices/a/bind", "devices/bind"} {
-		tool.publish(mqtttest.Message{Topic: topic, QoS: 1})
+		tool.MustPublish(mqtttest.Message{Topic: topic, QoS: 1})
 	}
 	s.expectDevices(s.live)
 }
@@ -183,22 +183,22 @@ func TestOtherTopicsBindNothing(t *testing.T) {
 func TestRepeatedBindsAndPingsCauseNoCommit(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	hub := s.connect("hub")
+	hub := s.Connect("hub")
 	lease := `{"ttl":3600,"attributes":{"n":1}}`
 	repeat := func() {
-		hub.bind("hub", "")
-		hub.bind("held", carrying(numbered(1)))
-		hub.bind("leased", lease)
-		hub.publish(mqtttest.Message{Topic: "devices/leased/data", Payload: "1", QoS: 1})
+		hub.Bind("hub", "")
+		hub.Bind("held", mqtttest.Carrying(mqtttest.Numbered(1)))
+		hub.Bind("leased", lease)
+		hub.MustPublish(mqtttest.Message{Topic: "devices/leased/data", Payload: "1", QoS: 1})
 		if err := hub.Ping(); err != nil {
 			t.Fatal(err)
 		}
 	}
 	repeat()
 	s.expect("hub", online(""))
-	s.expect("held", online("hub").With(numbered(1)))
-	s.expect("leased", online("hub").With(numbered(1)))
-	s.settle()
+	s.expect("held", online("hub").With(mqtttest.Numbered(1)))
+	s.expect("leased", online("hub").With(mqtttest.Numbered(1)))
+	s.awaitRecords()
 	before, began := s.gw.Stats().Storage.Commits, time.Now()
 
 	for range 50 {
@@ -214,7 +214,7 @@ func TestRepeatedBindsAndPingsCauseNoCommit(t *testing.T) {
 func TestIDsAreEscapedInTopics(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	tool := s.tool()
+	tool := s.Tool()
 	for id, level := range map[string]string{
 		"a/b":                    "a%2Fb",
 		"a+b#":                   "a%2Bb%23",
@@ -225,30 +225,30 @@ func TestIDsAreEscapedInTopics(t *testing.T) {
 		"PUMP":                   "PUMP",
 		strings.Repeat("/", 256): strings.Repeat("%2F", 256),
 	} {
-		tool.publish(mqtttest.Message{Topic: "devices/" + level + "/bind", QoS: 1})
-		equal(t, "topic", s.expect(id, online("")).Message.Topic, "presence/"+level)
-		tool.unbind(id)
+		tool.MustPublish(mqtttest.Message{Topic: "devices/" + level + "/bind", QoS: 1})
+		mqtttest.Equal(t, "topic", s.expect(id, online("")).Message.Topic, "presence/"+level)
+		tool.Unbind(id)
 		s.expect(id, offline(wire.Unbound, ""))
 
-		s.connect(id)
-		equal(t, "topic for a client id", s.expect(id, online("")).Message.Topic, "presence/"+level)
+		s.Connect(id)
+		mqtttest.Equal(t, "topic for a client id", s.expect(id, online("")).Message.Topic, "presence/"+level)
 	}
 
-	tool.publish(mqtttest.Message{Topic: "devices/5%2f%41/bind", QoS: 1})
-	equal(t, "topic for an id with other % signs", s.expect("5%2f%41", online("")).Message.Topic, "presence/5%252f%2541")
+	tool.MustPublish(mqtttest.Message{Topic: "devices/5%2f%41/bind", QoS: 1})
+	mqtttest.Equal(t, "topic for an id with other % signs", s.expect("5%2f%41", online("")).Message.Topic, "presence/5%252f%2541")
 }
 
 func TestIDsOutOfRangeAreRefused(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	tool := s.tool()
+	tool := s.Tool()
 	tooLong := strings.Repeat("x", wire.MaxID+1)
 	for _, id := range []string{"", tooLong} {
-		if code := tool.Publish(bindMessage(id, "")); code < 0x80 {
+		if code := tool.Publish(mqtttest.BindMessage(id, "")); code < 0x80 {
 			t.Errorf("a bind for an id of %d bytes was answered with %#02x", len(id), code)
 		}
 	}
-	mqtttest.Refused(t, s.addr, mqtttest.Options{ID: tooLong})
+	mqtttest.Refused(t, s.Addr, mqtttest.Options{ID: tooLong})
 	s.expectDevices(s.live)
 }
 
@@ -256,31 +256,31 @@ func TestNewDevicePastMaxDevicesIsRefused(t *testing.T) {
 	t.Parallel()
 	eachVersion(t, func(t *testing.T, v mqtttest.Version) {
 		s := start(t, func(cfg *gateway.Config) { cfg.Presence.MaxDevices = 3 })
-		s.settle() // the marker is the first
-		hub := s.connectWith(mqtttest.Options{ID: "hub", Version: v})
-		hub.bind(pump, "")
+		s.awaitRecords() // the marker is the first
+		hub := s.ConnectWith(mqtttest.Options{ID: "hub", Version: v})
+		hub.Bind(pump, "")
 		s.expect(pump, online("hub"))
 
-		equal(t, "answer to a bind", hub.Publish(bindMessage("extra", "")), refusal(v, codeQuotaExceeded))
+		mqtttest.Equal(t, "answer to a bind", hub.Publish(mqtttest.BindMessage("extra", "")), v.Code(mqtttest.CodeQuotaExceeded, 0))
 		s.expectRefusals("max_devices", 1)
 		want := byte(3) // server unavailable
 		if v == mqtttest.V5 {
-			want = codeQuotaExceeded
+			want = mqtttest.CodeQuotaExceeded
 		}
-		equal(t, "answer to a CONNECT", mqtttest.Refused(t, s.addr, mqtttest.Options{ID: "extra", Version: v}), want)
+		mqtttest.Equal(t, "answer to a CONNECT", mqtttest.Refused(t, s.Addr, mqtttest.Options{ID: "extra", Version: v}), want)
 
 		// A record counts whether or not it is bound, and known devices and tools go on.
-		hub.unbind(pump)
+		hub.Unbind(pump)
 		s.expect(pump, offline(wire.Unbound, "hub"))
-		equal(t, "answer to a bind", hub.Publish(bindMessage("extra", "")), refusal(v, codeQuotaExceeded))
-		direct := s.connect(pump)
+		mqtttest.Equal(t, "answer to a bind", hub.Publish(mqtttest.BindMessage("extra", "")), v.Code(mqtttest.CodeQuotaExceeded, 0))
+		direct := s.Connect(pump)
 		s.expect(pump, online(""))
 		direct.Disconnect()
 		s.expect(pump, offline(wire.Disconnected, ""))
 		s.expectDevices(s.live, "hub", pump)
 
 		s.forget(pump)
-		hub.bind("extra", "")
+		hub.Bind("extra", "")
 		s.expect("extra", online("hub"))
 	})
 }

@@ -22,7 +22,7 @@ type bridgedBroker struct {
 // startBridge leaves every setting of the bridge at its default, but for extra.
 // Mosquitto's retained messages last as long as dir.
 func startBridge(s *site, dir, extra string) bridgedBroker {
-	t := s.t
+	t := s.T
 	t.Helper()
 	program, err := exec.LookPath("mosquitto")
 	if err != nil {
@@ -38,7 +38,7 @@ func startBridge(s *site, dir, extra string) bridgedBroker {
 	addr := l.Addr().(*net.TCPAddr)
 	// Started by root, it would change to a user that cannot write to dir.
 	text := fmt.Sprintf("listener %d 127.0.0.1\nallow_anonymous true\nuser root\npersistence true\npersistence_location %s/\n"+
-		"connection edge\naddress %s\ntopic # both\n%s\n", addr.Port, dir, s.addr, extra)
+		"connection edge\naddress %s\ntopic # both\n%s\n", addr.Port, dir, s.Addr, extra)
 	config := filepath.Join(dir, "mosquitto.conf")
 	if err := os.WriteFile(config, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
@@ -46,64 +46,63 @@ func startBridge(s *site, dir, extra string) bridgedBroker {
 	_ = l.Close()
 	p := spawn(t, exec.Command(program, "-c", config))
 	mqtttest.Eventually(t, "Mosquitto to run", func() bool { return strings.Contains(p.stderr.String(), " running") })
-	return bridgedBroker{endpoint{t, addr.String()}, p}
+	return bridgedBroker{endpointAt(t, addr.String()), p}
 }
 
 // A bridgeEnd is a client on one side that reads all under site/.
-type bridgeEnd struct{ client }
+type bridgeEnd struct{ *mqtttest.Client }
 
 func newBridgeEnd(e endpoint) bridgeEnd {
-	c := e.tool()
+	c := e.Tool()
 	c.Subscribe(mqtttest.Subscription{Filter: "site/#"})
 	return bridgeEnd{c}
 }
 
 // expectOnce publishes m, and checks that each side gets it once. An echo would
 // arrive ahead of a later message that crosses the same way.
-func (from bridgeEnd) expectOnce(to bridgeEnd, m mqtttest.Message) {
-	t := from.t
+func (from bridgeEnd) expectOnce(t *testing.T, to bridgeEnd, m mqtttest.Message) {
 	t.Helper()
-	from.publish(m)
-	equal(t, "message across", to.Next().Topic, m.Topic)
-	to.publish(mqtttest.Message{Topic: "site/back", QoS: 1})
-	equal(t, "messages on its own side", payloadsOf(from.Until("site/back")), m.Payload)
-	from.publish(mqtttest.Message{Topic: "site/forth", QoS: 1})
-	equal(t, "further messages across", len(to.Until("site/forth")), 1) // That one is site/back.
-	equal(t, "last message", from.Next().Topic, "site/forth")
+	from.MustPublish(m)
+	mqtttest.Equal(t, "message across", to.Next().Topic, m.Topic)
+	to.MustPublish(mqtttest.Message{Topic: "site/back", QoS: 1})
+	mqtttest.Equal(t, "messages on its own side", mqtttest.Payloads(from.Until("site/back")), m.Payload)
+	from.MustPublish(mqtttest.Message{Topic: "site/forth", QoS: 1})
+	mqtttest.Equal(t, "further messages across", len(to.Until("site/forth")), 1) // That one is site/back.
+	mqtttest.Equal(t, "last message", from.Next().Topic, "site/forth")
 }
 
 func TestMosquittoBridge(t *testing.T) {
 	t.Parallel()
 	for name, extra := range map[string]string{"defaults": "", "mqttv50": "bridge_protocol_version mqttv50"} {
-		run(t, name, func(t *testing.T) {
+		runParallel(t, name, func(t *testing.T) {
 			s := start(t)
-			s.connect("valve")
-			s.tool().publish(retainedOn("old/gateway", "kept"))
-			states := s.tool()
+			s.Connect("valve")
+			s.Tool().MustPublish(retainedOn("old/gateway", "kept"))
+			states := s.Tool()
 			states.Subscribe(mqtttest.Subscription{Filter: "$SYS/broker/connection/+/state"})
 
 			m := startBridge(s, t.TempDir(), extra)
 			state := states.Next()
-			equal(t, "state", state.Payload, "1")
-			far := m.watch(mqtttest.Subscription{Filter: "presence/#"}, mqtttest.Subscription{Filter: "old/#"})
+			mqtttest.Equal(t, "state", state.Payload, "1")
+			far := m.Watch(mqtttest.Subscription{Filter: "presence/#"}, mqtttest.Subscription{Filter: "old/#"})
 			far.Await("valve", online(""))
-			equal(t, "retained before the bridge came", far.Next().Payload, "kept")
+			mqtttest.Equal(t, "retained before the bridge came", far.Next().Payload, "kept")
 
 			here, there := newBridgeEnd(s.endpoint), newBridgeEnd(m.endpoint)
-			here.expectOnce(there, mqtttest.Message{Topic: "site/a", Payload: "out"})
-			there.expectOnce(here, mqtttest.Message{Topic: "site/b", Payload: "in"})
-			here.expectOnce(there, retainedOn("site/kept/a", "out"))
-			there.expectOnce(here, retainedOn("site/kept/b", "in"))
+			here.expectOnce(t, there, mqtttest.Message{Topic: "site/a", Payload: "out"})
+			there.expectOnce(t, here, mqtttest.Message{Topic: "site/b", Payload: "in"})
+			here.expectOnce(t, there, retainedOn("site/kept/a", "out"))
+			there.expectOnce(t, here, retainedOn("site/kept/b", "in"))
 			for _, e := range []endpoint{s.endpoint, m.endpoint} {
-				equal(t, "retained", payloadsOf(e.firstPass("site/kept/a"))+" "+payloadsOf(e.firstPass("site/kept/b")), "out in")
+				mqtttest.Equal(t, "retained", mqtttest.Payloads(e.retainedMessages("site/kept/a"))+" "+mqtttest.Payloads(e.retainedMessages("site/kept/b")), "out in")
 			}
 
-			s.connect("valve").Disconnect()
+			s.Connect("valve").Disconnect()
 			last := far.Await("valve", offline(wire.Disconnected, ""))
-			equal(t, "record retained by Mosquitto", m.retained("valve").Seq, last.Seq)
+			mqtttest.Equal(t, "record retained by Mosquitto", m.RetainedRecord("valve").Seq, last.Seq)
 
 			m.kill()
-			equal(t, "state", states.Next().Payload, "0")
+			mqtttest.Equal(t, "state", states.Next().Payload, "0")
 			s.live.Await(strings.Split(state.Topic, "/")[3], offline(wire.ConnectionLost, ""))
 		})
 	}
@@ -112,9 +111,9 @@ func TestMosquittoBridge(t *testing.T) {
 func TestMosquittoBridgeResumesAndCannotBringBackOldRecords(t *testing.T) {
 	t.Parallel()
 	s, dir := start(t), t.TempDir()
-	valve := s.connect("valve")
+	valve := s.Connect("valve")
 	m := startBridge(s, dir, "")
-	m.watch().Await("valve", online(""))
+	m.Watch().Await("valve", online(""))
 	if err := m.cmd.Process.Signal(os.Interrupt); err != nil {
 		t.Skipf("no orderly stop by signal here: %v", err)
 	}
@@ -125,8 +124,8 @@ func TestMosquittoBridgeResumesAndCannotBringBackOldRecords(t *testing.T) {
 	s.start()
 
 	m = startBridge(s, dir, "")
-	m.watch().Await("valve", offline(wire.Disconnected, ""))
-	newBridgeEnd(m.endpoint).expectOnce(newBridgeEnd(s.endpoint), mqtttest.Message{Topic: "site/a", Payload: "in"})
-	equal(t, "record", s.retained("valve").State(), offline(wire.Disconnected, ""))
-	equal(t, "refusals", s.gw.Stats().Broker.Refusals["not_authorized"], 0)
+	m.Watch().Await("valve", offline(wire.Disconnected, ""))
+	newBridgeEnd(m.endpoint).expectOnce(t, newBridgeEnd(s.endpoint), mqtttest.Message{Topic: "site/a", Payload: "in"})
+	mqtttest.Equal(t, "record", s.RetainedRecord("valve").State(), offline(wire.Disconnected, ""))
+	mqtttest.Equal(t, "refusals", s.gw.Stats().Broker.Refusals["not_authorized"], 0)
 }

@@ -94,9 +94,9 @@ func (p *plant) bind(by, id string, lease bool) string {
 		u.holder, u.leased = by, lease
 	}
 	if lease {
-		return fmt.Sprintf(`{"ttl":86400,"attributes":%s}`, numbered(u.n))
+		return fmt.Sprintf(`{"ttl":86400,"attributes":%s}`, mqtttest.Numbered(u.n))
 	}
-	return carrying(numbered(u.n))
+	return mqtttest.Carrying(mqtttest.Numbered(u.n))
 }
 
 // unbind takes "" for a tool.
@@ -224,7 +224,7 @@ func (p *plant) differenceLocked(v *view) string {
 		if !u.bound() {
 			want, ok = offline(s.Reason, s.Via), ok && u.reasons[s.Reason]
 		}
-		if !ok || s.Seq != u.newest.Seq || s.State() != want.With(numbered(u.n)) {
+		if !ok || s.Seq != u.newest.Seq || s.State() != want.With(mqtttest.Numbered(u.n)) {
 			return fmt.Sprintf("%s has %s of %s; the newest seen is %s; want bind %d, direct %t, held by %q, or else unbound for one of %v",
 				v.name, s, id, u.newest, u.n, u.direct, u.holder, slices.Sorted(maps.Keys(u.reasons)))
 		}

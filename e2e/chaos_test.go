@@ -69,13 +69,13 @@ type chaosRun struct {
 	daemon      daemon
 	t           *testing.T
 	service     *slowService
-	clients     map[string]client
+	clients     map[string]*mqtttest.Client
 	subscribers []*chaosSubscriber // The first subscriber never stalls.
 	tripwire    atomic.Bool        // While this is set, the next record to arrive kills the gateway.
 }
 
 type chaosSubscriber struct {
-	client
+	*mqtttest.Client
 	*view
 	stalled bool
 }
@@ -105,7 +105,7 @@ func (c *chaos) play(t *testing.T, round int) {
 		r.populate()
 		r.jam()
 		r.flood()
-		r.settle()
+		r.awaitRecords()
 	} else {
 		r.takeStock()
 	}
@@ -113,7 +113,7 @@ func (c *chaos) play(t *testing.T, round int) {
 		r.step()
 	}
 	if round == *chaosKills {
-		r.settle()
+		r.awaitRecords()
 		return
 	}
 	r.daemon.expectPeakUnder(chaosPeakMiB)
@@ -121,7 +121,7 @@ func (c *chaos) play(t *testing.T, round int) {
 }
 
 func (c *chaos) start(t *testing.T, round int) *chaosRun {
-	r := &chaosRun{chaos: c, t: t, clients: map[string]client{}}
+	r := &chaosRun{chaos: c, t: t, clients: map[string]*mqtttest.Client{}}
 	if round > 0 && c.rand.IntN(3) == 0 {
 		c.configure(t)
 		p := spawnServe(t, c.config)
@@ -140,7 +140,8 @@ func (c *chaos) start(t *testing.T, round int) *chaosRun {
 	r.subscribe(newView("the narrow subscriber"), mqtttest.Options{ReceiveMaximum: 2}, everything)
 	r.subscribe(newView("the subscriber with overlapping filters"), mqtttest.Options{Version: mqtttest.V311, Dial: dialSmallBuffer},
 		mqtttest.Subscription{Filter: "presence/fast-0", QoS: 1}, mqtttest.Subscription{Filter: "presence/+"})
-	if session := resuming(mqtttest.Options{ID: "mosq-keeper", ReceiveMaximum: 8}); round == 0 {
+	session := mqtttest.Options{ID: "mosq-keeper", ReceiveMaximum: 8}.Resuming()
+	if round == 0 {
 		r.subscribe(c.keeper, session, everything)
 	} else {
 		r.subscribe(c.keeper, session)
@@ -154,7 +155,7 @@ func (c *chaos) configure(t *testing.T) *slowService {
 	v := &slowService{plant: c.plant, busy: map[string]bool{}, last: map[string]int{}}
 	server := httptest.NewServer(v)
 	t.Cleanup(server.Close)
-	putFile(t, c.config, c.base+fmt.Sprintf(chaosTables, chaosWorkers, chaosQueued, chaosBlocked, chaosPerDevice, server.URL))
+	mqtttest.WriteFile(t, c.config, c.base+fmt.Sprintf(chaosTables, chaosWorkers, chaosQueued, chaosBlocked, chaosPerDevice, server.URL))
 	return v
 }
 
@@ -165,7 +166,7 @@ func (r *chaosRun) subscribe(v *view, o mqtttest.Options, subs ...mqtttest.Subsc
 		}
 		r.see(v, m)
 	}
-	s := &chaosSubscriber{client: r.daemon.connectWith(o), view: v}
+	s := &chaosSubscriber{Client: r.daemon.ConnectWith(o), view: v}
 	if len(subs) > 0 {
 		s.Subscribe(subs...)
 	}
@@ -206,7 +207,7 @@ func (r *chaosRun) populate() {
 	for _, id := range slices.Concat(r.hubs, r.devices) {
 		r.connect(id)
 	}
-	r.settle()
+	r.awaitRecords()
 }
 
 // takeStock reads what the gateway kept, and ends the leases that are in doubt.
@@ -218,14 +219,14 @@ func (r *chaosRun) takeStock() {
 		}
 		return ""
 	})
-	tool := r.daemon.tool()
+	tool := r.daemon.Tool()
 	for _, id := range r.restarted(live) {
 		r.unbind("", id)
-		tool.unbind(id)
+		tool.Unbind(id)
 	}
 	tool.Disconnect()
 	if r.rand.IntN(2) == 0 {
-		r.settle()
+		r.awaitRecords()
 	}
 }
 
@@ -236,17 +237,17 @@ func (r *chaosRun) step() {
 	anyone := r.pick([]string{hub, device, device})
 	switch n := r.rand.IntN(1000); {
 	case n < 300:
-		r.client(hub).bind(device, r.bind(hub, device, false))
+		r.client(hub).Bind(device, r.bind(hub, device, false))
 	case n < 380:
-		r.client(hub).bind(device, r.bind(hub, device, true))
+		r.client(hub).Bind(device, r.bind(hub, device, true))
 	case n < 560: // More often than not, this unbind is stale.
 		c := r.client(hub)
 		r.unbind(hub, device)
-		c.unbind(device)
+		c.Unbind(device)
 	case n < 600:
 		c := r.client(device)
 		r.unbind(device, device)
-		c.unbind(device)
+		c.Unbind(device)
 	case n < 780:
 		r.connect(anyone)
 	case n < 950:
@@ -257,7 +258,7 @@ func (r *chaosRun) step() {
 	case n < 990:
 		r.jam()
 	case n < 999:
-		r.settle()
+		r.awaitRecords()
 	default:
 		r.flood()
 	}
@@ -265,7 +266,7 @@ func (r *chaosRun) step() {
 	r.check()
 }
 
-func (r *chaosRun) client(id string) client {
+func (r *chaosRun) client(id string) *mqtttest.Client {
 	if _, ok := r.clients[id]; !ok {
 		r.connect(id)
 	}
@@ -280,10 +281,10 @@ func (r *chaosRun) connect(id string) {
 		r.hangUp(id)
 		r.counts["takeovers"]++
 	}
-	c := r.daemon.connectWith(mqtttest.Options{
-		ID: id, Version: versions[r.rand.IntN(len(versions))], Will: &mqtttest.Will{Topic: unbindMessage(id).Topic},
+	c := r.daemon.ConnectWith(mqtttest.Options{
+		ID: id, Version: versions[r.rand.IntN(len(versions))], Will: &mqtttest.Will{Topic: mqtttest.UnbindMessage(id).Topic},
 	})
-	c.bind(id, r.bind(id, id, false))
+	c.Bind(id, r.bind(id, id, false))
 	r.clients[id] = c
 	if takeover {
 		old.Reset()
@@ -328,7 +329,7 @@ func (r *chaosRun) jam() {
 	r.service.jam.Lock()
 	defer r.service.jam.Unlock()
 	for range 2 * (chaosPerDevice + 1) {
-		c.bind(id, r.bind(hub, id, false))
+		c.Bind(id, r.bind(hub, id, false))
 	}
 	r.await("Bounded", func() string {
 		if s := r.subscribers[0].records[id]; s.Reason != wire.Overloaded || s.n < first {
@@ -349,7 +350,7 @@ func (r *chaosRun) flood() {
 	r.stall(r.subscribers[1], true)
 	if err := r.client(hub).Pipeline(chaosFlood, func(int) mqtttest.Message {
 		id := r.pick(r.devices)
-		return bindMessage(id, r.bind(hub, id, false))
+		return mqtttest.BindMessage(id, r.bind(hub, id, false))
 	}); err != nil {
 		r.t.Fatal(err)
 	}
@@ -358,7 +359,7 @@ func (r *chaosRun) flood() {
 
 // settle waits until overload has healed and every subscriber, a new one too,
 // agrees with the model.
-func (r *chaosRun) settle() {
+func (r *chaosRun) awaitRecords() {
 	for _, s := range r.subscribers {
 		r.stall(s, false)
 	}
@@ -387,12 +388,12 @@ func (r *chaosRun) kill() {
 	c, victims := r.client(hub), []string{r.devices[r.rand.IntN(6)], r.pick(r.devices), r.pick(r.devices)}
 	delay, onSight := time.Duration(r.rand.IntN(10_000))*time.Microsecond, r.rand.IntN(2) == 0
 	for _, id := range victims { // This keeps the model the same however many binds get through.
-		c.bind(id, r.bind(hub, id, false))
+		c.Bind(id, r.bind(hub, id, false))
 	}
 	var load sync.WaitGroup
 	load.Go(func() {
 		for err := error(nil); err == nil; {
-			err = c.Pipeline(len(victims), func(i int) mqtttest.Message { return bindMessage(victims[i], r.bind(hub, victims[i], false)) })
+			err = c.Pipeline(len(victims), func(i int) mqtttest.Message { return mqtttest.BindMessage(victims[i], r.bind(hub, victims[i], false)) })
 		}
 	})
 	time.Sleep(delay)

@@ -31,11 +31,11 @@ func newWreck(t *testing.T) *wreck {
 	w.database = filepath.Join(filepath.Dir(w.config), "presence.db")
 	for round := range 2 {
 		d := serve(t, w.config)
-		seen := d.watch()
+		seen := d.Watch()
 		w.storeID = d.report().StoreID
-		attributes := func(i int) wire.Attributes { return numbered(round*wreckDevices + i) }
-		err := d.connect("hub").Pipeline(wreckDevices, func(i int) mqtttest.Message {
-			return bindMessage(wreckDevice(i), fmt.Sprintf(`{"ttl":%s,"attributes":%s}`, []string{"null", "3600"}[i%2], attributes(i)))
+		attributes := func(i int) wire.Attributes { return mqtttest.Numbered(round*wreckDevices + i) }
+		err := d.Connect("hub").Pipeline(wreckDevices, func(i int) mqtttest.Message {
+			return mqtttest.BindMessage(wreckDevice(i), fmt.Sprintf(`{"ttl":%s,"attributes":%s}`, []string{"null", "3600"}[i%2], attributes(i)))
 		})
 		if err != nil {
 			t.Fatal(err)
@@ -56,8 +56,8 @@ func newWreck(t *testing.T) *wreck {
 // that the gateway works, and that its numbers go on from those of the wreck.
 func (w *wreck) served(t *testing.T, d daemon) map[string]mqtttest.Record {
 	t.Helper()
-	watcher := d.watch()
-	d.connect("newcomer")
+	watcher := d.Watch()
+	d.Connect("newcomer")
 	watcher.Expect("newcomer", online(""))
 	records := map[string]mqtttest.Record{}
 	for _, id := range watcher.Devices() {
@@ -68,7 +68,7 @@ func (w *wreck) served(t *testing.T, d daemon) map[string]mqtttest.Record {
 		records[id] = history[0]
 	}
 	delete(records, "newcomer")
-	equal(t, "store id", d.report().StoreID, w.storeID)
+	mqtttest.Equal(t, "store id", d.report().StoreID, w.storeID)
 	return records
 }
 
@@ -78,7 +78,7 @@ func expectRestart(t *testing.T, r mqtttest.Record) {
 	t.Helper()
 	n, id, want := number(t, r), "hub", offline(wire.Restart, "")
 	if n >= 0 {
-		id, want = wreckDevice(n%wreckDevices), offline(wire.Restart, "hub").With(numbered(n))
+		id, want = wreckDevice(n%wreckDevices), offline(wire.Restart, "hub").With(mqtttest.Numbered(n))
 	}
 	if r.Device != id || r.State() != want || n >= 2*wreckDevices {
 		t.Errorf("got %s, want %s as %+v", r, id, want)
@@ -102,13 +102,13 @@ func TestDamagedDatabaseIsKeptAndSalvaged(t *testing.T) {
 		// In every copy, so that the live one is among them. Read unchecked, it
 		// would be the sound value of another device.
 		"bit flipped in a value": {func(b []byte) []byte {
-			return bytes.ReplaceAll(b, []byte(numbered(wreckDevices+200)), []byte(numbered(wreckDevices+201)))
+			return bytes.ReplaceAll(b, []byte(mqtttest.Numbered(wreckDevices+200)), []byte(mqtttest.Numbered(wreckDevices+201)))
 		}, all / 2, all},
 	} {
-		run(t, name, func(t *testing.T) {
+		runParallel(t, name, func(t *testing.T) {
 			w := newWreck(t)
 			damaged := string(c.damage([]byte(fileText(t, w.database))))
-			putFile(t, w.database, damaged)
+			mqtttest.WriteFile(t, w.database, damaged)
 
 			d := serve(t, w.config)
 			records := w.served(t, d)
@@ -120,12 +120,12 @@ func TestDamagedDatabaseIsKeptAndSalvaged(t *testing.T) {
 			}
 			kept := w.database + ".corrupt-1"
 			d.expectLogged("database was damaged", kept, fmt.Sprintf(" entries.records=%d ", len(records)), " cause=")
-			equal(t, "the damaged file is kept as it was", fileText(t, kept) == damaged, true)
+			mqtttest.Equal(t, "the damaged file is kept as it was", fileText(t, kept) == damaged, true)
 
 			d.kill()
 			d = serve(t, w.config)
-			equal(t, "devices after the next start", d.report().Devices.Total, len(records)+1)
-			equal(t, "damage at the next start", strings.Contains(d.stderr.String(), "was damaged"), false)
+			mqtttest.Equal(t, "devices after the next start", d.report().Devices.Total, len(records)+1)
+			mqtttest.Equal(t, "damage at the next start", strings.Contains(d.stderr.String(), "was damaged"), false)
 		})
 	}
 }
@@ -137,34 +137,34 @@ func TestLostOrOlderFilesDoNotTurnSeqBack(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	run(t, "database lost", func(t *testing.T) {
+	runParallel(t, "database lost", func(t *testing.T) {
 		w := newWreck(t)
 		remove(t, w.database)
 		d := serve(t, w.config)
 		d.expectLogged("database was missing")
-		equal(t, "records", len(w.served(t, d)), 0)
+		mqtttest.Equal(t, "records", len(w.served(t, d)), 0)
 	})
-	run(t, "older database", func(t *testing.T) {
+	runParallel(t, "older database", func(t *testing.T) {
 		w := newWreck(t)
-		putFile(t, w.database, string(w.older))
+		mqtttest.WriteFile(t, w.database, string(w.older))
 		d := serve(t, w.config)
 		d.expectLogged("database was an older copy")
 		records := w.served(t, d)
 		expectRestart(t, records[wreckDevice(0)])
-		equal(t, "a leased device", records[wreckDevice(1)].State(), online("hub").With(numbered(1)))
+		mqtttest.Equal(t, "a leased device", records[wreckDevice(1)].State(), online("hub").With(mqtttest.Numbered(1)))
 	})
-	run(t, "seq file lost", func(t *testing.T) {
+	runParallel(t, "seq file lost", func(t *testing.T) {
 		w := newWreck(t)
 		remove(t, w.database+".seq")
 		d := serve(t, w.config)
 		d.expectLogged("seq file was missing")
-		equal(t, "store id", d.report().StoreID, w.storeID)
-		equal(t, "seq rose", d.retained("hub").Seq > w.highest, true)
+		mqtttest.Equal(t, "store id", d.report().StoreID, w.storeID)
+		mqtttest.Equal(t, "seq rose", d.RetainedRecord("hub").Seq > w.highest, true)
 	})
-	run(t, "both lost, which the store id says", func(t *testing.T) {
+	runParallel(t, "both lost, which the store id says", func(t *testing.T) {
 		w := newWreck(t)
 		remove(t, w.database)
 		remove(t, w.database+".seq")
-		equal(t, "the store id changed", serve(t, w.config).report().StoreID != w.storeID, true)
+		mqtttest.Equal(t, "the store id changed", serve(t, w.config).report().StoreID != w.storeID, true)
 	})
 }

@@ -35,7 +35,7 @@ func TestDashboard(t *testing.T) {
 		"lost gateway":       dashboardLosesTheGatewayAndRecovers,
 		"gateway's state":    dashboardShowsTheGatewaysState,
 	} {
-		run(t, name, func(t *testing.T) { test(t, browser) })
+		runParallel(t, name, func(t *testing.T) { test(t, browser) })
 	}
 }
 
@@ -44,11 +44,11 @@ func devicePage(id string) string { return "#/device?id=" + url.QueryEscape(id) 
 func dashboardGoesFromEmptyToLive(t *testing.T, browser context.Context) {
 	s := start(t)
 	p := openTab(t, browser, s.dashboardURL())
-	_, port, _ := net.SplitHostPort(s.addr)
-	p.see(".welcome", "No devices yet", "mosquitto_sub -h 127.0.0.1 -p "+port+" -i pump-1", "mqtt://"+s.addr, "ignored as")
+	_, port, _ := net.SplitHostPort(s.Addr)
+	p.see(".welcome", "No devices yet", "mosquitto_sub -h 127.0.0.1 -p "+port+" -i pump-1", "mqtt://"+s.Addr, "ignored as")
 
-	pump := s.connect("pump-1")
-	s.connect("pump-2")
+	pump := s.Connect("pump-1")
+	s.Connect("pump-2")
 	p.seeRows("pump-1", "pump-2")
 	p.seeNo(".welcome")
 	p.see(reportingCount, "Reporting 2 100% of 2")
@@ -66,7 +66,7 @@ func dashboardGoesFromEmptyToLive(t *testing.T, browser context.Context) {
 	const setHidden = `Object.defineProperty(document, 'hidden', {value: %s, configurable: true}).dispatchEvent(new Event('visibilitychange'))`
 	inTab[bool](p, script(setHidden, true))
 	p.see("#link", "Catching up")
-	s.connect("pump-1")
+	s.Connect("pump-1")
 	s.live.Await("pump-1", online(""))
 	inTab[bool](p, script(setHidden, false))
 	p.see(".empty", "Every device is reporting")
@@ -85,11 +85,11 @@ func dashboardGoesFromEmptyToLive(t *testing.T, browser context.Context) {
 
 func dashboardSearchesAndGroupsAnOutage(t *testing.T, browser context.Context) {
 	s := start(t)
-	north, south := s.connect("north"), s.connect("south")
-	north.bind("valve-10", `{"attributes":{"fw":"2.7"}}`)
-	north.bind("valve-9", "")
+	north, south := s.Connect("north"), s.Connect("south")
+	north.Bind("valve-10", `{"attributes":{"fw":"2.7"}}`)
+	north.Bind("valve-9", "")
 	for _, id := range names("meter-", 500) {
-		south.bind(id, "")
+		south.Bind(id, "")
 	}
 	p := openTab(t, browser, s.dashboardURL())
 	p.see(".found", "504 devices")
@@ -99,7 +99,7 @@ func dashboardSearchesAndGroupsAnOutage(t *testing.T, browser context.Context) {
 	p.seeRows("valve-9", "valve-10")
 	p.do(chromedp.Reload())
 	p.seeRows("valve-9", "valve-10")
-	equal(t, "the search after a reload", inTab[string](p, `document.querySelector('.search input').value`), "VALVE")
+	mqtttest.Equal(t, "the search after a reload", inTab[string](p, `document.querySelector('.search input').value`), "VALVE")
 	for query, want := range map[string][]string{
 		"fw=2.7":   {"valve-10"},
 		"north":    {"north", "valve-9", "valve-10"},
@@ -113,7 +113,7 @@ func dashboardSearchesAndGroupsAnOutage(t *testing.T, browser context.Context) {
 
 	south.Close()
 	p.see(".outages", "south 500 devices")
-	equal(t, "outages", inTab[int](p, `document.querySelectorAll('.outage').length`), 1)
+	mqtttest.Equal(t, "outages", inTab[int](p, `document.querySelectorAll('.outage').length`), 1)
 	p.click(".outage")
 	p.see(".found", "500 of 504")
 	p.see(".window .row", "Hub lost", "south")
@@ -125,8 +125,8 @@ func dashboardExplainsAndForgetsADevice(t *testing.T, browser context.Context) {
 	s := start(t, func(cfg *gateway.Config) {
 		cfg.Devices = []gateway.Rule{{Match: "pump-*", Strategy: gateway.Heartbeat, Timeout: 90 * time.Minute}}
 	})
-	hub := s.connect("hub")
-	hub.bind("pump-1", `{"ttl":7200,"attributes":{"iccid":8944500102198304826}}`)
+	hub := s.Connect("hub")
+	hub.Bind("pump-1", `{"ttl":7200,"attributes":{"iccid":8944500102198304826}}`)
 	p := openTab(t, browser, s.dashboardURL()+devicePage("pump-1"))
 	p.mayFailRequests.Store(true) // A refresh can cross the deletion.
 	p.see(".verdict", "Reporting for", "Heartbeat times out in 1h", "Lease expires in")
@@ -136,7 +136,7 @@ func dashboardExplainsAndForgetsADevice(t *testing.T, browser context.Context) {
 	p.see(`[data-key="Last 30 days"]`, "Uptime", "Down 0s")
 	p.seeNo(".forget")
 
-	hub.unbind("pump-1")
+	hub.Unbind("pump-1")
 	p.see(".verdict", "Not reporting for", "declared gone")
 	p.see(".timeline li:nth-child(1)", "Unbound via hub")
 	p.see(".timeline li:nth-child(2)", "Reporting via hub")
@@ -145,15 +145,15 @@ func dashboardExplainsAndForgetsADevice(t *testing.T, browser context.Context) {
 	p.see("dialog[open]", "Forget pump-1?")
 	p.press(kb.Enter) // The focus is on Cancel.
 	p.seeNo("dialog[open]")
-	equal(t, "the record after Cancel", s.retained("pump-1").Reason, wire.Unbound)
+	mqtttest.Equal(t, "the record after Cancel", s.RetainedRecord("pump-1").Reason, wire.Unbound)
 
 	p.click(".forget")
-	hub.bind("pump-1", "")
+	hub.Bind("pump-1", "")
 	p.see(".verdict", "Reporting for")
 	p.click("dialog .danger")
 	p.see("dialog[open]", "Could not forget it")
 
-	hub.unbind("pump-1")
+	hub.Unbind("pump-1")
 	p.see(".verdict", "Not reporting for")
 	p.click("dialog .danger")
 	s.live.Await("pump-1", deleted)
@@ -171,19 +171,19 @@ func dashboardShowsHostileIDsAsText(t *testing.T, browser context.Context) {
 	}
 	s := start(t)
 	hubID := "<b>" + long[:200]
-	hub := s.connect(hubID)
+	hub := s.Connect(hubID)
 	for id := range shownAs {
-		hub.bind(id, fmt.Sprintf(`{"attributes":{%q:%[1]q,%q:[%[2]q]}}`, markup, long))
+		hub.Bind(id, fmt.Sprintf(`{"attributes":{%q:%[1]q,%q:[%[2]q]}}`, markup, long))
 	}
 	hub.Close()
-	s.connect("mosq-" + markup + long[:200])
+	s.Connect("mosq-" + markup + long[:200])
 
 	p := openTab(t, browser, s.dashboardURL())
 	p.do(chromedp.EmulateViewport(320, 700))
 	check := func(page string) {
 		t.Helper()
-		equal(t, page+": elements made from ids", inTab[int](p, `document.querySelectorAll('main img, .name *').length`), 0)
-		equal(t, page+": pixels too wide for a phone", inTab[int](p, `document.documentElement.scrollWidth - document.documentElement.clientWidth`), 0)
+		mqtttest.Equal(t, page+": elements made from ids", inTab[int](p, `document.querySelectorAll('main img, .name *').length`), 0)
+		mqtttest.Equal(t, page+": pixels too wide for a phone", inTab[int](p, `document.documentElement.scrollWidth - document.documentElement.clientWidth`), 0)
 	}
 	for id, shown := range shownAs {
 		p.visit("#/")
@@ -209,9 +209,9 @@ func dashboardShowsHostileIDsAsText(t *testing.T, browser context.Context) {
 
 func dashboardWorksByKeyboard(t *testing.T, browser context.Context) {
 	s := start(t)
-	hub := s.connect("hub")
+	hub := s.Connect("hub")
 	for _, id := range names("pump-", 100) {
-		hub.bind(id, "")
+		hub.Bind(id, "")
 	}
 	p := openTab(t, browser, s.dashboardURL())
 	p.see(".found", "101 devices")
@@ -227,7 +227,7 @@ func dashboardWorksByKeyboard(t *testing.T, browser context.Context) {
 	p.press(kb.End + kb.ArrowUp)
 	cursorIsOn("pump-98")
 
-	hub.bind("a-pump", "")
+	hub.Bind("a-pump", "")
 	p.see(".found", "101 of 102")
 	cursorIsOn("pump-98")
 	p.press(kb.Enter)
@@ -245,8 +245,8 @@ func dashboardWorksByKeyboard(t *testing.T, browser context.Context) {
 func dashboardLosesTheGatewayAndRecovers(t *testing.T, browser context.Context) {
 	s := start(t)
 	door := newFrontDoor(s)
-	s.connect("pump-1")
-	s.connect("pump-2")
+	s.Connect("pump-1")
+	s.Connect("pump-2")
 	p := openTab(t, browser, door.url)
 	p.mayFailRequests.Store(true)
 	p.seeRows("pump-1", "pump-2")
@@ -259,12 +259,12 @@ func dashboardLosesTheGatewayAndRecovers(t *testing.T, browser context.Context) 
 	stoppedAt := p.text("#clock")
 
 	s.start()
-	s.connect("pump-3")
+	s.Connect("pump-3")
 	if err := s.gw.Forget("pump-2"); err != nil {
 		t.Fatal(err)
 	}
 	p.see("#alerts", "It does not answer")
-	equal(t, "the clock while the gateway is lost", p.text("#clock"), stoppedAt)
+	mqtttest.Equal(t, "the clock while the gateway is lost", p.text("#clock"), stoppedAt)
 	door.leadTo(s)
 	p.awaitLive()
 	p.seeRows("pump-1", "pump-3")
@@ -284,8 +284,8 @@ func dashboardLosesTheGatewayAndRecovers(t *testing.T, browser context.Context) 
 
 func dashboardShowsTheGatewaysState(t *testing.T, browser context.Context) {
 	s := start(t)
-	s.connect("pump-1")
-	s.connect("mqttx_laptop")
+	s.Connect("pump-1")
+	s.Connect("mqttx_laptop")
 	door := newFrontDoor(s)
 	door.amendStatus(func(st *report.Status) {
 		st.Now = st.Now.Add(72*time.Hour + time.Minute)
@@ -319,8 +319,8 @@ func dashboardHoldsALargeFleet(t *testing.T, browser context.Context) {
 	s := start(t)
 	s.live.Disconnect()
 	ids := names("pump-", size)
-	hub := s.connect("hub")
-	if err := hub.Pipeline(size, func(i int) mqtttest.Message { return bindMessage(ids[i], "") }); err != nil {
+	hub := s.Connect("hub")
+	if err := hub.Pipeline(size, func(i int) mqtttest.Message { return mqtttest.BindMessage(ids[i], "") }); err != nil {
 		t.Fatal(err)
 	}
 	p := openTab(t, browser, s.dashboardURL())

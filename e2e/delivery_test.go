@@ -12,9 +12,9 @@ var markerOnly = mqtttest.Subscription{Filter: wire.PresenceTopic(marker), QoS: 
 
 // change gives a device new attributes and waits until they are published.
 func (s *site) change(id string, n int) mqtttest.State {
-	s.t.Helper()
-	s.marking.bind(id, carrying(numbered(n)))
-	return s.live.Await(id, online("").With(numbered(n))).State()
+	s.T.Helper()
+	s.markerTool.Bind(id, mqtttest.Carrying(mqtttest.Numbered(n)))
+	return s.live.Await(id, online("").With(mqtttest.Numbered(n))).State()
 }
 
 func TestSlashInAnIDStaysInOneTopicLevel(t *testing.T) {
@@ -22,8 +22,8 @@ func TestSlashInAnIDStaysInOneTopicLevel(t *testing.T) {
 	s := start(t)
 	s.change("a", 1)
 	first := s.change("a/b", 1)
-	escaped := s.watch(mqtttest.Subscription{Filter: "presence/a%2Fb", QoS: 1}, markerOnly)
-	unescaped := s.watch(mqtttest.Subscription{Filter: "presence/a/b", QoS: 1}, markerOnly)
+	escaped := s.Watch(mqtttest.Subscription{Filter: "presence/a%2Fb", QoS: 1}, markerOnly)
+	unescaped := s.Watch(mqtttest.Subscription{Filter: "presence/a/b", QoS: 1}, markerOnly)
 	escaped.Expect("a/b", first)
 	escaped.Expect("a/b", s.change("a/b", 2))
 	s.expectDevices(escaped, "a/b")
@@ -36,18 +36,18 @@ func TestSubscriberThatKeepsUpGetsEveryChange(t *testing.T) {
 	ids := names("pump-", 10)
 	watchers := []*mqtttest.Watcher{
 		s.live,
-		s.watch(mqtttest.Subscription{Filter: "presence/+"}),
-		mqtttest.Watch(t, s.addr, mqtttest.Options{ReceiveMaximum: 10}),
+		s.Watch(mqtttest.Subscription{Filter: "presence/+"}),
+		mqtttest.Watch(t, s.Addr, mqtttest.Options{ReceiveMaximum: 10}),
 	}
-	s.settle(watchers...)
+	s.awaitRecords(watchers...)
 	watchers[2].Pause()
 
-	err := s.tool().Pipeline(rounds*len(ids), func(i int) mqtttest.Message {
+	err := s.Tool().Pipeline(rounds*len(ids), func(i int) mqtttest.Message {
 		id, round := ids[i%len(ids)], i/len(ids)
 		if round%2 == 1 {
-			return unbindMessage(id)
+			return mqtttest.UnbindMessage(id)
 		}
-		return bindMessage(id, carrying(numbered(round)))
+		return mqtttest.BindMessage(id, mqtttest.Carrying(mqtttest.Numbered(round)))
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -56,8 +56,8 @@ func TestSubscriberThatKeepsUpGetsEveryChange(t *testing.T) {
 		w.Resume()
 		for _, id := range ids {
 			for round := 0; round < rounds; round += 2 {
-				w.Expect(id, online("").With(numbered(round)))
-				w.Expect(id, offline(wire.Unbound, "").With(numbered(round)))
+				w.Expect(id, online("").With(mqtttest.Numbered(round)))
+				w.Expect(id, offline(wire.Unbound, "").With(mqtttest.Numbered(round)))
 			}
 		}
 	}
@@ -67,27 +67,29 @@ func TestSubscriberThatFallsBehindSkipsButGetsDeletions(t *testing.T) {
 	const rounds = 150 // in all, well past the 10,000 that a subscriber may lag by
 	s := start(t)
 	ids := names("pump-", 100)
-	tool := s.tool()
-	tool.bind("gone", "")
-	tool.unbind("gone")
+	tool := s.Tool()
+	tool.Bind("gone", "")
+	tool.Unbind("gone")
 	s.live.Await("gone", offline(wire.Unbound, ""))
-	slow := mqtttest.Watch(t, s.addr, mqtttest.Options{ReceiveMaximum: 10})
-	s.settle(slow)
+	slow := mqtttest.Watch(t, s.Addr, mqtttest.Options{ReceiveMaximum: 10})
+	s.awaitRecords(slow)
 	slow.Pause()
 
 	for n := range rounds {
-		if err := tool.Pipeline(len(ids), func(i int) mqtttest.Message { return bindMessage(ids[i], carrying(numbered(n))) }); err != nil {
+		if err := tool.Pipeline(len(ids), func(i int) mqtttest.Message {
+			return mqtttest.BindMessage(ids[i], mqtttest.Carrying(mqtttest.Numbered(n)))
+		}); err != nil {
 			t.Fatal(err)
 		}
 		if n == 5 {
 			s.forget("gone")
 		}
 	}
-	s.settle()
+	s.awaitRecords()
 
 	slow.Resume()
 	slow.Await("gone", deleted)
 	for _, id := range ids {
-		slow.Await(id, online("").With(numbered(rounds-1)))
+		slow.Await(id, online("").With(mqtttest.Numbered(rounds-1)))
 	}
 }

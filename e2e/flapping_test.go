@@ -27,12 +27,12 @@ func TestFlappingDeviceIsMarkedButNotBanned(t *testing.T) {
 	s := start(t, withFlapping)
 	lost := offline(wire.ConnectionLost, "")
 	for _, want := range []mqtttest.State{lost, lost, flapping(lost)} {
-		c := s.connect(pump)
+		c := s.Connect(pump)
 		s.expect(pump, online(""))
 		c.Reset()
 		s.expect(pump, want)
 	}
-	s.connect(pump)
+	s.Connect(pump)
 	s.expect(pump, flapping(online("")))
 
 	s.stop()
@@ -44,22 +44,22 @@ func TestFlappingShowsUnderGrace(t *testing.T) {
 	t.Parallel()
 	s := start(t, withFlapping, withRule(gateway.Rule{Match: pump, OfflineGrace: time.Hour}))
 	for range 3 {
-		s.connect(pump).Reset()
+		s.Connect(pump).Reset()
 		s.awaitConnections(0)
 	}
 	s.live.Expect(pump, online(""))
 	s.expect(pump, flapping(online("")))
-	s.connect(pump)
+	s.Connect(pump)
 	s.expectNothing(pump)
 }
 
 func TestFlappingEndsAfterAQuietWindow(t *testing.T) {
 	t.Parallel()
 	s := start(t, func(cfg *gateway.Config) { cfg.Presence.FlapCount, cfg.Presence.FlapWindow = 1, time.Second })
-	hub := s.connect("hub")
+	hub := s.Connect("hub")
 	mqtttest.Eventually(t, "the pump to flap", func() bool {
-		hub.bind(pump, "")
-		hub.unbind(pump)
+		hub.Bind(pump, "")
+		hub.Unbind(pump)
 		return slices.ContainsFunc(s.live.History(pump), func(r mqtttest.Record) bool { return r.Flapping })
 	})
 	s.live.AwaitFunc(pump, "flapping", func(r mqtttest.Record) bool { return r.Flapping })
@@ -79,14 +79,14 @@ func TestDuplicateIDIsLoggedWithBothAddresses(t *testing.T) {
 		return c, err
 	}}
 	for range 3 {
-		s.connectWith(o)
+		s.ConnectWith(o)
 	}
-	equal(t, "warnings after two takeovers", strings.Count(s.log.String(), warning), 0)
+	mqtttest.Equal(t, "warnings after two takeovers", strings.Count(s.log.String(), warning), 0)
 	for range 5 {
-		s.connectWith(o)
+		s.ConnectWith(o)
 	}
-	s.log.expectText(t, "client=pump address="+addresses[3]+" other="+addresses[2])
-	equal(t, "warnings", strings.Count(s.log.String(), warning), 1)
+	s.log.ExpectText(t, "client=pump address="+addresses[3]+" other="+addresses[2])
+	mqtttest.Equal(t, "warnings", strings.Count(s.log.String(), warning), 1)
 	s.expect(pump, online(""))
 	s.expectNothing(pump)
 }

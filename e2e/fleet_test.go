@@ -16,11 +16,11 @@ func TestEverySubscriberGetsTheWholeFleet(t *testing.T) {
 	s := start(t)
 	s.live.Disconnect()
 	ids := names("pump-", size)
-	hub := s.connect("hub")
+	hub := s.Connect("hub")
 	// bindEvery gives every stride-th device the attributes numbered n.
 	bindEvery := func(stride, n int) {
-		payload := carrying(numbered(n))
-		err := hub.Pipeline(len(ids)/stride, func(i int) mqtttest.Message { return bindMessage(ids[i*stride], payload) })
+		payload := mqtttest.Carrying(mqtttest.Numbered(n))
+		err := hub.Pipeline(len(ids)/stride, func(i int) mqtttest.Message { return mqtttest.BindMessage(ids[i*stride], payload) })
 		if err != nil {
 			t.Errorf("bind the fleet: %v", err)
 		}
@@ -28,9 +28,9 @@ func TestEverySubscriberGetsTheWholeFleet(t *testing.T) {
 
 	// One stalls in the socket and one by withholding acknowledgements, from
 	// before the fleet exists until the others have all of it.
-	unread := mqtttest.Watch(t, s.addr, mqtttest.Options{Dial: dialSmallBuffer}, mqtttest.Subscription{Filter: "presence/+"})
+	unread := mqtttest.Watch(t, s.Addr, mqtttest.Options{Dial: dialSmallBuffer}, mqtttest.Subscription{Filter: "presence/+"})
 	unread.Pause()
-	unacked := mqtttest.Watch(t, s.addr, mqtttest.Options{ReceiveMaximum: 100})
+	unacked := mqtttest.Watch(t, s.Addr, mqtttest.Options{ReceiveMaximum: 100})
 	unacked.Pause()
 
 	bindEvery(1, 1)
@@ -41,9 +41,9 @@ func TestEverySubscriberGetsTheWholeFleet(t *testing.T) {
 	defer changing.Wait()
 	changing.Go(func() { bindEvery(stride, 2) })
 	late := map[string]*mqtttest.Watcher{
-		"QoS 0":              s.watch(mqtttest.Subscription{Filter: "presence/#"}),
-		"QoS 1":              mqtttest.Watch(t, s.addr, mqtttest.Options{Version: mqtttest.V311}),
-		"Receive Maximum 10": mqtttest.Watch(t, s.addr, mqtttest.Options{ReceiveMaximum: 10}),
+		"QoS 0":              s.Watch(mqtttest.Subscription{Filter: "presence/#"}),
+		"QoS 1":              mqtttest.Watch(t, s.Addr, mqtttest.Options{Version: mqtttest.V311}),
+		"Receive Maximum 10": mqtttest.Watch(t, s.Addr, mqtttest.Options{ReceiveMaximum: 10}),
 	}
 
 	// The watchers themselves check that no device's seq goes back.

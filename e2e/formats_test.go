@@ -28,19 +28,19 @@ func storedIn(dir string) func(*gateway.Config) {
 // writeFixture leaves one of each thing that a database holds.
 func writeFixture(t *testing.T, dir string) {
 	s := start(t, storedIn(dir))
-	screen := s.connectWith(fixtureScreen)
+	screen := s.ConnectWith(fixtureScreen)
 	screen.Subscribe(mqtttest.Subscription{Filter: "alarms/+", QoS: 2})
 	screen.Disconnect()
 
-	hub := s.connect("hub")
-	hub.bind("meter/1", `{"ttl":31536000,"attributes":{"fw":"1.2"}}`)
-	hub.bind("valve", "")
-	hub.bind("scrapped", "")
-	hub.unbind("valve")
-	hub.unbind("scrapped")
-	hub.publish(fixtureRetained)
-	hub.publish(mqtttest.Message{Topic: "alarms/fire", Payload: "hall", QoS: 2})
-	s.settle()
+	hub := s.Connect("hub")
+	hub.Bind("meter/1", `{"ttl":31536000,"attributes":{"fw":"1.2"}}`)
+	hub.Bind("valve", "")
+	hub.Bind("scrapped", "")
+	hub.Unbind("valve")
+	hub.Unbind("scrapped")
+	hub.MustPublish(fixtureRetained)
+	hub.MustPublish(mqtttest.Message{Topic: "alarms/fire", Payload: "hall", QoS: 2})
+	s.awaitRecords()
 	if err := s.gw.Forget("scrapped"); err != nil {
 		t.Fatal(err)
 	}
@@ -60,7 +60,7 @@ func TestEveryFormatOpensWhole(t *testing.T) {
 		t.Fatal("testdata has no databases")
 	}
 	for _, fixture := range fixtures {
-		run(t, filepath.Base(fixture), func(t *testing.T) {
+		runParallel(t, filepath.Base(fixture), func(t *testing.T) {
 			dir := t.TempDir()
 			if err := os.CopyFS(dir, os.DirFS(fixture)); err != nil {
 				t.Fatal(err)
@@ -71,20 +71,20 @@ func TestEveryFormatOpensWhole(t *testing.T) {
 			meter := s.expect("meter/1", online("hub").With(`{"fw":"1.2"}`))
 			s.expectDevices(s.live, "hub", "meter/1", "valve")
 
-			screen := s.connectWith(fixtureScreen)
+			screen := s.ConnectWith(fixtureScreen)
 			queued := screen.Next()
-			equal(t, "the queued message", queued.Topic+" "+queued.Payload, "alarms/fire hall")
-			equal(t, "its QoS", queued.QoS, 2)
-			hub := s.connect("hub")
-			hub.publish(mqtttest.Message{Topic: "alarms/flood", QoS: 1})
-			equal(t, "a message for the stored subscription", screen.Next().Topic, "alarms/flood")
+			mqtttest.Equal(t, "the queued message", queued.Topic+" "+queued.Payload, "alarms/fire hall")
+			mqtttest.Equal(t, "its QoS", queued.QoS, 2)
+			hub := s.Connect("hub")
+			hub.MustPublish(mqtttest.Message{Topic: "alarms/flood", QoS: 1})
+			mqtttest.Equal(t, "a message for the stored subscription", screen.Next().Topic, "alarms/flood")
 
 			hub.Subscribe(mqtttest.Subscription{Filter: fixtureRetained.Topic, QoS: 1})
 			retained := hub.Next()
 			kind, _ := retained.Properties.Get(mqtttest.PropContentType)
-			equal(t, "the retained message", retained.Payload+kind.Text, fixtureRetained.Payload+"text/plain")
+			mqtttest.Equal(t, "the retained message", retained.Payload+kind.Text, fixtureRetained.Payload+"text/plain")
 
-			hub.unbind("meter/1") // Only the lease's owner may do this.
+			hub.Unbind("meter/1") // Only the lease's owner may do this.
 			if r := s.expect("meter/1", offline(wire.Unbound, "hub").With(meter.Attributes)); r.Seq <= meter.Seq {
 				t.Errorf("seq went from %d to %d", meter.Seq, r.Seq)
 			}

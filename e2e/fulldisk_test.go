@@ -19,7 +19,7 @@ import (
 // fillDisk makes every write of the gateway's to a file fail, as a full disk
 // does at its worst, or with false lets them succeed again.
 func (d daemon) fillDisk(full bool) {
-	d.endpoint.t.Helper()
+	d.T.Helper()
 	var limit unix.Rlimit
 	err := unix.Prlimit(d.cmd.Process.Pid, unix.RLIMIT_FSIZE, nil, &limit)
 	limit.Cur = limit.Max
@@ -30,7 +30,7 @@ func (d daemon) fillDisk(full bool) {
 		err = unix.Prlimit(d.cmd.Process.Pid, unix.RLIMIT_FSIZE, &limit, nil)
 	}
 	if err != nil {
-		d.endpoint.t.Fatal(err)
+		d.T.Fatal(err)
 	}
 }
 
@@ -46,7 +46,7 @@ func serveOnFullDisk(t *testing.T, config string) daemon {
 // expectFailing returns after a commit of all the changes so far has failed,
 // and an ordinary message has then reached each watcher.
 func (d daemon) expectFailing(watchers ...*mqtttest.Watcher) {
-	t := d.endpoint.t
+	t := d.T
 	t.Helper()
 	mqtttest.Eventually(t, "the pool to be idle", func() bool {
 		p := d.report().Pool
@@ -61,28 +61,28 @@ func (d daemon) expectFailing(watchers ...*mqtttest.Watcher) {
 	for _, w := range watchers {
 		w.Subscribe(mqtttest.Subscription{Filter: "news", QoS: 1})
 	}
-	d.tool().publish(mqtttest.Message{Topic: "news", Payload: "goes on", QoS: 1})
+	d.Tool().MustPublish(mqtttest.Message{Topic: "news", Payload: "goes on", QoS: 1})
 	for _, w := range watchers {
-		equal(t, "an ordinary message", w.Next().Payload, "goes on")
+		mqtttest.Equal(t, "an ordinary message", w.Next().Payload, "goes on")
 	}
 }
 
 func (d daemon) expectRecovery() {
-	d.endpoint.t.Helper()
+	d.T.Helper()
 	d.expectLogged("commits succeed again")
 	code, _ := d.fetch("/healthz")
-	equal(d.endpoint.t, "/healthz", code, http.StatusOK)
+	mqtttest.Equal(d.T, "/healthz", code, http.StatusOK)
 }
 
 func TestFullDiskHoldsPresenceBackUntilThereIsRoom(t *testing.T) {
 	t.Parallel()
 	// Each change is a record with the device's attributes: 200 MB, if all were kept.
 	const devices, rounds, peakMiB = 500, 101, 180
-	attributes, config := attributesOf(4000), configPlus(t, "[presence]\nflap_count = 0\n")
+	attributes, config := mqtttest.AttributesOfSize(4000), configPlus(t, "[presence]\nflap_count = 0\n")
 	d := serve(t, config)
-	live, stalled := d.watch(), d.watch()
-	hub, leaver := d.connect("hub"), d.connect("leaver")
-	hub.bind("unbound", "")
+	live, stalled := d.Watch(), d.Watch()
+	hub, leaver := d.Connect("hub"), d.Connect("leaver")
+	hub.Bind("unbound", "")
 	before := map[string]mqtttest.State{"hub": online(""), "leaver": online(""), "unbound": online("hub")}
 	for id, state := range before {
 		live.Expect(id, state)
@@ -91,25 +91,25 @@ func TestFullDiskHoldsPresenceBackUntilThereIsRoom(t *testing.T) {
 
 	d.fillDisk(true)
 	leaver.Reset()
-	hub.unbind("unbound")
-	d.connect("arrival")
+	hub.Unbind("unbound")
+	d.Connect("arrival")
 	d.expectLogged("commits are failing")
-	hub.publish(mqtttest.Message{Topic: "setpoint", Payload: "21", QoS: 1, Retain: true})
+	hub.MustPublish(mqtttest.Message{Topic: "setpoint", Payload: "21", QoS: 1, Retain: true})
 	if err := hub.Pipeline(rounds*devices, func(i int) mqtttest.Message {
 		switch id, round := fmt.Sprint("pump-", i%devices), i/devices; {
 		case round == 0:
-			return bindMessage(id, carrying(attributes))
+			return mqtttest.BindMessage(id, mqtttest.Carrying(attributes))
 		case round == rounds-1:
-			return bindMessage(id, carrying(numbered(i%devices)))
+			return mqtttest.BindMessage(id, mqtttest.Carrying(mqtttest.Numbered(i%devices)))
 		case round%2 == 0:
-			return bindMessage(id, "")
+			return mqtttest.BindMessage(id, "")
 		default:
-			return unbindMessage(id)
+			return mqtttest.UnbindMessage(id)
 		}
 	}); err != nil {
 		t.Fatal(err)
 	}
-	late := mqtttest.Watch(t, d.addr, resuming(mqtttest.Options{ID: "mosq-late"}))
+	late := mqtttest.Watch(t, d.Addr, mqtttest.Options{ID: "mosq-late"}.Resuming())
 	for id, state := range before {
 		late.Expect(id, state)
 	}
@@ -128,9 +128,9 @@ func TestFullDiskHoldsPresenceBackUntilThereIsRoom(t *testing.T) {
 		"leaver": offline(wire.ConnectionLost, ""), "unbound": offline(wire.Unbound, "hub"), "arrival": online(""),
 	}
 	for i := range devices {
-		after[fmt.Sprint("pump-", i)] = online("hub").With(numbered(i))
+		after[fmt.Sprint("pump-", i)] = online("hub").With(mqtttest.Numbered(i))
 	}
-	for _, w := range []*mqtttest.Watcher{live, stalled, late, d.watch()} {
+	for _, w := range []*mqtttest.Watcher{live, stalled, late, d.Watch()} {
 		for id, state := range after {
 			w.Await(id, state)
 		}
@@ -140,22 +140,22 @@ func TestFullDiskHoldsPresenceBackUntilThereIsRoom(t *testing.T) {
 
 	d.kill()
 	d = serve(t, config)
-	equal(t, "after a kill", d.retained("pump-0").State(), offline(wire.Restart, "hub").With(numbered(0)))
-	reader := d.tool()
+	mqtttest.Equal(t, "after a kill", d.RetainedRecord("pump-0").State(), offline(wire.Restart, "hub").With(mqtttest.Numbered(0)))
+	reader := d.Tool()
 	reader.Subscribe(mqtttest.Subscription{Filter: "setpoint"})
-	equal(t, "what was retained meanwhile", reader.Next().Payload, "21")
+	mqtttest.Equal(t, "what was retained meanwhile", reader.Next().Payload, "21")
 }
 
 func TestStartOnAFullDiskServesNoDeadConnectionsDevice(t *testing.T) {
 	t.Parallel()
 	config := newConfig(t)
 	d := serve(t, config)
-	session := resuming(mqtttest.Options{ID: "mosq-resumed"})
-	w, hub := d.watch(), d.connect("hub")
-	mqtttest.Watch(t, d.addr, session).Disconnect()
-	d.connect("returning")
-	hub.bind("held", "")
-	hub.bind("leased", longLease)
+	session := mqtttest.Options{ID: "mosq-resumed"}.Resuming()
+	w, hub := d.Watch(), d.Connect("hub")
+	mqtttest.Watch(t, d.Addr, session).Disconnect()
+	d.Connect("returning")
+	hub.Bind("held", "")
+	hub.Bind("leased", longLease)
 	for _, id := range []string{"hub", "returning", "held", "leased"} {
 		w.AwaitFunc(id, "its record", anyRecord)
 	}
@@ -163,12 +163,12 @@ func TestStartOnAFullDiskServesNoDeadConnectionsDevice(t *testing.T) {
 
 	d = serveOnFullDisk(t, config)
 	watchers := []*mqtttest.Watcher{
-		d.watch(),
-		d.watch(mqtttest.Subscription{Filter: "presence/hub"}, mqtttest.Subscription{Filter: "presence/held"},
+		d.Watch(),
+		d.Watch(mqtttest.Subscription{Filter: "presence/hub"}, mqtttest.Subscription{Filter: "presence/held"},
 			mqtttest.Subscription{Filter: "presence/leased"}, mqtttest.Subscription{Filter: "presence/returning"}),
-		mqtttest.Listen(t, d.addr, session),
+		mqtttest.Listen(t, d.Addr, session),
 	}
-	d.connect("returning").bind("returning", carrying(numbered(1)))
+	d.Connect("returning").Bind("returning", mqtttest.Carrying(mqtttest.Numbered(1)))
 	d.expectFailing(watchers...)
 	for _, w := range watchers {
 		if ids := w.Devices(); len(ids) > 0 {
@@ -186,7 +186,7 @@ func TestStartOnAFullDiskServesNoDeadConnectionsDevice(t *testing.T) {
 		w.Expect("hub", offline(wire.Restart, ""))
 		w.Expect("held", offline(wire.Restart, "hub"))
 		w.Expect("leased", online("hub"))
-		w.Expect("returning", online("").With(numbered(1)))
+		w.Expect("returning", online("").With(mqtttest.Numbered(1)))
 	}
 	d.expectRecovery()
 }
@@ -195,16 +195,16 @@ func TestStopOnAFullDiskCountsAsACrash(t *testing.T) {
 	t.Parallel()
 	config := newConfig(t)
 	d := serve(t, config)
-	w := d.watch()
-	d.connect("pump")
+	w := d.Watch()
+	d.Connect("pump")
 	w.Expect("pump", online(""))
 
 	d.fillDisk(true)
 	if err := d.cmd.Process.Signal(syscall.SIGTERM); err != nil {
 		t.Fatal(err)
 	}
-	equal(t, "exit status", d.wait(), 1)
+	mqtttest.Equal(t, "exit status", d.wait(), 1)
 	w.WaitClosed()
-	equal(t, "records published at the stop", len(w.Unread("pump")), 0)
-	equal(t, "after the next start", serve(t, config).retained("pump").State(), offline(wire.Restart, ""))
+	mqtttest.Equal(t, "records published at the stop", len(w.Unread("pump")), 0)
+	mqtttest.Equal(t, "after the next start", serve(t, config).RetainedRecord("pump").State(), offline(wire.Restart, ""))
 }

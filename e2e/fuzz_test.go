@@ -24,7 +24,7 @@ func FuzzConnection(f *testing.F) {
 
 		afterV311, afterV5, atOnce uint8 = 1, 2, 3 // These are indexes into versions, and one past its end.
 	)
-	o := resuming(as("pump-1"))
+	o := mqtttest.As("pump-1").Resuming()
 	o.Will = &mqtttest.Will{Topic: "devices/pump-1/unbind", Payload: "x", QoS: 1, Delay: 1}
 	f.Add(atOnce, append(o.ConnectPacket(), v5...))
 	f.Add(atOnce, append(mqtttest.Options{ID: "pump-2", Version: mqtttest.V31}.ConnectPacket(), v3...))
@@ -37,18 +37,18 @@ func FuzzConnection(f *testing.F) {
 	shared := sharedGateway(f)
 	f.Fuzz(func(t *testing.T, opening uint8, raw []byte) {
 		if i := int(opening % (atOnce + 1)); i < len(versions) {
-			o := as("pump-1")
+			o := mqtttest.As("pump-1")
 			o.Version = versions[i]
 			raw = append(o.ConnectPacket(), raw...)
 		}
 		gw := shared(t)
-		door := endpoint{t, gw.Addrs()[1].String()}
-		bystander := door.connectWith(asClient("hub-1", ""))
+		door := endpointAt(t, gw.Addrs()[1].String())
+		bystander := door.ConnectWith(mqtttest.AsClient("hub-1", ""))
 		defer bystander.Reset()
-		bystander.subscribeTo("#")
+		bystander.SubscribeTo("#")
 
 		door.sendRaw(raw)
-		bystander.say("devices/hub-1/end")
+		bystander.Say("devices/hub-1/end")
 		if got := bystander.Until("devices/hub-1/end"); len(got) > 0 {
 			t.Errorf("the bystander got %+v", got)
 		}
@@ -70,7 +70,7 @@ func sharedGateway(f *testing.F) func(*testing.T) *gateway.Gateway {
 	})
 	return func(t *testing.T) *gateway.Gateway {
 		if gw == nil {
-			s := guarded(t) // Only the site's config is used, since a site ends with its test.
+			s := startWithLogins(t) // Only the site's config is used, since a site ends with its test.
 			s.stop()
 			s.cfg.Storage.Path = filepath.Join(dir, "presence.db")
 			var err error

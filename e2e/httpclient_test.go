@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"example.com/rollcall/internal/apitest"
+	"example.com/rollcall/internal/mqtttest"
 	"example.com/rollcall/internal/report"
 	"example.com/rollcall/internal/wire"
 )
@@ -44,8 +45,8 @@ func newAPIClient(t *testing.T, base string, secure *tls.Config) apiClient {
 }
 
 func (s *site) api() apiClient {
-	s.t.Helper()
-	return newAPIClient(s.t, "http://"+s.gw.HTTPAddr().String(), nil)
+	s.T.Helper()
+	return newAPIClient(s.T, "http://"+s.gw.HTTPAddr().String(), nil)
 }
 
 func (c apiClient) with(header, value string) apiClient {
@@ -55,7 +56,7 @@ func (c apiClient) with(header, value string) apiClient {
 }
 
 func (c apiClient) as(user string) apiClient {
-	return c.with("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user+":"+passwordOf(user))))
+	return c.with("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user+":"+mqtttest.PasswordOf(user))))
 }
 
 // An apiAnswer is closed when its test ends.
@@ -110,7 +111,7 @@ type eventStream struct {
 func (c apiClient) follow(query string) eventStream {
 	c.t.Helper()
 	a := c.open("GET /api/v1/events?" + query)
-	equal(c.t, "status of the stream", a.StatusCode, 200)
+	mqtttest.Equal(c.t, "status of the stream", a.StatusCode, 200)
 	return eventStream{c.t, bufio.NewScanner(a.Body)}
 }
 

@@ -11,8 +11,8 @@ import (
 
 // repeatUntilExpired calls step over and over until a device's lease expires.
 func (s *site) repeatUntilExpired(id string, step func()) {
-	s.t.Helper()
-	mqtttest.Eventually(s.t, "the lease of "+id+" to expire", func() bool {
+	s.T.Helper()
+	mqtttest.Eventually(s.T, "the lease of "+id+" to expire", func() bool {
 		step()
 		history := s.live.History(id)
 		return len(history) > 0 && history[len(history)-1].Reason == wire.LeaseExpired
@@ -23,17 +23,17 @@ func TestHearingRenewsALease(t *testing.T) {
 	t.Parallel()
 	const lease = `{"ttl":3}`
 	s := start(t)
-	hub, own := s.connect("hub"), s.connect("own")
-	hub.bind("rebound", lease)
-	hub.bind("relayed", lease)
-	own.bind("own", lease)
+	hub, own := s.Connect("hub"), s.Connect("own")
+	hub.Bind("rebound", lease)
+	hub.Bind("relayed", lease)
+	own.Bind("own", lease)
 	// Bound last and for longer, so the others would expire before it.
-	hub.bind("unheard", `{"ttl":4}`)
+	hub.Bind("unheard", `{"ttl":4}`)
 
 	s.repeatUntilExpired("unheard", func() {
-		hub.bind("rebound", lease)
-		hub.publish(mqtttest.Message{Topic: "devices/relayed/data/pressure", QoS: 1})
-		own.publish(mqtttest.Message{Topic: "any/topic", QoS: 1})
+		hub.Bind("rebound", lease)
+		hub.MustPublish(mqtttest.Message{Topic: "devices/relayed/data/pressure", QoS: 1})
+		own.MustPublish(mqtttest.Message{Topic: "any/topic", QoS: 1})
 	})
 	own.Disconnect() // leaves only the lease
 	s.awaitConnections(1)
@@ -47,13 +47,13 @@ func TestHearingRenewsALease(t *testing.T) {
 func TestPingsAndOthersDoNotRenewALease(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	hub, other := s.connect("hub"), s.connect("other")
-	hub.bind(pump, shortLease)
+	hub, other := s.Connect("hub"), s.Connect("other")
+	hub.Bind(pump, shortLease)
 
 	s.repeatUntilExpired(pump, func() {
-		other.publish(mqtttest.Message{Topic: "devices/pump/command", QoS: 1})
-		other.unbind(pump)
-		hub.publish(mqtttest.Message{Topic: "devices/valve/data", QoS: 1})
+		other.MustPublish(mqtttest.Message{Topic: "devices/pump/command", QoS: 1})
+		other.Unbind(pump)
+		hub.MustPublish(mqtttest.Message{Topic: "devices/valve/data", QoS: 1})
 		if err := hub.Ping(); err != nil {
 			t.Fatal(err)
 		}
@@ -65,37 +65,37 @@ func TestPingsAndOthersDoNotRenewALease(t *testing.T) {
 func TestLeaseIsEndedByTheClientIDThatBoundIt(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	hub := s.connect("hub")
-	hub.bind(pump, longLease)
+	hub := s.Connect("hub")
+	hub.Bind(pump, longLease)
 	s.expect(pump, online("hub"))
 	hub.Reset()
 	s.live.Await("hub", offline(wire.ConnectionLost, ""))
 
-	s.connect("hub").unbind(pump)
+	s.Connect("hub").Unbind(pump)
 	s.expect(pump, offline(wire.Unbound, "hub"))
 }
 
 func TestSleepingDeviceHoldsItsOwnLease(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	c := s.connect(pump)
-	c.bind(pump, longLease)
+	c := s.Connect(pump)
+	c.Bind(pump, longLease)
 	c.Disconnect()
 	s.awaitConnections(0)
 	s.expect(pump, online(""))
 	s.expectNothing(pump)
 
-	s.connect(pump).unbind(pump)
+	s.Connect(pump).Unbind(pump)
 	s.expect(pump, offline(wire.Unbound, ""))
 }
 
 func TestLatestBindReplacesALease(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	s.connect("hub-a").bind(pump, longLease)
+	s.Connect("hub-a").Bind(pump, longLease)
 	s.expect(pump, online("hub-a"))
-	b := s.connect("hub-b")
-	b.bind(pump, "")
+	b := s.Connect("hub-b")
+	b.Bind(pump, "")
 	s.expect(pump, online("hub-b"))
 	b.Reset()
 	s.expect(pump, offline(wire.HubLost, "hub-b"))
@@ -105,30 +105,30 @@ func TestLeaseRunsOnlyWhileTheGatewayDoes(t *testing.T) {
 	t.Parallel()
 	const ttl = 3 * time.Second
 	s := start(t)
-	s.connect("hub").bind(pump, `{"ttl":3}`)
+	s.Connect("hub").Bind(pump, `{"ttl":3}`)
 	before := s.live.Expect(pump, online("hub"))
 
 	s.stop()
 	time.Sleep(ttl) // the downtime under test
 	s.start()
 
-	equal(t, "record after the start", s.live.Expect(pump, online("hub")).String(), before.String())
+	mqtttest.Equal(t, "record after the start", s.live.Expect(pump, online("hub")).String(), before.String())
 	s.expect(pump, offline(wire.LeaseExpired, "hub"))
 }
 
 func TestLeaseKeepsItsRemainingTimeOverARestart(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	tool := s.tool()
-	tool.bind(pump, `{"ttl":5}`)
-	tool.bind("clock", `{"ttl":3}`)
+	tool := s.Tool()
+	tool.Bind(pump, `{"ttl":5}`)
+	tool.Bind("clock", `{"ttl":3}`)
 	s.live.Await("clock", offline(wire.LeaseExpired, ""))
 
 	// At most 2 s remain, so the pump expires before a new lease of 3 s. With
 	// its full 5 s again it would not.
 	s.stop()
 	s.start()
-	s.tool().bind("clock", `{"ttl":3}`)
+	s.Tool().Bind("clock", `{"ttl":3}`)
 	s.live.Await("clock", online(""))
 	clock := s.live.Expect("clock", offline(wire.LeaseExpired, ""))
 	if r := s.live.Await(pump, offline(wire.LeaseExpired, "")); r.Seq > clock.Seq {
@@ -139,9 +139,9 @@ func TestLeaseKeepsItsRemainingTimeOverARestart(t *testing.T) {
 func TestToolsBindBecomesALeaseOfDefaultTTL(t *testing.T) {
 	t.Parallel()
 	s := start(t, func(cfg *gateway.Config) { cfg.Presence.DefaultTTL = time.Second })
-	tool := s.tool()
-	tool.bind("own-ttl", longLease)
-	tool.bind(pump, "")
+	tool := s.Tool()
+	tool.Bind("own-ttl", longLease)
+	tool.Bind(pump, "")
 	s.expect("own-ttl", online(""))
 	s.expect(pump, online(""))
 

@@ -45,64 +45,64 @@ func eachLibrary(t *testing.T, test func(s *scene)) {
 		"paho.mqtt.golang": pahoV311{},
 		"mosquitto":        mosquitto{"mqttv311"},
 	} {
-		run(t, name, func(t *testing.T) { test(newScene(t, l)) })
+		runParallel(t, name, func(t *testing.T) { test(newScene(t, l)) })
 	}
 }
 
 func (s *scene) subscribe() <-chan mqtttest.Message {
-	s.t.Helper()
+	s.T.Helper()
 	messages := make(chan mqtttest.Message, 100) // No scene publishes that many.
 	s.library.subscribe(s.endpoint, wire.PresenceTopic(pump), func(m mqtttest.Message) { messages <- m })
 	return messages
 }
 
 func (s *scene) connect(id string) libraryConn {
-	s.t.Helper()
+	s.T.Helper()
 	return s.library.connect(s.endpoint, id, 0)
 }
 
 // connectByRelay makes a connection that the test can break.
 func (s *scene) connectByRelay(id string, keepAlive uint16) (libraryConn, *relay) {
-	s.t.Helper()
-	r := newRelay(s.t, s.addr)
-	return s.library.connect(endpoint{s.t, r.addr}, id, keepAlive), r
+	s.T.Helper()
+	r := newRelay(s.T, s.Addr)
+	return s.library.connect(endpointAt(s.T, r.addr), id, keepAlive), r
 }
 
 func (s *scene) next(messages <-chan mqtttest.Message) mqtttest.Record {
-	s.t.Helper()
+	s.T.Helper()
 	select {
 	case m := <-messages:
 		r, err := mqtttest.ParseRecord(m)
 		if err != nil {
-			s.t.Fatal(err)
+			s.T.Fatal(err)
 		}
 		return r
 	case <-time.After(mqtttest.Patience):
-		s.t.Fatal("no record arrived")
+		s.T.Fatal("no record arrived")
 		return mqtttest.Record{}
 	}
 }
 
 // expect checks the pump's next record, for a live and for a late subscriber.
 func (s *scene) expect(want mqtttest.State) {
-	s.t.Helper()
+	s.T.Helper()
 	live := s.next(s.changes)
 	if live.State() != want {
-		s.t.Fatalf("got %s, want %+v", live, want)
+		s.T.Fatalf("got %s, want %+v", live, want)
 	}
 	late := s.next(s.subscribe())
-	equal(s.t, "the late subscriber's record", late.String(), live.String())
-	equal(s.t, "RETAIN for the late subscriber", late.Message.Retain, true)
+	mqtttest.Equal(s.T, "the late subscriber's record", late.String(), live.String())
+	mqtttest.Equal(s.T, "RETAIN for the late subscriber", late.Message.Retain, true)
 }
 
 func TestConnectAndCleanDisconnect(t *testing.T) {
 	eachLibrary(t, func(s *scene) {
 		c := s.connect(pump)
 		s.expect(online(""))
-		c.publish(bindMessage(pump, carrying(numbered(1))))
-		s.expect(online("").With(numbered(1)))
+		c.publish(mqtttest.BindMessage(pump, mqtttest.Carrying(mqtttest.Numbered(1))))
+		s.expect(online("").With(mqtttest.Numbered(1)))
 		c.disconnect()
-		s.expect(offline(wire.Disconnected, "").With(numbered(1)))
+		s.expect(offline(wire.Disconnected, "").With(mqtttest.Numbered(1)))
 	})
 }
 
@@ -127,9 +127,9 @@ func TestKeepaliveTimeout(t *testing.T) {
 func TestBindAndUnbind(t *testing.T) {
 	eachLibrary(t, func(s *scene) {
 		hub := s.connect("hub")
-		hub.publish(bindMessage(pump, "1"))
+		hub.publish(mqtttest.BindMessage(pump, "1"))
 		s.expect(online("hub"))
-		hub.publish(unbindMessage(pump))
+		hub.publish(mqtttest.UnbindMessage(pump))
 		s.expect(offline(wire.Unbound, "hub"))
 	})
 }
@@ -137,14 +137,14 @@ func TestBindAndUnbind(t *testing.T) {
 func TestMoveBetweenHubs(t *testing.T) {
 	eachLibrary(t, func(s *scene) {
 		a, b := s.connect("hub-a"), s.connect("hub-b")
-		a.publish(bindMessage(pump, "1"))
+		a.publish(mqtttest.BindMessage(pump, "1"))
 		s.expect(online("hub-a"))
-		b.publish(bindMessage(pump, "1"))
+		b.publish(mqtttest.BindMessage(pump, "1"))
 		s.expect(online("hub-b"))
 
 		a.disconnect()
 		s.live.Await("hub-a", offline(wire.Disconnected, ""))
-		b.publish(unbindMessage(pump))
+		b.publish(mqtttest.UnbindMessage(pump))
 		s.expect(offline(wire.Unbound, "hub-b"))
 	})
 }
@@ -152,7 +152,7 @@ func TestMoveBetweenHubs(t *testing.T) {
 func TestLostHub(t *testing.T) {
 	eachLibrary(t, func(s *scene) {
 		hub, network := s.connectByRelay("hub", 0)
-		hub.publish(bindMessage(pump, "1"))
+		hub.publish(mqtttest.BindMessage(pump, "1"))
 		s.expect(online("hub"))
 		network.reset()
 		s.expect(offline(wire.HubLost, "hub"))
@@ -163,12 +163,12 @@ func TestLostHub(t *testing.T) {
 func TestLeaseOutlivesItsConnectionAndExpires(t *testing.T) {
 	eachLibrary(t, func(s *scene) {
 		hub := s.connect("hub")
-		hub.publish(bindMessage(pump, longLease))
+		hub.publish(mqtttest.BindMessage(pump, longLease))
 		s.expect(online("hub"))
 		hub.disconnect()
 		s.live.Await("hub", offline(wire.Disconnected, ""))
 
-		s.connect("hub").publish(bindMessage(pump, shortLease))
+		s.connect("hub").publish(mqtttest.BindMessage(pump, shortLease))
 		s.expect(offline(wire.LeaseExpired, "hub"))
 	})
 }

@@ -12,12 +12,12 @@ import (
 func TestStopAndStart(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	hub := s.connect("hub")
-	hub.bind("held", carrying(numbered(1)))
-	hub.bind("leased", longLease)
-	s.connect("gone").Disconnect()
+	hub := s.Connect("hub")
+	hub.Bind("held", mqtttest.Carrying(mqtttest.Numbered(1)))
+	hub.Bind("leased", longLease)
+	s.Connect("gone").Disconnect()
 	s.expect("hub", online(""))
-	s.expect("held", online("hub").With(numbered(1)))
+	s.expect("held", online("hub").With(mqtttest.Numbered(1)))
 	last := map[string]mqtttest.Record{
 		"leased": s.expect("leased", online("hub")),
 		"gone":   s.live.Await("gone", offline(wire.Disconnected, "")),
@@ -27,36 +27,36 @@ func TestStopAndStart(t *testing.T) {
 	hub.WaitClosed()
 	s.live.WaitClosed()
 	last["hub"] = s.live.Expect("hub", offline(wire.Shutdown, ""))
-	last["held"] = s.live.Expect("held", offline(wire.Shutdown, "hub").With(numbered(1)))
+	last["held"] = s.live.Expect("held", offline(wire.Shutdown, "hub").With(mqtttest.Numbered(1)))
 	for id := range last {
-		equal(t, "further records of "+id, len(s.live.Unread(id)), 0)
+		mqtttest.Equal(t, "further records of "+id, len(s.live.Unread(id)), 0)
 	}
 
 	s.start()
 	var highest uint64
 	for id, r := range last {
-		equal(t, "record after the start", s.expect(id, r.State()).String(), r.String())
+		mqtttest.Equal(t, "record after the start", s.expect(id, r.State()).String(), r.String())
 		highest = max(highest, r.Seq)
 	}
 	s.expectNothing("hub", "held", "leased", "gone")
 
 	// The attributes, the lease's holder and seq have all lasted.
-	hub = s.connect("hub")
-	hub.bind("held", "")
-	if r := s.expect("held", online("hub").With(numbered(1))); r.Seq <= highest {
+	hub = s.Connect("hub")
+	hub.Bind("held", "")
+	if r := s.expect("held", online("hub").With(mqtttest.Numbered(1))); r.Seq <= highest {
 		t.Errorf("seq went back from %d to %s", highest, r)
 	}
-	s.connect("other").unbind("leased")
+	s.Connect("other").Unbind("leased")
 	s.expectNothing("leased")
-	hub.unbind("leased")
+	hub.Unbind("leased")
 	s.expect("leased", offline(wire.Unbound, "hub"))
 }
 
 func TestStopTellsSubscribersOfEveryDevice(t *testing.T) {
 	s := start(t)
-	slow := mqtttest.Watch(t, s.addr, mqtttest.Options{ReceiveMaximum: 10})
+	slow := mqtttest.Watch(t, s.Addr, mqtttest.Options{ReceiveMaximum: 10})
 	ids := names("pump-", 1000)
-	if err := s.connect("hub").Pipeline(len(ids), func(i int) mqtttest.Message { return bindMessage(ids[i], "") }); err != nil {
+	if err := s.Connect("hub").Pipeline(len(ids), func(i int) mqtttest.Message { return mqtttest.BindMessage(ids[i], "") }); err != nil {
 		t.Fatal(err)
 	}
 
@@ -71,8 +71,8 @@ func TestStopTellsSubscribersOfEveryDevice(t *testing.T) {
 func TestStalledSubscriberDoesNotHoldUpTheStop(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	stalled := mqtttest.Watch(t, s.addr, mqtttest.Options{ReceiveMaximum: 1, ManualAcks: true})
-	s.connect(pump)
+	stalled := mqtttest.Watch(t, s.Addr, mqtttest.Options{ReceiveMaximum: 1, ManualAcks: true})
+	s.Connect(pump)
 	stalled.Expect(pump, online(""))
 
 	s.stop()
@@ -83,9 +83,9 @@ func TestStalledSubscriberDoesNotHoldUpTheStop(t *testing.T) {
 func TestForgetIsRefusedWhileBoundOrUnknown(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	hub := s.connect("hub")
-	hub.bind("held", "")
-	hub.bind("leased", longLease)
+	hub := s.Connect("hub")
+	hub.Bind("held", "")
+	hub.Bind("leased", longLease)
 	for id, want := range map[string]error{
 		"hub": gateway.ErrBound, "held": gateway.ErrBound, "leased": gateway.ErrBound, "ghost": gateway.ErrUnknownDevice,
 	} {
@@ -93,28 +93,28 @@ func TestForgetIsRefusedWhileBoundOrUnknown(t *testing.T) {
 			t.Errorf("forget %q: got %v, want %v", id, err, want)
 		}
 	}
-	s.expectDevices(s.watch(), "hub", "held", "leased")
+	s.expectDevices(s.Watch(), "hub", "held", "leased")
 }
 
 func TestForgottenDeviceIsGoneForGood(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	tool := s.tool()
-	tool.bind(pump, carrying(numbered(1)))
-	tool.unbind(pump)
-	last := s.live.Await(pump, offline(wire.Unbound, "").With(numbered(1)))
+	tool := s.Tool()
+	tool.Bind(pump, mqtttest.Carrying(mqtttest.Numbered(1)))
+	tool.Unbind(pump)
+	last := s.live.Await(pump, offline(wire.Unbound, "").With(mqtttest.Numbered(1)))
 
 	s.forget(pump)
 	if err := s.gw.Forget(pump); !errors.Is(err, gateway.ErrUnknownDevice) {
 		t.Errorf("forget again: got %v, want %v", err, gateway.ErrUnknownDevice)
 	}
-	equal(t, "devices", s.gw.Stats().Devices, 0)
-	s.expectDevices(s.watch())
+	mqtttest.Equal(t, "devices", s.gw.Stats().Devices, 0)
+	s.expectDevices(s.Watch())
 
 	s.stop()
 	s.start()
 	s.expectDevices(s.live)
-	s.connect(pump)
+	s.Connect(pump)
 	if r := s.expect(pump, online("")); r.Seq <= last.Seq {
 		t.Errorf("seq went back from %d to %s", last.Seq, r)
 	}
@@ -124,11 +124,11 @@ func TestForgetIsNotUndoneByAnEarlierEvaluation(t *testing.T) {
 	t.Parallel()
 	v := newService(t)
 	s := start(t, v.decide)
-	tool := s.tool()
-	tool.bind(pump, "")
+	tool := s.Tool()
+	tool.Bind(pump, "")
 	v.next().reply <- reporting(true)
 	s.expect(pump, online(""))
-	tool.unbind(pump)
+	tool.Unbind(pump)
 	v.next()
 
 	// It may wait for the evaluation or overtake it, but it has the last word.

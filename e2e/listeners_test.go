@@ -79,33 +79,33 @@ func (s *webSocketStream) Write(p []byte) (int, error) {
 
 // expectShutOut checks that a client gets no CONNACK at all.
 func (e endpoint) expectShutOut(o mqtttest.Options) {
-	e.t.Helper()
-	_, err := mqtttest.Dial(e.t, e.addr, o)
+	e.T.Helper()
+	_, err := mqtttest.Dial(e.T, e.Addr, o)
 	if _, answered := errors.AsType[*mqtttest.RefusedError](err); err == nil || answered {
-		e.t.Fatalf("got %v, want a failed handshake", err)
+		e.T.Fatalf("got %v, want a failed handshake", err)
 	}
 }
 
 func TestAllListenerTypesAtOnce(t *testing.T) {
 	t.Parallel()
 	ca := testcert.NewCA(t)
-	s := guarded(t,
+	s := startWithLogins(t,
 		withListener(gateway.Listener{Type: "tls"}, ca),
 		withListener(gateway.Listener{Type: "ws"}, ca),
 		withListener(gateway.Listener{Type: "wss"}, ca))
 	large := mqtttest.Message{Topic: "devices/valve-1/set", Payload: strings.Repeat("x", 200<<10), QoS: 1}
-	hubs := map[string]client{}
+	hubs := map[string]*mqtttest.Client{}
 	for i, kind := range []string{"tcp", "tls", "ws", "wss"} {
-		door, id := s.door(i+1), "hub-"+kind
-		door.expectRefused(over(mqtttest.Options{}, kind, ca.ClientConfig(), ""), codeNotAuthorized)
-		hubs[id] = door.connectWith(over(asClient("hub-1", id), kind, ca.ClientConfig(), ""))
-		hubs[id].subscribeTo(large.Topic)
+		door, id := s.listener(i+1), "hub-"+kind
+		door.ExpectRefused(over(mqtttest.Options{}, kind, ca.ClientConfig(), ""), mqtttest.CodeNotAuthorized)
+		hubs[id] = door.ConnectWith(over(mqtttest.AsClient("hub-1", id), kind, ca.ClientConfig(), ""))
+		hubs[id].SubscribeTo(large.Topic)
 		s.expect(id, online(""))
 	}
 	for _, sender := range hubs {
-		sender.publish(large)
+		sender.MustPublish(large)
 		for id, hub := range hubs {
-			equal(t, id+" got the message whole", hub.Next().Payload == large.Payload, true)
+			mqtttest.Equal(t, id+" got the message whole", hub.Next().Payload == large.Payload, true)
 		}
 	}
 	for id, hub := range hubs {
@@ -120,36 +120,36 @@ func TestClientOfTheWrongTypeIsShutOut(t *testing.T) {
 	s := start(t, withListener(gateway.Listener{Type: "tls"}, ca), withListener(gateway.Listener{Type: "ws"}, ca))
 	old := ca.ClientConfig()
 	old.MinVersion, old.MaxVersion = tls.VersionTLS10, tls.VersionTLS11
-	s.door(0).expectShutOut(over(mqtttest.Options{}, "tls", ca.ClientConfig(), ""))
-	s.door(1).expectShutOut(mqtttest.Options{})
-	s.door(1).expectShutOut(over(mqtttest.Options{}, "tls", old, ""))
-	s.door(2).expectShutOut(mqtttest.Options{})
+	s.listener(0).expectShutOut(over(mqtttest.Options{}, "tls", ca.ClientConfig(), ""))
+	s.listener(1).expectShutOut(mqtttest.Options{})
+	s.listener(1).expectShutOut(over(mqtttest.Options{}, "tls", old, ""))
+	s.listener(2).expectShutOut(mqtttest.Options{})
 	s.expectRefusals("protocol_error", 4)
 }
 
 func TestClientCertificateNamesTheUser(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []string{"tls", "wss"} {
-		run(t, kind, func(t *testing.T) {
+		runParallel(t, kind, func(t *testing.T) {
 			ca := testcert.NewCA(t)
-			s := guarded(t, withListener(gateway.Listener{Type: kind, ClientCAFile: ca.File}, ca))
-			door := s.door(2)
+			s := startWithLogins(t, withListener(gateway.Listener{Type: kind, ClientCAFile: ca.File}, ca))
+			door := s.listener(2)
 			with := func(o mqtttest.Options, pair ...testcert.Pair) mqtttest.Options {
 				return over(o, kind, ca.ClientConfig(pair...), "")
 			}
-			door.expectShutOut(with(as("root")))
-			door.expectShutOut(with(as("root"), testcert.NewCA(t).Client("root")))
-			door.expectShutOut(with(as("root"), ca.Server()))
+			door.expectShutOut(with(mqtttest.As("root")))
+			door.expectShutOut(with(mqtttest.As("root"), testcert.NewCA(t).Client("root")))
+			door.expectShutOut(with(mqtttest.As("root"), ca.Server()))
 			s.expectRefusals("protocol_error", 3)
-			door.expectRefused(with(as("root"), ca.Client("")), codeBadLogin)
-			door.expectRefused(with(as("pump-1"), ca.Client("meter")), codeNotAuthorized)
+			door.ExpectRefused(with(mqtttest.As("root"), ca.Client("")), mqtttest.CodeBadLogin)
+			door.ExpectRefused(with(mqtttest.As("pump-1"), ca.Client("meter")), mqtttest.CodeNotAuthorized)
 
 			// The certificate counts, even beside an admin's password.
-			c := door.connectWith(with(asClient("root", "meter"), ca.Client("meter")))
+			c := door.ConnectWith(with(mqtttest.AsClient("root", "meter"), ca.Client("meter")))
 			s.expect("meter", online(""))
-			c.say("devices/meter/reading")
-			c.expectMayNotPublish("alarms")
-			door.connectWith(with(mqtttest.Options{}, ca.Client("root"))).say("alarms")
+			c.Say("devices/meter/reading")
+			c.ExpectMayNotPublish("alarms")
+			door.ConnectWith(with(mqtttest.Options{}, ca.Client("root"))).Say("alarms")
 		})
 	}
 }
@@ -161,17 +161,17 @@ func TestWebSocketOrigins(t *testing.T) {
 		withListener(gateway.Listener{Type: "ws", Origins: []string{"https://*.plant.example"}}, nil))
 	from := func(origin string) mqtttest.Options { return over(mqtttest.Options{}, "ws", nil, origin) }
 	for _, origin := range []string{"", "http://localhost:3000", "http://127.0.0.1"} {
-		s.door(1).connectWith(from(origin))
+		s.listener(1).ConnectWith(from(origin))
 	}
 	for _, origin := range []string{"https://hmi.plant.example", "http://localhost.other.example", "null"} {
-		s.door(1).expectShutOut(from(origin))
+		s.listener(1).expectShutOut(from(origin))
 	}
 	for _, origin := range []string{"", "https://hmi.plant.example"} {
-		s.door(2).connectWith(from(origin))
+		s.listener(2).ConnectWith(from(origin))
 	}
 	for _, origin := range []string{"http://localhost", "http://hmi.plant.example", "https://hmi.plant.example.other.example"} {
-		s.door(2).expectShutOut(from(origin))
+		s.listener(2).expectShutOut(from(origin))
 	}
 	s.expectRefusals("not_authorized", 6)
-	s.log.expectText(t, "add it to the listener's origins")
+	s.log.ExpectText(t, "add it to the listener's origins")
 }

@@ -20,22 +20,22 @@ type mosquitto struct {
 }
 
 func (l mosquitto) command(e endpoint, program string, args ...string) *exec.Cmd {
-	e.t.Helper()
+	e.T.Helper()
 	if _, err := exec.LookPath(program); err != nil {
-		e.t.Skipf("%s is not installed; it comes with the package mosquitto-clients", program)
+		e.T.Skipf("%s is not installed; it comes with the package mosquitto-clients", program)
 	}
-	host, port, _ := net.SplitHostPort(e.addr)
+	host, port, _ := net.SplitHostPort(e.Addr)
 	cmd := exec.Command(program, append([]string{"-h", host, "-p", port, "-V", l.protocol}, args...)...)
 	// Or the options in the user's own ~/.config/mosquitto_pub would apply.
-	cmd.Env = append(cmd.Environ(), "XDG_CONFIG_HOME="+e.t.TempDir())
+	cmd.Env = append(cmd.Environ(), "XDG_CONFIG_HOME="+e.T.TempDir())
 	return cmd
 }
 
 // publishOnce runs mosquitto_pub as a person would, without a client id.
 func (l mosquitto) publishOnce(e endpoint, args ...string) {
-	e.t.Helper()
-	if status := spawn(e.t, l.command(e, "mosquitto_pub", args...)).wait(); status != 0 {
-		e.t.Fatalf("mosquitto_pub %v: exit status %d", args, status)
+	e.T.Helper()
+	if status := spawn(e.T, l.command(e, "mosquitto_pub", args...)).wait(); status != 0 {
+		e.T.Fatalf("mosquitto_pub %v: exit status %d", args, status)
 	}
 }
 
@@ -48,42 +48,42 @@ type mosquittoConn struct {
 }
 
 func (l mosquitto) connect(e endpoint, id string, keepAlive uint16) libraryConn {
-	e.t.Helper()
+	e.T.Helper()
 	if keepAlive == 0 {
 		keepAlive = 60
 	}
-	cmd := l.command(e, "mosquitto_pub", "-i", id, "-q", "1", "-l", "-t", bindMessage(pump, "").Topic,
+	cmd := l.command(e, "mosquitto_pub", "-i", id, "-q", "1", "-l", "-t", mqtttest.BindMessage(pump, "").Topic,
 		"-k", fmt.Sprint(max(keepAlive, 5))) // The program accepts no shorter keepalive.
 	lines, err := cmd.StdinPipe()
 	if err != nil {
-		e.t.Fatal(err)
+		e.T.Fatal(err)
 	}
-	return mosquittoConn{l, e, spawn(e.t, cmd), lines}
+	return mosquittoConn{l, e, spawn(e.T, cmd), lines}
 }
 
 // publish uses a second mosquitto_pub for any other topic, since one has one topic.
 func (c mosquittoConn) publish(m mqtttest.Message) {
-	c.t.Helper()
-	if m.Topic != bindMessage(pump, "").Topic {
+	c.T.Helper()
+	if m.Topic != mqtttest.BindMessage(pump, "").Topic {
 		c.publishOnce(c.endpoint, "-q", "1", "-t", m.Topic, "-m", m.Payload)
 	} else if _, err := fmt.Fprintln(c.lines, m.Payload); err != nil {
-		c.t.Fatal(err)
+		c.T.Fatal(err)
 	}
 }
 
 func (c mosquittoConn) disconnect() {
-	c.t.Helper()
+	c.T.Helper()
 	if err := c.lines.Close(); err != nil {
-		c.t.Fatal(err)
+		c.T.Fatal(err)
 	}
-	equal(c.t, "exit status of mosquitto_pub", c.process.wait(), 0)
+	mqtttest.Equal(c.T, "exit status of mosquitto_pub", c.process.wait(), 0)
 }
 
 func (l mosquitto) subscribe(e endpoint, filter string, deliver func(mqtttest.Message)) {
-	e.t.Helper()
+	e.T.Helper()
 	// A retained message on a second topic shows that the subscription is in place.
 	const readyTopic = "test/ready"
-	e.tool().publish(mqtttest.Message{Topic: readyTopic, Payload: "1", QoS: 1, Retain: true})
+	e.Tool().MustPublish(mqtttest.Message{Topic: readyTopic, Payload: "1", QoS: 1, Retain: true})
 	var ready atomic.Bool
 
 	cmd := l.command(e, "mosquitto_sub", "-q", "1", "-t", filter, "-t", readyTopic, "-F", "%r %t %p")
@@ -95,8 +95,8 @@ func (l mosquitto) subscribe(e endpoint, filter string, deliver func(mqtttest.Me
 			deliver(mqtttest.Message{Topic: topic, Payload: payload, Retain: retain == "1"})
 		}
 	}}
-	spawn(e.t, cmd)
-	mqtttest.Eventually(e.t, "mosquitto_sub to subscribe", ready.Load)
+	spawn(e.T, cmd)
+	mqtttest.Eventually(e.T, "mosquitto_sub to subscribe", ready.Load)
 }
 
 type lineWriter struct {
@@ -119,7 +119,7 @@ func (w *lineWriter) Write(p []byte) (int, error) {
 func TestOneShotMosquittoPubBinds(t *testing.T) {
 	t.Parallel()
 	for _, protocol := range []string{"mqttv31", "mqttv311", "mqttv5"} {
-		run(t, protocol, func(t *testing.T) {
+		runParallel(t, protocol, func(t *testing.T) {
 			l := mosquitto{protocol}
 			s := newScene(t, l)
 

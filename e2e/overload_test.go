@@ -13,14 +13,14 @@ import (
 type pool struct{ Workers, Running, Ready, Blocked int }
 
 func (s *site) awaitPool(want pool) {
-	s.t.Helper()
+	s.T.Helper()
 	var got pool
 	defer func() {
 		if got != want {
-			s.t.Logf("the pool is %+v", got)
+			s.T.Logf("the pool is %+v", got)
 		}
 	}()
-	mqtttest.Eventually(s.t, fmt.Sprintf("the pool to be %+v", want), func() bool {
+	mqtttest.Eventually(s.T, fmt.Sprintf("the pool to be %+v", want), func() bool {
 		p := s.gw.Stats().Pool
 		got = pool{p.Workers, p.Running, p.Ready, p.Blocked}
 		return got == want
@@ -43,8 +43,8 @@ func overloaded(bound bool) mqtttest.State {
 
 // fillQueue takes a small pool to max_workers and max_queued, with pump-1 to
 // pump-3 running and pump-4 and pump-5 ready.
-func (s *site) fillQueue(tool client) {
-	s.t.Helper()
+func (s *site) fillQueue(tool *mqtttest.Client) {
+	s.T.Helper()
 	for i, want := range []pool{
 		{Workers: 1, Running: 1},
 		{Workers: 1, Running: 1, Ready: 1},
@@ -52,7 +52,7 @@ func (s *site) fillQueue(tool client) {
 		{Workers: 2, Running: 2, Ready: 2},
 		{Workers: 3, Running: 3, Ready: 2},
 	} {
-		tool.bind(fmt.Sprint("pump-", i+1), "")
+		tool.Bind(fmt.Sprint("pump-", i+1), "")
 		s.awaitPool(want)
 	}
 }
@@ -61,21 +61,21 @@ func TestPoolGrowsAndRejectsAtExactlyItsLimits(t *testing.T) {
 	t.Parallel()
 	v := newService(t)
 	s := start(t, v.decide, smallPool)
-	tool := s.tool()
+	tool := s.Tool()
 
 	s.fillQueue(tool)
-	tool.bind("pump-6", "") // past max_queued
+	tool.Bind("pump-6", "") // past max_queued
 	s.expect("pump-6", overloaded(true))
 
-	tool.bind("pump-1", carrying(numbered(1)))
-	tool.bind("pump-1", carrying(numbered(2)))
+	tool.Bind("pump-1", mqtttest.Carrying(mqtttest.Numbered(1)))
+	tool.Bind("pump-1", mqtttest.Carrying(mqtttest.Numbered(2)))
 	s.awaitPool(pool{Workers: 3, Running: 3, Ready: 2, Blocked: 2})
-	tool.bind("pump-1", carrying(numbered(3))) // past max_blocked_per_device
-	s.expect("pump-1", overloaded(true).With(numbered(3)))
+	tool.Bind("pump-1", mqtttest.Carrying(mqtttest.Numbered(3))) // past max_blocked_per_device
+	s.expect("pump-1", overloaded(true).With(mqtttest.Numbered(3)))
 
-	tool.unbind("pump-2")
+	tool.Unbind("pump-2")
 	s.awaitPool(pool{Workers: 3, Running: 3, Ready: 2, Blocked: 3})
-	tool.unbind("pump-3") // past max_blocked
+	tool.Unbind("pump-3") // past max_blocked
 	s.expect("pump-3", overloaded(false))
 	s.awaitPool(pool{Workers: 3, Running: 3, Ready: 2, Blocked: 3})
 
@@ -89,7 +89,7 @@ func TestPoolGrowsAndRejectsAtExactlyItsLimits(t *testing.T) {
 	s.awaitPool(pool{Workers: 1})
 
 	// Without retries, it takes the device's next event.
-	tool.bind("pump-6", "")
+	tool.Bind("pump-6", "")
 	s.expect("pump-6", online(""))
 }
 
@@ -97,31 +97,31 @@ func TestRejectionTakesDownAReportingDevice(t *testing.T) {
 	t.Parallel()
 	v := newService(t)
 	s := start(t, v.decide, smallPool, withRetries)
-	valve := s.connect("valve") // always_on
+	valve := s.Connect("valve") // always_on
 	s.expect("valve", online(""))
 	s.awaitIdle()
 
-	s.fillQueue(s.tool())
-	valve.bind("valve", carrying(numbered(1)))
-	s.expect("valve", overloaded(true).With(numbered(1)))
+	s.fillQueue(s.Tool())
+	valve.Bind("valve", mqtttest.Carrying(mqtttest.Numbered(1)))
+	s.expect("valve", overloaded(true).With(mqtttest.Numbered(1)))
 
 	v.release()
-	s.expect("valve", online("").With(numbered(1)))
+	s.expect("valve", online("").With(mqtttest.Numbered(1)))
 }
 
 func TestOverloadHealsByItself(t *testing.T) {
 	t.Parallel()
 	v := newService(t)
 	s := start(t, v.decide, smallPool, withRetries)
-	tool := s.tool()
+	tool := s.Tool()
 	s.fillQueue(tool)
 
 	rejected := names("pump-rejected-", 20)
 	for _, id := range rejected {
-		tool.bind(id, "")
+		tool.Bind(id, "")
 		s.live.Expect(id, overloaded(true))
 	}
-	gone := s.connect("pump-gone")
+	gone := s.Connect("pump-gone")
 	s.expect("pump-gone", overloaded(true))
 	gone.Reset()
 	s.expect("pump-gone", overloaded(false))
@@ -138,9 +138,9 @@ func TestStartEvaluatesOverloadedDevices(t *testing.T) {
 	t.Parallel()
 	v := newService(t)
 	s := start(t, v.decide, smallPool)
-	tool := s.tool()
+	tool := s.Tool()
 	s.fillQueue(tool)
-	tool.bind("valve", longLease)
+	tool.Bind("valve", longLease)
 	s.expect("valve", overloaded(true))
 
 	s.stop()
@@ -154,11 +154,11 @@ func TestSlowDevicesDoNotStallTheRest(t *testing.T) {
 	s := start(t, v.decide, func(cfg *gateway.Config) {
 		cfg.Pool.MinWorkers, cfg.Pool.IdleTimeout = 1, 50*time.Millisecond
 	})
-	tool := s.tool()
+	tool := s.Tool()
 	for _, id := range names("pump-", 8) {
-		tool.bind(id, "")
+		tool.Bind(id, "")
 	}
-	s.connect("valve")
+	s.Connect("valve")
 	s.expect("valve", online(""))
 	s.awaitPool(pool{Workers: 8, Running: 8})
 
@@ -171,11 +171,11 @@ func TestLostHubDoesNotOverloadThePool(t *testing.T) {
 	s := start(t, func(cfg *gateway.Config) {
 		cfg.Pool.MinWorkers, cfg.Pool.MaxWorkers, cfg.Pool.MaxQueued = 1, 1, 10
 	})
-	hub := s.connect("hub")
+	hub := s.Connect("hub")
 	ids := names("pump-", 200)
 	for _, id := range ids {
 		s.awaitIdle()
-		hub.bind(id, "")
+		hub.Bind(id, "")
 	}
 	for _, id := range ids {
 		s.live.Expect(id, online("hub"))

@@ -27,10 +27,10 @@ func patient(t *testing.T) context.Context {
 }
 
 func (pahoV5) dial(e endpoint, id string, keepAlive uint16, deliver func(mqtttest.Message)) pahoV5Conn {
-	e.t.Helper()
-	conn, err := net.Dial("tcp", e.addr)
+	e.T.Helper()
+	conn, err := net.Dial("tcp", e.Addr)
 	if err != nil {
-		e.t.Fatal(err)
+		e.T.Fatal(err)
 	}
 	c := paho.NewClient(paho.ClientConfig{
 		Conn: conn,
@@ -39,26 +39,26 @@ func (pahoV5) dial(e endpoint, id string, keepAlive uint16, deliver func(mqtttes
 			return true, nil
 		}},
 	})
-	if _, err := c.Connect(patient(e.t), &paho.Connect{ClientID: id, CleanStart: true, KeepAlive: keepAlive}); err != nil {
-		e.t.Fatalf("connect as %q: %v", id, err)
+	if _, err := c.Connect(patient(e.T), &paho.Connect{ClientID: id, CleanStart: true, KeepAlive: keepAlive}); err != nil {
+		e.T.Fatalf("connect as %q: %v", id, err)
 	}
-	e.t.Cleanup(func() {
+	e.T.Cleanup(func() {
 		_ = conn.Close()
 		<-c.Done()
 	})
-	return pahoV5Conn{e.t, c}
+	return pahoV5Conn{e.T, c}
 }
 
 func (l pahoV5) connect(e endpoint, id string, keepAlive uint16) libraryConn {
-	e.t.Helper()
+	e.T.Helper()
 	return l.dial(e, id, keepAlive, func(mqtttest.Message) {})
 }
 
 func (l pahoV5) subscribe(e endpoint, filter string, deliver func(mqtttest.Message)) {
-	e.t.Helper()
+	e.T.Helper()
 	request := &paho.Subscribe{Subscriptions: []paho.SubscribeOptions{{Topic: filter, QoS: 1}}}
-	if _, err := l.dial(e, "", 0, deliver).client.Subscribe(patient(e.t), request); err != nil {
-		e.t.Fatalf("subscribe to %s: %v", filter, err)
+	if _, err := l.dial(e, "", 0, deliver).client.Subscribe(patient(e.T), request); err != nil {
+		e.T.Fatalf("subscribe to %s: %v", filter, err)
 	}
 }
 
@@ -85,25 +85,25 @@ type pahoV311Conn struct {
 }
 
 func (pahoV311) dial(e endpoint, id string, keepAlive uint16) pahoV311Conn {
-	e.t.Helper()
-	c := pahoV311Conn{e.t, paho3.NewClient(paho3.NewClientOptions().
-		AddBroker("tcp://" + e.addr).
+	e.T.Helper()
+	c := pahoV311Conn{e.T, paho3.NewClient(paho3.NewClientOptions().
+		AddBroker("tcp://" + e.Addr).
 		SetProtocolVersion(uint(mqtttest.V311)).
 		SetClientID(id).
 		SetKeepAlive(time.Duration(keepAlive) * time.Second).
 		SetAutoReconnect(false))}
 	c.await("connect", c.client.Connect())
-	e.t.Cleanup(c.disconnect)
+	e.T.Cleanup(c.disconnect)
 	return c
 }
 
 func (l pahoV311) connect(e endpoint, id string, keepAlive uint16) libraryConn {
-	e.t.Helper()
+	e.T.Helper()
 	return l.dial(e, id, keepAlive)
 }
 
 func (l pahoV311) subscribe(e endpoint, filter string, deliver func(mqtttest.Message)) {
-	e.t.Helper()
+	e.T.Helper()
 	c := l.dial(e, "", 0)
 	c.await("subscribe to "+filter, c.client.Subscribe(filter, 1, func(_ paho3.Client, m paho3.Message) {
 		deliver(mqtttest.Message{Topic: m.Topic(), Payload: string(m.Payload()), Retain: m.Retained()})

@@ -23,13 +23,13 @@ import (
 type process struct {
 	t      *testing.T
 	cmd    *exec.Cmd
-	stderr *logBuffer
+	stderr *mqtttest.Log
 	exited chan struct{}
 }
 
 func spawn(t *testing.T, cmd *exec.Cmd) *process {
 	t.Helper()
-	p := &process{t: t, cmd: cmd, stderr: newLog(t), exited: make(chan struct{})}
+	p := &process{t: t, cmd: cmd, stderr: mqtttest.NewLog(t), exited: make(chan struct{})}
 	cmd.Stderr = p.stderr
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -80,7 +80,7 @@ func writeConfig(t *testing.T, dir, address string) string {
 	t.Helper()
 	path := filepath.Join(dir, "gateway.toml")
 	text := fmt.Sprintf("[[listeners]]\naddress = %q\n\n[http]\naddress = \"127.0.0.1:0\"\n\n[storage]\npath = \"presence.db\"\n", address)
-	return putFile(t, path, text)
+	return mqtttest.WriteFile(t, path, text)
 }
 
 func newConfig(t *testing.T) string {
@@ -92,7 +92,7 @@ func newConfig(t *testing.T) string {
 func configPlus(t *testing.T, tables string) string {
 	t.Helper()
 	path := newConfig(t)
-	return putFile(t, path, fileText(t, path)+tables)
+	return mqtttest.WriteFile(t, path, fileText(t, path)+tables)
 }
 
 // spawnServe runs "rollcall serve", which may fail to start.
@@ -131,14 +131,14 @@ func awaitServing(t *testing.T, p *process) daemon {
 		match = listening.FindStringSubmatch(p.stderr.String())
 		return match != nil
 	})
-	return daemon{endpoint{t, match[1]}, p}
+	return daemon{endpointAt(t, match[1]), p}
 }
 
 var servingHTTP = regexp.MustCompile(`url=(http://127\.0\.0\.1:\d+)\s`)
 
 // fetch returns the status and the body of an HTTP GET.
 func (d daemon) fetch(path string) (int, string) {
-	t := d.endpoint.t
+	t := d.T
 	t.Helper()
 	var match []string
 	mqtttest.Eventually(t, "the gateway to serve HTTP", func() bool {
@@ -159,17 +159,17 @@ func (d daemon) fetch(path string) (int, string) {
 }
 
 func (d daemon) report() (s report.Status) {
-	d.endpoint.t.Helper()
+	d.T.Helper()
 	code, body := d.fetch("/api/v1/status")
 	if code != http.StatusOK || json.Unmarshal([]byte(body), &s) != nil {
-		d.endpoint.t.Fatalf("the status is %d %s", code, body)
+		d.T.Fatalf("the status is %d %s", code, body)
 	}
 	return s
 }
 
 func (d daemon) expectLogged(texts ...string) {
-	d.endpoint.t.Helper()
+	d.T.Helper()
 	for _, text := range texts {
-		mqtttest.Eventually(d.endpoint.t, "the log to say "+text, func() bool { return strings.Contains(d.stderr.String(), text) })
+		mqtttest.Eventually(d.T, "the log to say "+text, func() bool { return strings.Contains(d.stderr.String(), text) })
 	}
 }

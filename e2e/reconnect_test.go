@@ -13,7 +13,7 @@ import (
 func attempt(id string, n int) mqtttest.Options {
 	o := mqtttest.Options{ID: id, Version: versions[n%3]}
 	if n%2 == 0 {
-		o.Will = &mqtttest.Will{Topic: unbindMessage(id).Topic, QoS: 1}
+		o.Will = &mqtttest.Will{Topic: mqtttest.UnbindMessage(id).Topic, QoS: 1}
 	}
 	if n%5 < 2 {
 		o.Resume, o.SessionExpiry = true, 60
@@ -24,7 +24,7 @@ func attempt(id string, n int) mqtttest.Options {
 // expectUndisturbed checks that each device was published as online once and
 // no more, and that its one remaining connection is what holds it.
 func (s *site) expectUndisturbed(ids []string, survivors []*mqtttest.Client) {
-	s.t.Helper()
+	s.T.Helper()
 	s.awaitConnections(len(ids))
 	for _, id := range ids {
 		s.live.Expect(id, online(""))
@@ -45,7 +45,7 @@ func TestReconnectsPublishNothing(t *testing.T) {
 	for i, id := range ids {
 		wg.Go(func() {
 			for n := range reconnects {
-				c, err := mqtttest.Dial(t, s.addr, attempt(id, n))
+				c, err := mqtttest.Dial(t, s.Addr, attempt(id, n))
 				if err != nil {
 					t.Errorf("connection %d of %s: %v", n, id, err)
 					return
@@ -74,7 +74,7 @@ func TestSimultaneousConnectsLeaveOneConnection(t *testing.T) {
 			var wg sync.WaitGroup
 			for n := range clients {
 				// A connection may be taken over before its CONNACK, and then is nil.
-				wg.Go(func() { clients[n], _ = mqtttest.Dial(t, s.addr, attempt(id, round+n)) })
+				wg.Go(func() { clients[n], _ = mqtttest.Dial(t, s.Addr, attempt(id, round+n)) })
 			}
 			wg.Wait()
 			survivors[i] = soleSurvivor(t, append(clients, survivors[i]))
@@ -106,14 +106,14 @@ func TestRapidConnectsAndDropsEndOnline(t *testing.T) {
 	ids := names("pump-", 10)
 	for n := range 50 {
 		for _, id := range ids {
-			s.connectWith(attempt(id, n)).Reset()
+			s.ConnectWith(attempt(id, n)).Reset()
 		}
 	}
 	for _, id := range ids {
-		s.connect(id)
+		s.Connect(id)
 	}
 	s.awaitConnections(len(ids))
-	s.settle()
+	s.awaitRecords()
 
 	for _, id := range ids {
 		history := s.live.History(id)
@@ -126,26 +126,26 @@ func TestRapidConnectsAndDropsEndOnline(t *testing.T) {
 				t.Fatalf("record %d: got %s, want %+v", i, r, want)
 			}
 		}
-		equal(t, "last record of "+id, history[len(history)-1].State(), online(""))
+		mqtttest.Equal(t, "last record of "+id, history[len(history)-1].State(), online(""))
 	}
 }
 
 func TestTakeoverEndsWhatTheOldConnectionHeldForOthers(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	old := s.connect("hub")
-	old.bind("held", "")
-	old.bind("leased", longLease)
+	old := s.Connect("hub")
+	old.Bind("held", "")
+	old.Bind("leased", longLease)
 	s.expect("hub", online(""))
 	s.expect("held", online("hub"))
 	s.expect("leased", online("hub"))
 
-	hub := s.connect("hub")
+	hub := s.Connect("hub")
 	old.WaitClosed()
 	s.expect("held", offline(wire.HubLost, "hub"))
 	s.expectNothing("hub", "leased")
 
-	hub.bind("held", "")
+	hub.Bind("held", "")
 	s.expect("held", online("hub"))
 }
 
@@ -153,14 +153,14 @@ func TestHubThatReconnectsAndRebindsKeepsItsDevices(t *testing.T) {
 	s := start(t)
 	ids := names("pump-", 50)
 	for n := range 40 {
-		hub := s.connectWith(mqtttest.Options{ID: "hub", Will: &mqtttest.Will{Topic: unbindMessage(ids[0]).Topic}})
-		payload := carrying(numbered(n))
-		if err := hub.Pipeline(len(ids), func(i int) mqtttest.Message { return bindMessage(ids[i], payload) }); err != nil {
+		hub := s.ConnectWith(mqtttest.Options{ID: "hub", Will: &mqtttest.Will{Topic: mqtttest.UnbindMessage(ids[0]).Topic}})
+		payload := mqtttest.Carrying(mqtttest.Numbered(n))
+		if err := hub.Pipeline(len(ids), func(i int) mqtttest.Message { return mqtttest.BindMessage(ids[i], payload) }); err != nil {
 			t.Fatal(err)
 		}
 	}
 	for _, id := range ids {
-		s.live.Await(id, online("hub").With(numbered(39)))
+		s.live.Await(id, online("hub").With(mqtttest.Numbered(39)))
 	}
 	s.awaitConnections(1)
 	s.expectNothing(ids...)

@@ -12,15 +12,15 @@ func TestClientCannotForgeARecord(t *testing.T) {
 	t.Parallel()
 	const forgery = `{"device":"pump","isReporting":false,"isBound":false,"reason":"unbound","seq":999999}`
 	s := start(t)
-	c := s.connect(pump)
+	c := s.Connect(pump)
 	s.expect(pump, online(""))
 
-	equal(t, "answer to PUBLISH", c.Publish(retainedOn("presence/pump", forgery)), codeNotAuthorized)
+	mqtttest.Equal(t, "answer to PUBLISH", c.Publish(retainedOn("presence/pump", forgery)), mqtttest.CodeNotAuthorized)
 	for _, id := range []string{pump, "newcomer"} {
-		s.expectRefused(mqtttest.Options{ID: id, Will: &mqtttest.Will{Topic: "presence/pump", Payload: forgery}}, codeNotAuthorized)
+		s.ExpectRefused(mqtttest.Options{ID: id, Will: &mqtttest.Will{Topic: "presence/pump", Payload: forgery}}, mqtttest.CodeNotAuthorized)
 	}
 
 	// A refused connection is no device, and takes none over.
 	s.expectNothing(pump, "newcomer")
-	c.expectAlive()
+	c.ExpectAlive()
 }

@@ -102,7 +102,7 @@ func (v *service) next() *call {
 func (v *service) answer(want question, r reply) {
 	v.t.Helper()
 	c := v.next()
-	equal(v.t, "strategy request", c.question, want)
+	mqtttest.Equal(v.t, "strategy request", c.question, want)
 	c.reply <- r
 }
 

@@ -20,8 +20,8 @@ import (
 func guardedConfig(t *testing.T) (config, passwords string) {
 	t.Helper()
 	config = newConfig(t)
-	putFile(t, config, fileText(t, config)+"\n[auth]\npassword_file = 'passwords'\n[[auth.users]]\nmatch = 'viewer'\nrole = 'observer'\n")
-	return config, putFile(t, filepath.Join(filepath.Dir(config), "passwords"), passwordLines(staff...))
+	mqtttest.WriteFile(t, config, fileText(t, config)+"\n[auth]\npassword_file = 'passwords'\n[[auth.users]]\nmatch = 'viewer'\nrole = 'observer'\n")
+	return config, mqtttest.WriteFile(t, filepath.Join(filepath.Dir(config), "passwords"), mqtttest.PasswordLines(knownUsers...))
 }
 
 // expectPeakUnder checks the most memory that the process has ever had resident.
@@ -49,24 +49,25 @@ func needDescriptors(t *testing.T, n uint64) {
 
 // A bystander is a device and a subscriber that trouble must not touch.
 type bystander struct {
-	device  client
+	t       *testing.T
+	device  *mqtttest.Client
 	watcher *mqtttest.Watcher
 	changes int
 }
 
 func (e endpoint) bystander() *bystander {
-	e.t.Helper()
-	b := &bystander{device: e.connectWith(as("pump-2")), watcher: mqtttest.Watch(e.t, e.addr, asClient("viewer", ""))}
+	e.T.Helper()
+	b := &bystander{t: e.T, device: e.ConnectWith(mqtttest.As("pump-2")), watcher: mqtttest.Watch(e.T, e.Addr, mqtttest.AsClient("viewer", ""))}
 	b.watcher.Expect("pump-2", online(""))
 	return b
 }
 
 // expectServed checks that a change is stored and delivered, and was the only one.
 func (b *bystander) expectServed() {
-	b.device.t.Helper()
+	b.t.Helper()
 	b.changes++
-	b.device.bind("pump-2", carrying(numbered(b.changes)))
-	b.watcher.Expect("pump-2", online("").With(numbered(b.changes)))
+	b.device.Bind("pump-2", mqtttest.Carrying(mqtttest.Numbered(b.changes)))
+	b.watcher.Expect("pump-2", online("").With(mqtttest.Numbered(b.changes)))
 }
 
 func TestSIGHUP(t *testing.T) {
@@ -78,22 +79,22 @@ func TestSIGHUP(t *testing.T) {
 		if err := d.cmd.Process.Signal(syscall.SIGHUP); err != nil {
 			t.Fatal(err)
 		}
-		d.stderr.expectText(t, answer)
+		d.stderr.ExpectText(t, answer)
 	}
-	b, c := d.bystander(), d.connectWith(as("pump-1"))
+	b, c := d.bystander(), d.ConnectWith(mqtttest.As("pump-1"))
 
 	good := fileText(t, config)
-	putFile(t, passwords, passwordLines("pump-2", "pump-3", "viewer"))
-	putFile(t, config, good+"rol = 'admin'\n")
+	mqtttest.WriteFile(t, passwords, mqtttest.PasswordLines("pump-2", "pump-3", "viewer"))
+	mqtttest.WriteFile(t, config, good+"rol = 'admin'\n")
 	hangUp(`did you mean \"role\"`)
-	d.stderr.expectText(t, "the old settings stay")
-	c.expectAlive()
-	d.expectRefused(as("pump-3"), codeBadLogin)
+	d.stderr.ExpectText(t, "the old settings stay")
+	c.ExpectAlive()
+	d.ExpectRefused(mqtttest.As("pump-3"), mqtttest.CodeBadLogin)
 
-	putFile(t, config, good)
+	mqtttest.WriteFile(t, config, good)
 	hangUp("msg=reloaded")
 	b.watcher.Await("pump-1", offline(wire.Kicked, ""))
-	d.connectWith(as("pump-3"))
+	d.ConnectWith(mqtttest.As("pump-3"))
 	b.expectServed()
 }
 
@@ -104,24 +105,24 @@ func TestRunningOutOfDescriptorsIsSurvived(t *testing.T) {
 		t.Fatal(err)
 	}
 	config, _ := guardedConfig(t)
-	putFile(t, config, fileText(t, config)+"[limits]\nconnect_timeout = '1h'\n")
+	mqtttest.WriteFile(t, config, fileText(t, config)+"[limits]\nconnect_timeout = '1h'\n")
 	p := spawn(t, exec.Command("sh", "-c", `ulimit -n 64 && exec "$0" serve --config "$1"`, binary, config))
 	mqtttest.Eventually(t, "the gateway to listen", func() bool { return listening.MatchString(p.stderr.String()) })
-	e := endpoint{t, listening.FindStringSubmatch(p.stderr.String())[1]}
+	e := endpointAt(t, listening.FindStringSubmatch(p.stderr.String())[1])
 	b := e.bystander()
 
 	for range 80 {
 		e.socket()
 	}
-	p.stderr.expectText(t, "too many open files")
+	p.stderr.ExpectText(t, "too many open files")
 	b.expectServed()
-	e.connectWith(as("pump-1")) // This client takes the place of a silent socket.
+	e.ConnectWith(mqtttest.As("pump-1")) // This client takes the place of a silent socket.
 
 	// Now with clients that cannot be closed to make room.
 	var crowd []net.Conn
 	for range 80 {
 		nc := e.socket()
-		_, _ = nc.Write(asClient("viewer", "").ConnectPacket())
+		_, _ = nc.Write(mqtttest.AsClient("viewer", "").ConnectPacket())
 		crowd = append(crowd, nc)
 	}
 	for range 20 {
@@ -130,7 +131,7 @@ func TestRunningOutOfDescriptorsIsSurvived(t *testing.T) {
 	for _, nc := range crowd {
 		_ = nc.Close()
 	}
-	e.connectWith(as("hub-1"))
+	e.ConnectWith(mqtttest.As("hub-1"))
 	b.watcher.Await("hub-1", online(""))
 }
 
@@ -148,14 +149,14 @@ func floodWithLogins(t *testing.T, logins, passwordSize int) (daemon, *bystander
 	if _, err := accounts.SetPassword(passwords, "slow", []byte("x")); err != nil {
 		t.Fatal(err)
 	}
-	putFile(t, passwords, strings.Replace(fileText(t, passwords), "$7$10000$", "$7$200000$", 1))
+	mqtttest.WriteFile(t, passwords, strings.Replace(fileText(t, passwords), "$7$10000$", "$7$200000$", 1))
 	d := serve(t, config)
 	b := d.bystander()
 	wrong := mqtttest.Options{User: "slow", Password: make([]byte, passwordSize)}.ConnectPacket()
 	for range logins {
 		_, _ = d.socket().Write(wrong)
 	}
-	d.stderr.expectText(t, "wrong user name or password")
+	d.stderr.ExpectText(t, "wrong user name or password")
 	return d, b
 }
 
@@ -165,16 +166,16 @@ func TestFloodOfWrongLoginsStarvesNobody(t *testing.T) {
 		b.expectServed()
 	}
 	// Neither waits for the flood: another host, and a known login from the same.
-	o := as("pump-1")
+	o := mqtttest.As("pump-1")
 	o.Dial = dialFrom(2)
-	d.connectWith(o)
-	d.connectWith(asClient("viewer", ""))
+	d.ConnectWith(o)
+	d.ConnectWith(mqtttest.AsClient("viewer", ""))
 	d.expectPeakUnder(128)
 
 	if err := d.cmd.Process.Signal(syscall.SIGTERM); err != nil {
 		t.Fatal(err)
 	}
-	equal(t, "exit status", d.wait(), 0)
+	mqtttest.Equal(t, "exit status", d.wait(), 0)
 }
 
 func TestBadPacketsAndSilentSocketsTouchNoBystander(t *testing.T) {
@@ -191,7 +192,7 @@ func TestBadPacketsAndSilentSocketsTouchNoBystander(t *testing.T) {
 		}
 	}
 	b.expectServed()
-	login := string(as("pump-1").ConnectPacket())
+	login := string(mqtttest.As("pump-1").ConnectPacket())
 	for range 10 {
 		for _, packet := range malformedPackets {
 			d.sendRaw([]byte(packet))
@@ -213,8 +214,8 @@ func TestOneDevicesFiltersAreBounded(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			config, _ := guardedConfig(t)
 			d := serve(t, config)
-			c := d.connectWith(as("pump-1"))
-			for i := 0; i < 4000 && c.subscribeTo(fmt.Sprint("devices/pump-1/", i, tail)) < 0x80; i++ {
+			c := d.ConnectWith(mqtttest.As("pump-1"))
+			for i := 0; i < 4000 && c.SubscribeTo(fmt.Sprint("devices/pump-1/", i, tail)) < 0x80; i++ {
 			}
 			d.expectPeakUnder(128)
 		})
@@ -223,9 +224,9 @@ func TestOneDevicesFiltersAreBounded(t *testing.T) {
 
 func TestWaitingLoginsAreBounded(t *testing.T) {
 	d, _ := floodWithLogins(t, 8000, 31<<10)
-	o := as("pump-1")
+	o := mqtttest.As("pump-1")
 	o.Dial = dialFrom(2)
-	d.connectWith(o)
+	d.ConnectWith(o)
 	d.expectPeakUnder(192)
 }
 
@@ -233,18 +234,18 @@ func TestUnfinishedConnectsAreBounded(t *testing.T) {
 	const sockets = 4000
 	needDescriptors(t, sockets)
 	config, _ := guardedConfig(t)
-	putFile(t, config, fileText(t, config)+"[limits]\nconnect_timeout = '1h'\n")
+	mqtttest.WriteFile(t, config, fileText(t, config)+"[limits]\nconnect_timeout = '1h'\n")
 	d := serve(t, config)
-	large := as("pump-1")
+	large := mqtttest.As("pump-1")
 	large.Will = &mqtttest.Will{Topic: "devices/pump-1/will", Payload: strings.Repeat("x", 31<<10)}
 	packet := large.ConnectPacket()
 
 	for range sockets {
 		_, _ = d.socket().Write(packet[:len(packet)-1])
 	}
-	d.connectWith(as("pump-2"))
+	d.ConnectWith(mqtttest.As("pump-2"))
 	mqtttest.Eventually(t, "a stalled CONNECT to give way", func() bool {
-		_, err := mqtttest.Dial(t, d.addr, large)
+		_, err := mqtttest.Dial(t, d.Addr, large)
 		return err == nil
 	})
 	d.expectPeakUnder(128)

@@ -16,23 +16,23 @@ func TestHTTPStrategyIsToldOfEachEvent(t *testing.T) {
 	t.Parallel()
 	v := newService(t)
 	s := start(t, v.decide)
-	hub := s.connect("hub")
+	hub := s.Connect("hub")
 
-	hub.bind("pump/1", carrying(numbered(1)))
+	hub.Bind("pump/1", mqtttest.Carrying(mqtttest.Numbered(1)))
 	c := v.next()
-	equal(t, "method", c.request.Method, http.MethodPost)
-	equal(t, "path", c.request.URL.Path, "/presence")
-	equal(t, "content type", c.request.Header.Get("Content-Type"), "application/json")
-	equal(t, "body", c.question, question{"pump/1", "bind", true, "hub", numbered(1)})
+	mqtttest.Equal(t, "method", c.request.Method, http.MethodPost)
+	mqtttest.Equal(t, "path", c.request.URL.Path, "/presence")
+	mqtttest.Equal(t, "content type", c.request.Header.Get("Content-Type"), "application/json")
+	mqtttest.Equal(t, "body", c.question, question{"pump/1", "bind", true, "hub", mqtttest.Numbered(1)})
 	s.expectNoRecordYet("pump/1")
 	c.reply <- reporting(true)
-	s.expect("pump/1", online("hub").With(numbered(1)))
+	s.expect("pump/1", online("hub").With(mqtttest.Numbered(1)))
 
-	hub.unbind("pump/1")
-	v.answer(question{"pump/1", "unbind", false, "hub", numbered(1)}, reporting(false))
-	s.expect("pump/1", offline(wire.Unbound, "hub").With(numbered(1)))
+	hub.Unbind("pump/1")
+	v.answer(question{"pump/1", "unbind", false, "hub", mqtttest.Numbered(1)}, reporting(false))
+	s.expect("pump/1", offline(wire.Unbound, "hub").With(mqtttest.Numbered(1)))
 
-	direct := s.connect("pump-2")
+	direct := s.Connect("pump-2")
 	v.answer(question{Device: "pump-2", Event: "bind", IsBound: true}, reporting(true))
 	s.expect("pump-2", online(""))
 	direct.Reset()
@@ -43,28 +43,28 @@ func TestHTTPStrategyIsToldOfEachEvent(t *testing.T) {
 // expectNoRecordYet is expectNothing for a device whose evaluation is being
 // held. It also shows that the others do not wait for it.
 func (s *site) expectNoRecordYet(id string) {
-	s.t.Helper()
-	s.connect("bystander")
+	s.T.Helper()
+	s.Connect("bystander")
 	s.expect("bystander", online(""))
-	equal(s.t, "records before the answer", len(s.live.Unread(id)), 0)
+	mqtttest.Equal(s.T, "records before the answer", len(s.live.Unread(id)), 0)
 }
 
 func TestHTTPStrategyOverrulesTheBinding(t *testing.T) {
 	t.Parallel()
 	v := newService(t)
 	s := start(t, v.decide)
-	tool := s.tool()
+	tool := s.Tool()
 
-	tool.bind(pump, "")
+	tool.Bind(pump, "")
 	v.next().reply <- reporting(false)
 	s.expect(pump, mqtttest.State{Bound: true, Reason: wire.Strategy})
 
 	// A repeated bind is evaluated, since the device is not reporting.
-	tool.bind(pump, "")
+	tool.Bind(pump, "")
 	v.next().reply <- reporting(true)
 	s.expect(pump, online(""))
 
-	tool.unbind(pump)
+	tool.Unbind(pump)
 	v.next().reply <- reporting(true)
 	s.expect(pump, mqtttest.State{Reporting: true, Reason: wire.Strategy})
 }
@@ -79,10 +79,10 @@ func TestBadAnswerIsAStrategyErrorAndIsRetried(t *testing.T) {
 		"missing field": {http.StatusOK, "{}"},
 		"not a boolean": {http.StatusOK, `{"isReporting":"true"}`},
 	} {
-		run(t, name, func(t *testing.T) {
+		runParallel(t, name, func(t *testing.T) {
 			v := newService(t)
 			s := start(t, v.decide)
-			s.connect(pump)
+			s.Connect(pump)
 			v.next().reply <- bad
 			s.expect(pump, strategyError)
 
@@ -96,7 +96,7 @@ func TestLateAnswerIsAStrategyError(t *testing.T) {
 	t.Parallel()
 	v := newService(t)
 	s := start(t, v.decide, func(cfg *gateway.Config) { cfg.Devices[0].Timeout = 200 * time.Millisecond })
-	s.connect(pump)
+	s.Connect(pump)
 	s.expect(pump, strategyError)
 
 	v.release()
@@ -108,15 +108,15 @@ func TestOneDevicesEventsAreEvaluatedInOrder(t *testing.T) {
 	const events = 20
 	v := newService(t)
 	s := start(t, v.decide)
-	tool := s.tool()
+	tool := s.Tool()
 	for n := range events {
-		tool.bind(pump, carrying(numbered(n)))
+		tool.Bind(pump, mqtttest.Carrying(mqtttest.Numbered(n)))
 	}
 	s.awaitPool(pool{Workers: s.cfg.Pool.MinWorkers, Running: 1, Blocked: events - 1})
 
 	for n := range events {
-		v.answer(question{pump, "bind", true, "", numbered(n)}, reporting(true))
-		s.live.Expect(pump, online("").With(numbered(n)))
+		v.answer(question{pump, "bind", true, "", mqtttest.Numbered(n)}, reporting(true))
+		s.live.Expect(pump, online("").With(mqtttest.Numbered(n)))
 	}
 }
 
@@ -129,31 +129,31 @@ func TestFirstMatchingRuleApplies(t *testing.T) {
 	s := start(t, exception, v.decide)
 
 	// The service holds its answers, so a record shows that it was not asked.
-	s.connect("pump/a-local")
+	s.Connect("pump/a-local")
 	s.expect("pump/a-local", online(""))
-	s.connect("pump/a")
-	equal(t, "device asked about", v.next().Device, "pump/a")
+	s.Connect("pump/a")
+	mqtttest.Equal(t, "device asked about", v.next().Device, "pump/a")
 }
 
 func TestStopCancelsEvaluations(t *testing.T) {
 	t.Parallel()
 	v := newService(t)
 	s := start(t, v.decide)
-	c := s.connect(pump)
+	c := s.Connect(pump)
 	v.next().reply <- reporting(true)
 	s.expect(pump, online(""))
-	c.bind(pump, carrying(numbered(1)))
+	c.Bind(pump, mqtttest.Carrying(mqtttest.Numbered(1)))
 	v.next() // never answered
 
 	s.stop()
-	s.live.Expect(pump, offline(wire.Shutdown, "").With(numbered(1)))
+	s.live.Expect(pump, offline(wire.Shutdown, "").With(mqtttest.Numbered(1)))
 }
 
 func TestStartEvaluatesLeasesAfresh(t *testing.T) {
 	t.Parallel()
 	v := newService(t)
 	s := start(t, v.decide)
-	s.tool().bind(pump, longLease)
+	s.Tool().Bind(pump, longLease)
 	v.next().reply <- reporting(true)
 	s.expect(pump, online(""))
 
@@ -168,7 +168,7 @@ func TestStartRetriesStrategyErrors(t *testing.T) {
 	t.Parallel()
 	v := newService(t)
 	s := start(t, v.decide)
-	c := s.connect(pump)
+	c := s.Connect(pump)
 	v.next().reply <- reporting(true)
 	c.Disconnect()
 	v.next().reply <- reply{status: http.StatusBadGateway}

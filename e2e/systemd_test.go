@@ -48,17 +48,17 @@ func TestSystemdHearsOfEachState(t *testing.T) {
 	expect("READY=1")
 	_ = cmd.Process.Signal(syscall.SIGTERM)
 	expect("STOPPING=1")
-	equal(t, "exit status", p.wait(), 0)
+	mqtttest.Equal(t, "exit status", p.wait(), 0)
 }
 
 func TestSecondSignalEndsAStopThatWaits(t *testing.T) {
 	t.Parallel()
 	d := serve(t, newConfig(t))
 	// It acknowledges nothing, so the stop waits for it.
-	w := mqtttest.Watch(t, d.addr, mqtttest.Options{ManualAcks: true})
-	d.connect(pump)
+	w := mqtttest.Watch(t, d.Addr, mqtttest.Options{ManualAcks: true})
+	d.Connect(pump)
 	w.Expect(pump, online(""))
 	_ = d.cmd.Process.Signal(syscall.SIGTERM)
 	_ = d.cmd.Process.Signal(syscall.SIGINT)
-	equal(t, "exit status", d.wait(), 1)
+	mqtttest.Equal(t, "exit status", d.wait(), 1)
 }

@@ -19,9 +19,9 @@ func TestToolsAreNotDevices(t *testing.T) {
 		{ID: "mqttjs_1a2b"},
 		{ID: "mqtt-explorer-1a2b"},
 	} {
-		s.connectWith(o).Disconnect()
+		s.ConnectWith(o).Disconnect()
 	}
-	s.connect("mosque")
+	s.Connect("mosque")
 	s.live.Expect("mosque", online(""))
 	s.expectDevices(s.live, "mosque")
 }
@@ -29,8 +29,8 @@ func TestToolsAreNotDevices(t *testing.T) {
 func TestIgnoreClientsReplacesTheDefaults(t *testing.T) {
 	t.Parallel()
 	s := start(t, func(cfg *gateway.Config) { cfg.Presence.IgnoreClients = []string{"dashboard-*"} })
-	s.connect("dashboard-1").bind(pump, "")
-	s.connect("mosq-abc")
+	s.Connect("dashboard-1").Bind(pump, "")
+	s.Connect("mosq-abc")
 	s.expect(pump, online(""))
 	s.expect("mosq-abc", online(""))
 	s.expectDevices(s.live, pump, "mosq-abc")
@@ -39,8 +39,8 @@ func TestIgnoreClientsReplacesTheDefaults(t *testing.T) {
 func TestLostToolLeavesNoLease(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	tool := s.tool()
-	tool.bind(pump, "")
+	tool := s.Tool()
+	tool.Bind(pump, "")
 	s.expect(pump, online(""))
 	tool.Reset()
 	s.expect(pump, offline(wire.HubLost, ""))
@@ -49,15 +49,15 @@ func TestLostToolLeavesNoLease(t *testing.T) {
 func TestToolEndsExplicitBindingsButNotDirectOnes(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	hub, tool := s.connect("hub"), s.tool()
-	hub.bind("held", "")
-	hub.bind("leased", longLease)
+	hub, tool := s.Connect("hub"), s.Tool()
+	hub.Bind("held", "")
+	hub.Bind("leased", longLease)
 	s.expect("hub", online(""))
 	s.expect("held", online("hub"))
 	s.expect("leased", online("hub"))
 
 	for _, id := range []string{"hub", "held", "leased"} {
-		tool.unbind(id)
+		tool.Unbind(id)
 	}
 	s.expect("held", offline(wire.Unbound, "hub"))
 	s.expect("leased", offline(wire.Unbound, "hub"))

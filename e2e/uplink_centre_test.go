@@ -61,7 +61,7 @@ func startMosquittoCentre(t *testing.T, settings string) (c centre, second strin
 		// Started by root, it would change to a user that cannot read the test's files.
 		text := fmt.Sprintf("per_listener_settings true\nuser root\nmax_queued_messages 1000000\nlistener %d 127.0.0.1\nallow_anonymous true\n%s\n",
 			port, strings.Replace(settings, "listener\n", fmt.Sprintf("listener %d 127.0.0.1\n", other), 1))
-		p := spawn(t, exec.Command(program, "-c", putFile(t, filepath.Join(t.TempDir(), "mosquitto.conf"), text)))
+		p := spawn(t, exec.Command(program, "-c", mqtttest.WriteFile(t, filepath.Join(t.TempDir(), "mosquitto.conf"), text)))
 		if p.started(" running") {
 			return centre{t, fmt.Sprint("127.0.0.1:", port), p}, fmt.Sprint("127.0.0.1:", other)
 		}
@@ -134,7 +134,7 @@ func spawnCluster(t *testing.T, program string) (nodes []centre) {
 	}
 	for i, port := range ports {
 		dir := t.TempDir()
-		node, ok := spawnNode(t, program, "-c", putFile(t, filepath.Join(dir, "nats.conf"), fmt.Sprintf(natsConfig, i, dir, port, routes)))
+		node, ok := spawnNode(t, program, "-c", mqtttest.WriteFile(t, filepath.Join(dir, "nats.conf"), fmt.Sprintf(natsConfig, i, dir, port, routes)))
 		nodes = append(nodes, node)
 		if !ok {
 			for _, n := range nodes {
@@ -175,7 +175,7 @@ func awaitLeader(t *testing.T, nodes []centre) {
 }
 
 // connect tries until a cluster is ready for clients.
-func (c centre) connect() client {
+func (c centre) connect() *mqtttest.Client {
 	c.t.Helper()
 	var conn *mqtttest.Client
 	mqtttest.Eventually(c.t, "the centre to take a client", func() bool {
@@ -183,10 +183,10 @@ func (c centre) connect() client {
 		conn, err = mqtttest.Dial(c.t, c.addr, mqtttest.Options{Version: mqtttest.V311})
 		return err == nil
 	})
-	return client{conn, c.t}
+	return conn
 }
 
-func (c centre) listen(filter string) client {
+func (c centre) listen(filter string) *mqtttest.Client {
 	c.t.Helper()
 	conn := c.connect()
 	conn.Subscribe(mqtttest.Subscription{Filter: filter})

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"example.com/rollcall/gateway"
+	"example.com/rollcall/internal/mqtttest"
 	"example.com/rollcall/internal/report"
 	"example.com/rollcall/internal/testcert"
 )
@@ -26,17 +27,17 @@ func failsWith(text string) func(report.Uplink) bool {
 func TestUplinkLogsIn(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, protocol string) {
 		dir := t.TempDir()
-		passwords := putFile(t, filepath.Join(dir, "passwords"), passwordLine("plant", "right-secret"))
+		passwords := mqtttest.WriteFile(t, filepath.Join(dir, "passwords"), mqtttest.PasswordLine("plant", "right-secret"))
 		c, guarded := startMosquittoCentre(t, "listener\nallow_anonymous false\npassword_file "+passwords)
-		password := putFile(t, filepath.Join(dir, "password"), "wrong-secret\n")
+		password := mqtttest.WriteFile(t, filepath.Join(dir, "password"), "wrong-secret\n")
 		s := start(t, linkedTo(protocol, guarded+"/?token=url-secret"), func(cfg *gateway.Config) {
 			cfg.Uplink.Username, cfg.Uplink.PasswordFile = "plant", password
 		})
 		s.awaitLink("a refusal", failsWith("not authorized"))
 		shown := s.api().expect(200, "GET /api/v1/status")
-		putFile(t, password, "right-secret\r\n")
+		mqtttest.WriteFile(t, password, "right-secret\r\n")
 		c.expectEqual(s)
-		equal(t, "a secret is shown", strings.Contains(shown+s.log.String(), "secret"), false)
+		mqtttest.Equal(t, "a secret is shown", strings.Contains(shown+s.log.String(), "secret"), false)
 	})
 }
 
@@ -46,15 +47,15 @@ func TestUplinkOverTLSWithAClientCertificate(t *testing.T) {
 		server, own := ca.Server(), ca.Client("plant")
 		c, secure := startMosquittoCentre(t, fmt.Sprintf("listener\ncafile %s\ncertfile %s\nkeyfile %s\nrequire_certificate true\nuse_identity_as_username true",
 			ca.File, server.CertFile, server.KeyFile))
-		trusted := putFile(t, filepath.Join(t.TempDir(), "ca.crt"), fileText(t, testcert.NewCA(t).File))
+		trusted := mqtttest.WriteFile(t, filepath.Join(t.TempDir(), "ca.crt"), fileText(t, testcert.NewCA(t).File))
 		s := start(t, linkedTo(protocol), func(cfg *gateway.Config) {
 			u := &cfg.Uplink
 			u.URL, u.CAFile, u.CertFile, u.KeyFile = gateway.URLs{"mqtts://" + secure}, trusted, own.CertFile, own.KeyFile
 		})
 		s.awaitLink("distrust", failsWith("certificate"))
-		putFile(t, trusted, fileText(t, ca.File))
+		mqtttest.WriteFile(t, trusted, fileText(t, ca.File))
 		c.expectEqual(s)
-		equal(t, "the centre knows the user", strings.Contains(c.stderr.String(), "u'plant'"), true)
+		mqtttest.Equal(t, "the centre knows the user", strings.Contains(c.stderr.String(), "u'plant'"), true)
 	})
 }
 
@@ -70,7 +71,7 @@ func TestUplinkWaitsForACertificateToBecomeValid(t *testing.T) {
 	noError(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
 	noError(t, err)
-	both := putFile(t, filepath.Join(t.TempDir(), "centre.pem"), string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}))+
+	both := mqtttest.WriteFile(t, filepath.Join(t.TempDir(), "centre.pem"), string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}))+
 		string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})))
 	c, secure := startMosquittoCentre(t, fmt.Sprintf("listener\nallow_anonymous true\ncertfile %s\nkeyfile %[1]s", both))
 	s := start(t, linkedTo("5"), func(cfg *gateway.Config) {
@@ -92,7 +93,7 @@ func TestUplinkOverWebSocket(t *testing.T) {
 		s := start(t, linkedTo(protocol), func(cfg *gateway.Config) {
 			cfg.Uplink.URL, cfg.Uplink.CAFile = gateway.URLs{fmt.Sprintf("wss://%s/mqtt", far.gw.Addrs()[1])}, ca.File
 		})
-		s.connect("hub").bindMany("d", 100, 0)
-		centre{t: t, addr: far.addr}.expectEqual(s)
+		bindMany(t, s.Connect("hub"), "d", 100, 0)
+		centre{t: t, addr: far.Addr}.expectEqual(s)
 	})
 }

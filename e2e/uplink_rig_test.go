@@ -23,7 +23,7 @@ const (
 func eachProtocol(t *testing.T, test func(t *testing.T, protocol string)) {
 	t.Parallel()
 	for _, protocol := range []string{"5", "3.1.1"} {
-		run(t, protocol, func(t *testing.T) { test(t, protocol) })
+		runParallel(t, protocol, func(t *testing.T) { test(t, protocol) })
 	}
 }
 
@@ -52,8 +52,8 @@ func uplinkTable(protocol, addr string) string {
 func (s *site) link() report.Uplink { return *fetch[report.Status](s.api(), "status").Uplink }
 
 func (s *site) awaitLink(what string, ok func(report.Uplink) bool) (u report.Uplink) {
-	s.t.Helper()
-	awaitSlowly(s.t, 2*mqtttest.Patience, func() string {
+	s.T.Helper()
+	awaitSlowly(s.T, 2*mqtttest.Patience, func() string {
 		u = s.link()
 		if ok(u) {
 			return ""
@@ -80,42 +80,42 @@ func awaitSlowly(t *testing.T, patience time.Duration, complaint func() string) 
 }
 
 // bindMany binds or changes the devices <prefix>0 and so on.
-func (c client) bindMany(prefix string, n, version int) {
-	c.t.Helper()
-	noError(c.t, c.Pipeline(n, func(i int) mqtttest.Message {
-		return bindMessage(fmt.Sprint(prefix, i), carrying(numbered(version)))
+func bindMany(t *testing.T, c *mqtttest.Client, prefix string, n, version int) {
+	t.Helper()
+	noError(t, c.Pipeline(n, func(i int) mqtttest.Message {
+		return mqtttest.BindMessage(fmt.Sprint(prefix, i), mqtttest.Carrying(mqtttest.Numbered(version)))
 	}))
 }
 
 // forgetMany returns once the deletions are stored.
-func (s *site) forgetMany(holder client, prefix string, n int) {
-	s.t.Helper()
-	noError(s.t, holder.Pipeline(n, func(i int) mqtttest.Message { return unbindMessage(fmt.Sprint(prefix, i)) }))
-	s.settle()
+func (s *site) forgetMany(holder *mqtttest.Client, prefix string, n int) {
+	s.T.Helper()
+	noError(s.T, holder.Pipeline(n, func(i int) mqtttest.Message { return mqtttest.UnbindMessage(fmt.Sprint(prefix, i)) }))
+	s.awaitRecords()
 	for i := range n {
-		noError(s.t, s.gw.Forget(fmt.Sprint(prefix, i)))
+		noError(s.T, s.gw.Forget(fmt.Sprint(prefix, i)))
 		if i%5000 == 0 || i == n-1 {
-			s.settle() // Otherwise the site's own subscriber falls too far behind.
+			s.awaitRecords() // Otherwise the site's own subscriber falls too far behind.
 		}
 	}
 }
 
 // publishMany sends the numbers from first up to end.
-func (c client) publishMany(topic string, first, end int) {
-	c.t.Helper()
-	noError(c.t, c.Pipeline(end-first, func(i int) mqtttest.Message {
+func publishMany(t *testing.T, c *mqtttest.Client, topic string, first, end int) {
+	t.Helper()
+	noError(t, c.Pipeline(end-first, func(i int) mqtttest.Message {
 		return mqtttest.Message{Topic: topic, Payload: fmt.Sprint(first + i), QoS: 1}
 	}))
 }
 
 // expectInOrder reads the numbers from first up to end. It allows going back, as
 // after a new connection, but no skipping.
-func (c client) expectInOrder(first, end int) {
-	c.t.Helper()
+func expectInOrder(t *testing.T, c *mqtttest.Client, first, end int) {
+	t.Helper()
 	for next, last := first, first-1; next < end; {
 		var n int
 		if _, err := fmt.Sscan(c.Next().Payload, &n); err != nil || n > next || n > last+1 {
-			c.t.Fatalf("got message %d after %d; want at most %d", n, last, next)
+			t.Fatalf("got message %d after %d; want at most %d", n, last, next)
 		}
 		next, last = max(next, n+1), n
 	}
@@ -124,7 +124,7 @@ func (c client) expectInOrder(first, end int) {
 // records returns a site's records by device.
 func (e endpoint) records() map[string]string {
 	records := map[string]string{}
-	for _, m := range e.firstPass("presence/#") {
+	for _, m := range e.retainedMessages("presence/#") {
 		id, _ := wire.PresenceID(m.Topic)
 		records[id] = m.Payload
 	}
@@ -168,7 +168,7 @@ func (c centre) awaitEqual(e endpoint) {
 // expectEqual is awaitEqual for a site in this process.
 func (c centre) expectEqual(s *site) {
 	c.t.Helper()
-	s.settle()
+	s.awaitRecords()
 	s.awaitLink("nothing pending", linkIdle)
 	c.awaitEqual(s.endpoint)
 }

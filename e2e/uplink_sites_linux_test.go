@@ -37,7 +37,7 @@ func TestManySites(t *testing.T) {
 		s := linkedSite{name: fmt.Sprint("site-", i), wan: newWAN(t, nodes[i%len(nodes)].addr)}
 		s.config = configPlus(t, "[[devices]]\nmatch = '*'\nttl = '24h'\n")
 		s.daemon = serve(t, s.config)
-		s.connect("hub").bindMany("device-", *siteDevices, 0)
+		bindMany(t, s.Connect("hub"), "device-", *siteDevices, 0)
 		sites = append(sites, s)
 	}
 	records := len(sites) * (*siteDevices + 1)
@@ -48,12 +48,12 @@ func TestManySites(t *testing.T) {
 
 	sites.measure(t, "first contact", records, func(s *linkedSite) {
 		s.kill() // The leases keep the records as they are.
-		putFile(t, s.config, fileText(t, s.config)+strings.Replace(uplinkTable("3.1.1", s.wan.addr), "plant", s.name, 1))
+		mqtttest.WriteFile(t, s.config, fileText(t, s.config)+strings.Replace(uplinkTable("3.1.1", s.wan.addr), "plant", s.name, 1))
 		s.daemon = serve(t, s.config)
 	})
 	sites.check(t, nodes)
 	sites.measure(t, "every device changes", records-len(sites), func(s *linkedSite) {
-		s.connect("hub").bindMany("device-", *siteDevices, 1)
+		bindMany(t, s.Connect("hub"), "device-", *siteDevices, 1)
 		linkedSites{*s}.await(t, func(s linkedSite) bool {
 			r := s.report()
 			return r.Pool.Running+r.Pool.Ready+r.Pool.Blocked+r.Storage.Backlog == 0

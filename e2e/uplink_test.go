@@ -20,22 +20,22 @@ func TestUplinkSendsRecordsAndStatus(t *testing.T) {
 		c := newCentre(t)
 		w := newWAN(t, c.addr)
 		s := start(t, linkedTo(protocol, w.addr))
-		hub := s.connect("hub")
+		hub := s.Connect("hub")
 		for _, id := range []string{"a b", "a%20b", "a/+#", "tab\t", "bell\a", "é\u0085\uffff", "*"} {
-			hub.bind(id, "")
+			hub.Bind(id, "")
 		}
 		c.expectEqual(s)
-		equal(t, "records with a space", len(c.holds(atCentre+"presence/a%20b")), 1)
-		seq, id := s.retained(marker).Seq, fetch[report.Status](s.api(), "status").StoreID
+		mqtttest.Equal(t, "records with a space", len(c.holds(atCentre+"presence/a%20b")), 1)
+		seq, id := s.RetainedRecord(marker).Seq, fetch[report.Status](s.api(), "status").StoreID
 		want := siteStatus{StoreID: id, Online: true, CaughtUp: true, Seq: seq, Devices: 9}
 		c.awaitStatus("the latest seq", func(got siteStatus) bool { return got == want })
 
-		c.connect().publish(retainedOn(centreStatus, `{"online":false}`)) // A late will does this.
+		c.connect().MustPublish(retainedOn(centreStatus, `{"online":false}`)) // A late will does this.
 		c.awaitStatus("its repair", func(got siteStatus) bool { return got == want })
 
 		w.cut()
 		c.awaitStatus("the will", func(got siteStatus) bool { return got == siteStatus{StoreID: id, Reason: "connection_lost"} })
-		equal(t, "caught up while down", s.awaitLink("a break", linkDown).CaughtUp, false)
+		mqtttest.Equal(t, "caught up while down", s.awaitLink("a break", linkDown).CaughtUp, false)
 		w.mend()
 		c.expectEqual(s)
 
@@ -49,9 +49,9 @@ func TestUplinkSendsRecordsAndStatus(t *testing.T) {
 				shutdowns++
 			}
 		}
-		equal(t, "shutdown records before the last status", shutdowns, 9)
-		equal(t, "last status", last, siteStatus{StoreID: id, Reason: "shutdown", CaughtUp: true, Seq: last.Seq, Devices: 9})
-		equal(t, "status that stays", c.status(), last)
+		mqtttest.Equal(t, "shutdown records before the last status", shutdowns, 9)
+		mqtttest.Equal(t, "last status", last, siteStatus{StoreID: id, Reason: "shutdown", CaughtUp: true, Seq: last.Seq, Devices: 9})
+		mqtttest.Equal(t, "status that stays", c.status(), last)
 	})
 }
 
@@ -62,20 +62,20 @@ func TestUplinkNeverGoesBackOverABadLink(t *testing.T) {
 		c.watchOrder()
 		data := c.listen(atCentre + "data")
 		s := start(t, linkedTo(protocol, w.addr), forwarding("data"))
-		hub := s.connect("hub")
+		hub := s.Connect("hub")
 		for round := range 4 {
 			s.awaitLink("a connection", linkUp)
 			before := w.connections.Load()
 			w.dropAfter(10_000)
 			for version := range 10 {
-				hub.bindMany("d", 100, round*10+version)
+				bindMany(t, hub, "d", 100, round*10+version)
 			}
-			hub.publishMany("data", round*500, round*500+500)
+			publishMany(t, hub, "data", round*500, round*500+500)
 			mqtttest.Eventually(t, "a new connection", func() bool { return w.connections.Load() > before })
 		}
 		c.expectEqual(s)
-		data.expectInOrder(0, 2000)
-		equal(t, "refused", s.link().Refused, 0)
+		expectInOrder(t, data, 0, 2000)
+		mqtttest.Equal(t, "refused", s.link().Refused, 0)
 	})
 }
 
@@ -84,16 +84,16 @@ func TestUplinkResumesFromTheCheckpoint(t *testing.T) {
 		c := newCentre(t)
 		w := newWAN(t, c.addr)
 		s := start(t, linkedTo(protocol, w.addr), withRule(gateway.Rule{Match: "d*", TTL: time.Hour}))
-		hub := s.connect("hub")
-		hub.bindMany("d", 2000, 0)
-		hub.bindMany("gone", 3, 0)
+		hub := s.Connect("hub")
+		bindMany(t, hub, "d", 2000, 0)
+		bindMany(t, hub, "gone", 3, 0)
 		c.expectEqual(s)
-		seq := s.retained(marker).Seq
+		seq := s.RetainedRecord(marker).Seq
 		c.awaitStatus("the latest seq", func(got siteStatus) bool { return got.Seq >= seq })
 		w.cut()
 		before := w.up.Load() + w.down.Load()
 
-		hub.bindMany("d", 3, 1)
+		bindMany(t, hub, "d", 3, 1)
 		s.forgetMany(hub, "gone", 3)
 		w.mend()
 		c.expectEqual(s)
@@ -112,15 +112,15 @@ func TestUplinkRefillsTheCentre(t *testing.T) {
 		c := newCentre(t, kept)
 		w := newWAN(t, c.addr)
 		s := start(t, linkedTo(protocol, w.addr))
-		hub := s.connect("hub")
-		hub.bindMany("d", 300, 0)
-		hub.bindMany("gone", 10, 0)
+		hub := s.Connect("hub")
+		bindMany(t, hub, "d", 300, 0)
+		bindMany(t, hub, "gone", 10, 0)
 		c.expectEqual(s)
 		c.stop()
 
 		c = newCentre(t) // The centre is wiped.
 		w.leadTo(c.addr)
-		hub.bindMany("d", 100, 1)
+		bindMany(t, hub, "d", 100, 1)
 		s.forgetMany(hub, "gone", 10)
 		c.expectEqual(s)
 		c.kill()
@@ -130,9 +130,9 @@ func TestUplinkRefillsTheCentre(t *testing.T) {
 		c.expectEqual(s)
 
 		operator := c.connect()
-		operator.publish(retainedOn(atCentre+"presence/d200", ""))
-		operator.publish(retainedOn(atCentre+"presence/stray", "{}"))
-		operator.publish(retainedOn(atCentre+"checkpoint", ""))
+		operator.MustPublish(retainedOn(atCentre+"presence/d200", ""))
+		operator.MustPublish(retainedOn(atCentre+"presence/stray", "{}"))
+		operator.MustPublish(retainedOn(atCentre+"checkpoint", ""))
 		c.expectEqual(s)
 	})
 }
@@ -142,12 +142,12 @@ func TestUplinkDeletesWhatTheSiteNoLongerRemembers(t *testing.T) {
 	c := newCentre(t)
 	w := newWAN(t, c.addr)
 	s := start(t, linkedTo("5", w.addr))
-	hub := s.connect("hub")
-	hub.bindMany("old", 50, 0)
+	hub := s.Connect("hub")
+	bindMany(t, hub, "old", 50, 0)
 	c.expectEqual(s)
 	w.cut()
 	s.forgetMany(hub, "old", 50)
-	hub.bindMany("brief", many, 0)
+	bindMany(t, hub, "brief", many, 0)
 	s.forgetMany(hub, "brief", many)
 	s.stop() // The next start sweeps the table.
 	s.start()
@@ -158,31 +158,31 @@ func TestUplinkDeletesWhatTheSiteNoLongerRemembers(t *testing.T) {
 func TestUplinkFollowsAnotherDatabase(t *testing.T) {
 	t.Parallel()
 	for name, replace := range map[string]func(s *site, image, backup string){
-		"new store": func(s *site, _, _ string) { s.cfg.Storage.Path = filepath.Join(s.t.TempDir(), "presence.db") },
+		"new store": func(s *site, _, _ string) { s.cfg.Storage.Path = filepath.Join(s.T.TempDir(), "presence.db") },
 		"restore": func(s *site, _, backup string) {
 			file, err := os.Open(backup)
-			noError(s.t, err)
+			noError(s.T, err)
 			defer file.Close()
-			noError(s.t, gateway.Restore(s.cfg, file, slog.New(slog.DiscardHandler)))
+			noError(s.T, gateway.Restore(s.cfg, file, slog.New(slog.DiscardHandler)))
 		},
 		"old image": func(s *site, image, _ string) { s.cfg.Storage.Path = filepath.Join(image, "presence.db") },
 	} {
-		run(t, name, func(t *testing.T) {
+		runParallel(t, name, func(t *testing.T) {
 			c := newCentre(t)
 			s := start(t, linkedTo("5", c.addr))
-			s.connect("hub").bindMany("early", 20, 0)
-			s.settle()
-			backup, image := putFile(t, filepath.Join(t.TempDir(), "backup.zip"), s.api().expect(200, "GET /api/v1/backup")), t.TempDir()
+			bindMany(t, s.Connect("hub"), "early", 20, 0)
+			s.awaitRecords()
+			backup, image := mqtttest.WriteFile(t, filepath.Join(t.TempDir(), "backup.zip"), s.api().expect(200, "GET /api/v1/backup")), t.TempDir()
 			s.stop()
 			noError(t, os.CopyFS(image, os.DirFS(filepath.Dir(s.cfg.Storage.Path))))
 			s.start()
-			s.connect("hub").bindMany("late", 20, 0)
+			bindMany(t, s.Connect("hub"), "late", 20, 0)
 			c.expectEqual(s)
 			s.stop()
 
 			replace(s, image, backup)
 			s.start()
-			s.connect("hub").bindMany("other", 30, 0)
+			bindMany(t, s.Connect("hub"), "other", 30, 0)
 			c.expectEqual(s)
 		})
 	}
@@ -196,25 +196,25 @@ func TestUplinkSurvivesAKill(t *testing.T) {
 		data := c.listen(atCentre + "data")
 		config := configPlus(t, uplinkTable(protocol, w.addr))
 		d := serve(t, config)
-		hub := d.connect("hub")
-		hub.bindMany("d", 1000, 0)
+		hub := d.Connect("hub")
+		bindMany(t, hub, "d", 1000, 0)
 		c.awaitEqual(d.endpoint)
 
 		w.cut()
-		hub.publishMany("data", 0, 1000)
-		hub.publish(mqtttest.Message{Topic: "data/last", QoS: 1})
+		publishMany(t, hub, "data", 0, 1000)
+		hub.MustPublish(mqtttest.Message{Topic: "data/last", QoS: 1})
 		mqtttest.Eventually(t, "the messages to be on disk", func() bool {
 			files, _ := filepath.Glob(filepath.Join(filepath.Dir(config), "presence.db.spool", "*"))
 			return len(files) > 0 && strings.Contains(fileText(t, files[len(files)-1]), "data/last") && d.report().Uplink.SpoolBytes > 0
 		})
-		hub.bindMany("d", 500, 1)
+		bindMany(t, hub, "d", 500, 1)
 		d.kill()
 		w.mend()
 
 		d = serve(t, config)
-		d.tool().publishMany("data", 1000, 1100)
+		publishMany(t, d.Tool(), "data", 1000, 1100)
 		c.awaitEqual(d.endpoint)
-		data.expectInOrder(0, 1100)
+		expectInOrder(t, data, 0, 1100)
 		d.kill()
 		c.awaitStatus("the will", func(s siteStatus) bool { return s.Reason == "connection_lost" })
 	})
@@ -227,20 +227,20 @@ func TestUplinkThatStallsHoldsUpNothing(t *testing.T) {
 		s := start(t, linkedTo(protocol, w.addr), forwarding("data"), func(cfg *gateway.Config) { cfg.Uplink.MaxSpoolBytes = 1 << 20 })
 		s.awaitLink("a connection", linkUp)
 		w.stall()
-		hub, large := s.connect("hub"), strings.Repeat(" ", 100_000)
+		hub, large := s.Connect("hub"), strings.Repeat(" ", 100_000)
 		for i := range 100 {
-			hub.publish(mqtttest.Message{Topic: "data", Payload: fmt.Sprint(i, large), QoS: 1})
+			hub.MustPublish(mqtttest.Message{Topic: "data", Payload: fmt.Sprint(i, large), QoS: 1})
 		}
-		hub.bindMany("d", 1000, 0)
-		s.settle()
+		bindMany(t, hub, "d", 1000, 0)
+		s.awaitRecords()
 		u := s.awaitLink("drops", func(u report.Uplink) bool { return u.SpoolMessages <= 10 })
-		equal(t, "messages accounted for", u.SpoolMessages+int(u.Dropped), 100)
+		mqtttest.Equal(t, "messages accounted for", u.SpoolMessages+int(u.Dropped), 100)
 		s.stop()
 
 		data := c.listen(atCentre + "data")
 		s.cfg.Uplink.URL = gateway.URLs{"mqtt://" + c.addr}
 		s.start()
-		data.expectInOrder(int(u.Dropped), 100)
+		expectInOrder(t, data, int(u.Dropped), 100)
 	})
 }
 
@@ -249,33 +249,33 @@ func TestUplinkToNATS(t *testing.T) {
 	nodes := startCluster(t)
 	first, second := newWAN(t, nodes[0].addr), newWAN(t, nodes[1].addr)
 	s := start(t, linkedTo("3.1.1", first.addr, second.addr), forwarding("data/#"), receiving("command"))
-	c, hub := nodes[2], s.connect("hub")
+	c, hub := nodes[2], s.Connect("hub")
 	c.watchOrder()
 	data := c.listen(atCentre + "data/numbers")
 	for _, id := range []string{"a b", "a.b", ".", "*", ">", "del\x7f"} {
-		hub.bind(id, "")
+		hub.Bind(id, "")
 	}
-	hub.bindMany("gone", 10, 0)
+	bindMany(t, hub, "gone", 10, 0)
 	for _, topic := range []string{"data/living room", "data/dining room"} {
-		hub.publish(mqtttest.Message{Topic: topic, QoS: 1})
+		hub.MustPublish(mqtttest.Message{Topic: topic, QoS: 1})
 	}
-	hub.publishMany("data/numbers", 0, 20)
+	publishMany(t, hub, "data/numbers", 0, 20)
 	c.expectEqual(s)
-	equal(t, "refused", s.link().Refused, 2)
+	mqtttest.Equal(t, "refused", s.link().Refused, 2)
 
 	before := first.up.Load()
-	hub.publishMany("data/numbers", 20, 500)
-	hub.bindMany("d", 1000, 0)
+	publishMany(t, hub, "data/numbers", 20, 500)
+	bindMany(t, hub, "d", 1000, 0)
 	mqtttest.Eventually(t, "the stream to begin", func() bool { return first.up.Load() > before+60_000 })
 	nodes[0].kill()
-	hub.bindMany("d", 200, 1)
+	bindMany(t, hub, "d", 200, 1)
 	s.forgetMany(hub, "gone", 10)
-	equal(t, "address in use", s.awaitLink("nothing pending", linkIdle).URL, "mqtt://"+second.addr)
-	data.expectInOrder(0, 500)
+	mqtttest.Equal(t, "address in use", s.awaitLink("nothing pending", linkIdle).URL, "mqtt://"+second.addr)
+	expectInOrder(t, data, 0, 500)
 
 	operator := c.connect()
 	s.awaitLink("a command", func(u report.Uplink) bool {
-		operator.publish(mqtttest.Message{Topic: atCentre + "command"})
+		operator.MustPublish(mqtttest.Message{Topic: atCentre + "command"})
 		return u.Received > 0
 	})
 
@@ -292,7 +292,7 @@ func TestUplinkRefillsNATS(t *testing.T) {
 	w := newWAN(t, nodes[0].addr)
 	config := configPlus(t, uplinkTable("3.1.1", w.addr)+"receive = ['data/#']\n")
 	d := serve(t, config)
-	d.connect("hub").bindMany("d", 200, 0)
+	bindMany(t, d.Connect("hub"), "d", 200, 0)
 	nodes[1].awaitEqual(d.endpoint)
 	d.expectNoLoop(nodes[1])
 

@@ -63,15 +63,15 @@ func buildSteppable(t *testing.T) string {
 	source = strings.Replace(source, clockReading, clockReading+clockStep, 1)
 	added := filepath.Join(filepath.Dir(original), "offset.go")
 	overlay, err := json.Marshal(map[string]map[string]string{"Replace": {
-		original: putFile(t, filepath.Join(dir, "time.go"), source),
-		added:    putFile(t, filepath.Join(dir, "offset.go"), clockOffset),
+		original: mqtttest.WriteFile(t, filepath.Join(dir, "time.go"), source),
+		added:    mqtttest.WriteFile(t, filepath.Join(dir, "offset.go"), clockOffset),
 	}})
 	if err != nil {
 		t.Fatal(err)
 	}
 	binary := filepath.Join(dir, "rollcall")
 	build := exec.Command("go", "build", "-buildvcs=false", "-o", binary,
-		"-overlay", putFile(t, filepath.Join(dir, "overlay.json"), string(overlay)), "../cmd/rollcall")
+		"-overlay", mqtttest.WriteFile(t, filepath.Join(dir, "overlay.json"), string(overlay)), "../cmd/rollcall")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("build rollcall: %v\n%s", err, out)
 	}
@@ -88,7 +88,7 @@ type steppedClock struct {
 func newSteppedClock(t *testing.T, binary string) *steppedClock {
 	t.Helper()
 	config := configPlus(t, steppedRules)
-	f, err := os.OpenFile(putFile(t, config+".offset", string(make([]byte, 8))), os.O_RDWR, 0)
+	f, err := os.OpenFile(mqtttest.WriteFile(t, config+".offset", string(make([]byte, 8))), os.O_RDWR, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -153,7 +153,7 @@ func TestWallClockStepChangesNobodysPresence(t *testing.T) {
 		"forwards by 3 hours": {0, 3 * time.Hour},
 	} {
 		for how, stop := range map[string]os.Signal{"while running": nil, "over a stop": syscall.SIGTERM, "over a kill": syscall.SIGKILL} {
-			run(t, name+" "+how, func(t *testing.T) {
+			runParallel(t, name+" "+how, func(t *testing.T) {
 				clock := newSteppedClock(t, binary)
 				clock.set(offsets[0])
 				checkStep(t, clock, offsets[1], stop)
@@ -166,17 +166,17 @@ func TestWallClockStepChangesNobodysPresence(t *testing.T) {
 // with, between two runs.
 func checkStep(t *testing.T, clock *steppedClock, offset time.Duration, stop os.Signal) {
 	d := clock.serve()
-	w, hub := d.watch(), d.connect("hub")
-	hub.bind("long-lease", longLease)
-	hub.bind("long-heartbeat-leased", longLease)
-	d.connect("long-grace").Reset()
-	d.connect("gone").Disconnect()
+	w, hub := d.Watch(), d.Connect("hub")
+	hub.Bind("long-lease", longLease)
+	hub.Bind("long-heartbeat-leased", longLease)
+	d.Connect("long-grace").Reset()
+	d.Connect("gone").Disconnect()
 	steady := map[string]mqtttest.State{
 		"long-lease": online("hub"), "long-heartbeat-leased": online("hub"),
 		"long-grace": online(""), "gone": offline(wire.Disconnected, ""),
 	}
 	if stop == nil {
-		d.connectWith(mqtttest.Options{ID: "long-heartbeat", KeepAlive: 3600})
+		d.ConnectWith(mqtttest.Options{ID: "long-heartbeat", KeepAlive: 3600})
 		steady["long-heartbeat"], steady["hub"] = online(""), online("")
 	}
 	before := map[string]mqtttest.Record{}
@@ -184,9 +184,9 @@ func checkStep(t *testing.T, clock *steppedClock, offset time.Duration, stop os.
 		before[id] = w.Await(id, state)
 		clock.expectStepped(before[id])
 	}
-	hub.bind("short-lease", shortLease)
-	hub.bind("short-heartbeat", longLease)
-	d.connect("short-grace").Reset()
+	hub.Bind("short-lease", shortLease)
+	hub.Bind("short-heartbeat", longLease)
+	d.Connect("short-grace").Reset()
 	for _, id := range []string{"short-lease", "short-heartbeat", "short-grace"} {
 		w.AwaitFunc(id, "its record", anyRecord)
 	}
@@ -200,20 +200,20 @@ func checkStep(t *testing.T, clock *steppedClock, offset time.Duration, stop os.
 		d.wait()
 		clock.set(offset)
 		d = clock.serve()
-		w = d.watch()
+		w = d.Watch()
 		for id, r := range before {
-			equal(t, "after the start", w.AwaitFunc(id, "its record", anyRecord).String(), r.String())
+			mqtttest.Equal(t, "after the start", w.AwaitFunc(id, "its record", anyRecord).String(), r.String())
 		}
 	}
 
 	// This lease is all on the new clock, and its end makes the timers look at that.
-	d.tool().bind("witness", shortLease)
+	d.Tool().Bind("witness", shortLease)
 	clock.expectStepped(w.Await("witness", offline(wire.LeaseExpired, "")))
 	w.Await("short-lease", offline(wire.LeaseExpired, "hub"))
 	w.Await("short-heartbeat", mqtttest.State{Bound: true, Reason: wire.Silent, Via: "hub"})
 	w.AwaitFunc("short-grace", "the grace to end", func(r mqtttest.Record) bool { return !r.IsBound })
 	for id, r := range before {
-		equal(t, "records of "+id+" since the step", fmt.Sprint(w.Unread(id)), "[]")
-		equal(t, "retained record", d.retained(id).String(), r.String())
+		mqtttest.Equal(t, "records of "+id+" since the step", fmt.Sprint(w.Unread(id)), "[]")
+		mqtttest.Equal(t, "retained record", d.RetainedRecord(id).String(), r.String())
 	}
 }
