@@ -159,12 +159,6 @@ func runParallel(t *testing.T, name string, test func(t *testing.T)) {
 	})
 }
 
-func eachVersion(t *testing.T, test func(t *testing.T, v mqtttest.Version)) {
-	for _, v := range versions {
-		runParallel(t, v.String(), func(t *testing.T) { test(t, v) })
-	}
-}
-
 func noError(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

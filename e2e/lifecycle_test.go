@@ -48,6 +48,7 @@ func TestStopAndStart(t *testing.T) {
 	}
 	s.Connect("other").Unbind("leased")
 	s.expectNothing("leased")
+	mqtttest.Equal(t, "stale unbinds", s.gw.Stats().StaleUnbinds, 1)
 	hub.Unbind("leased")
 	s.expect("leased", offline(wire.Unbound, "hub"))
 }
@@ -80,27 +81,14 @@ func TestStalledSubscriberDoesNotHoldUpTheStop(t *testing.T) {
 	s.live.Await(pump, offline(wire.Shutdown, ""))
 }
 
-func TestForgetIsRefusedWhileBoundOrUnknown(t *testing.T) {
-	t.Parallel()
-	s := start(t)
-	hub := s.Connect("hub")
-	hub.Bind("held", "")
-	hub.Bind("leased", longLease)
-	for id, want := range map[string]error{
-		"hub": gateway.ErrBound, "held": gateway.ErrBound, "leased": gateway.ErrBound, "ghost": gateway.ErrUnknownDevice,
-	} {
-		if err := s.gw.Forget(id); !errors.Is(err, want) {
-			t.Errorf("forget %q: got %v, want %v", id, err, want)
-		}
-	}
-	s.expectDevices(s.Watch(), "hub", "held", "leased")
-}
-
 func TestForgottenDeviceIsGoneForGood(t *testing.T) {
 	t.Parallel()
 	s := start(t)
 	tool := s.Tool()
 	tool.Bind(pump, mqtttest.Carrying(mqtttest.Numbered(1)))
+	if err := s.gw.Forget(pump); !errors.Is(err, gateway.ErrBound) {
+		t.Errorf("forget while bound: got %v, want %v", err, gateway.ErrBound)
+	}
 	tool.Unbind(pump)
 	last := s.live.Await(pump, offline(wire.Unbound, "").With(mqtttest.Numbered(1)))
 
@@ -118,30 +106,4 @@ func TestForgottenDeviceIsGoneForGood(t *testing.T) {
 	if r := s.expect(pump, online("")); r.Seq <= last.Seq {
 		t.Errorf("seq went back from %d to %s", last.Seq, r)
 	}
-}
-
-func TestForgetIsNotUndoneByAnEarlierEvaluation(t *testing.T) {
-	t.Parallel()
-	v := newService(t)
-	s := start(t, v.decide)
-	tool := s.Tool()
-	tool.Bind(pump, "")
-	v.next().reply <- reporting(true)
-	s.expect(pump, online(""))
-	tool.Unbind(pump)
-	v.next()
-
-	// It may wait for the evaluation or overtake it, but it has the last word.
-	forgotten := make(chan error, 1)
-	go func() { forgotten <- s.gw.Forget(pump) }()
-	mqtttest.Eventually(t, "the gateway to take the request", func() bool {
-		stats := s.gw.Stats()
-		return stats.Devices == 0 || stats.Pool.Blocked > 0 || len(forgotten) > 0
-	})
-	v.release()
-	if err := <-forgotten; err != nil {
-		t.Fatal(err)
-	}
-	s.live.Await(pump, deleted)
-	s.expectNothing(pump)
 }

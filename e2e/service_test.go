@@ -34,8 +34,7 @@ type question struct {
 
 type call struct {
 	question
-	request *http.Request
-	reply   chan reply
+	reply chan reply
 }
 
 type reply struct {
@@ -59,7 +58,7 @@ func (v *service) decide(cfg *gateway.Config) {
 }
 
 func (v *service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	c := &call{request: r, reply: make(chan reply, 1)}
+	c := &call{reply: make(chan reply, 1)}
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
 		return // The gateway gave up.
