@@ -190,15 +190,22 @@ func (b *batch) read(c Cursor, upTo uint64) ([]Entry, error) {
 }
 
 func (b *batch) addFeedEntry(e Entry, f inflight) {
-	b.payload, f.feedSeq = b.feed.source.AppendPayload(b.payload[:0], e), e.Seq
-	b.add(&Message{Topic: e.Topic, Payload: b.payload}, f)
-}
-
-// add encodes m for the first time. Above QoS 0, f then awaits the acknowledgement.
-func (b *batch) add(m *Message, f inflight) {
-	if !b.peer.MayRead(m.Topic) { // The client's rights may have changed since m was queued.
+	if !b.peer.MayRead(e.Topic) {
 		return
 	}
+	b.payload, f.feedSeq = b.feed.source.AppendPayload(b.payload[:0], e), e.Seq
+	b.addAllowed(&Message{Topic: e.Topic, Payload: b.payload}, f)
+}
+
+// add adds m if the client may read it. Its rights may have changed since m was queued.
+func (b *batch) add(m *Message, f inflight) {
+	if b.peer.MayRead(m.Topic) {
+		b.addAllowed(m, f)
+	}
+}
+
+// addAllowed encodes m for the first time. Above QoS 0, f then awaits the acknowledgement.
+func (b *batch) addAllowed(m *Message, f inflight) {
 	fits := b.appendPublish(m, f.delivery, b.outbox.nextPacketID(), false)
 	if !fits {
 		b.tooLarge++

@@ -21,11 +21,16 @@ const (
 // order where filters overlap. The session's lock guards it.
 type feedReader struct {
 	source  Feed
+	scope   *readScope
 	subs    topic.Tree[*subscription] // subs holds the subscriptions that match a topic of the Feed.
 	watched map[string]int            // watched counts them by topic, or under allFeedTopics.
 
 	wake     func()   // wake is nil while the session has no connection.
 	follower Follower // follower is nil while wake is, or while watched is empty.
+
+	// scoped is what the Follower watches in place of all topics, if the client may read
+	// only these. It is sorted.
+	scoped []string
 
 	// The next Follower starts from here. The client is known to have the values up to
 	// the Seq after, and the deletions up to deletedAfter.
@@ -99,14 +104,39 @@ func (f *feedReader) follow() {
 
 func (f *feedReader) unfollow() {
 	f.follower.Close()
-	f.follower = nil
+	f.follower, f.scoped = nil, nil
 }
 
 func (f *feedReader) watch(name string, on bool) {
 	if name == allFeedTopics {
-		f.follower.WatchAll(on)
-	} else {
+		f.rescope()
+		return
+	}
+	if _, needed := slices.BinarySearch(f.scoped, name); on || !needed {
 		f.follower.Watch(name, on)
+	}
+}
+
+// rescope has the Follower watch as much of the Feed as the subscriptions to all of its
+// topics need. A device that may read only its own is then not woken by every other's change.
+func (f *feedReader) rescope() {
+	if f.follower == nil {
+		return
+	}
+	old, few := f.scoped, true
+	f.scoped = nil
+	if f.watched[allFeedTopics] > 0 {
+		f.scoped, few = f.scope.set().List(f.source.Root() + "/")
+	}
+	// The new topics are watched before the old ones no longer are, so that no change slips by.
+	for _, name := range f.scoped {
+		f.follower.Watch(name, true)
+	}
+	f.follower.WatchAll(!few)
+	for _, name := range old {
+		if f.watched[name] == 0 {
+			f.watch(name, false)
+		}
 	}
 }
 
@@ -126,8 +156,13 @@ func (f *feedReader) newReplay(sub *subscription) *replay {
 	if !matches {
 		return nil
 	}
-	head := f.source.Head()
-	return &replay{sub: sub, cursor: f.source.Snapshot(name, name != allFeedTopics), fromFeed: true, upTo: head}
+	r := &replay{sub: sub, fromFeed: true, upTo: f.source.Head()}
+	if name == allFeedTopics {
+		r.cursor = search(f.source, "#", f.scope.set())
+	} else {
+		r.cursor = f.source.Snapshot(name, true)
+	}
+	return r
 }
 
 // resume follows the Feed for a new connection, which wake tells of changes.

@@ -59,6 +59,14 @@ type Peer interface {
 	Recheck() (changed bool, err error)
 }
 
+// A ScopedPeer is a Peer that can say roughly what it may read. The broker then does
+// not look for retained messages elsewhere, nor follow the rest of the Feed for it.
+type ScopedPeer interface {
+	// ReadScope returns topics, and prefixes of topics, outside which MayRead allows
+	// nothing. The answer may change only with a Recheck. It must take no lock.
+	ReadScope() (topics, prefixes []string)
+}
+
 // ErrDiscard has a message acknowledged as usual, and passed on to nobody.
 var ErrDiscard = errors.New("message is out of date")
 

@@ -54,8 +54,8 @@ func (r *retainedStore) all() iter.Seq[*Message] {
 
 // newReplay returns a replay of the messages that are retained now. Its cursor may also
 // yield topics that the filter does not match.
-func (r *retainedStore) newReplay(sub *subscription) *replay {
-	return &replay{sub: sub, cursor: r.store.Snapshot(topic.Prefix(sub.filter)), upTo: r.store.Head()}
+func (r *retainedStore) newReplay(sub *subscription, scope topic.Set) *replay {
+	return &replay{sub: sub, cursor: search(r.store, sub.filter, scope), upTo: r.store.Head()}
 }
 
 // decode returns nil if e has expired or cannot be read.

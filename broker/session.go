@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"example.com/rollcall/broker/internal/codec"
+	"example.com/rollcall/internal/topic"
 )
 
 // A session's subscriptions may take averageSubscriptionSize bytes of memory for each
@@ -42,7 +43,7 @@ type subscriptionIndex interface {
 
 // A retainedSource reads the retained messages outside the Feed. It is the retainedStore.
 type retainedSource interface {
-	newReplay(*subscription) *replay
+	newReplay(*subscription, topic.Set) *replay
 	decode(Entry) *Message
 }
 
@@ -76,17 +77,19 @@ type session struct {
 	subs     map[string]*subscription // subs is keyed by fullFilter, and changes only inside editSubscriptions.
 	subBytes int                      // subBytes is the sum of the sizes in subs.
 	outbox   outbox
+	scope    readScope
 	feed     feedReader
 	broken   bool // broken is set if the client may have missed a message that cannot be sent again.
 }
 
 func newSession(deps *sessionDeps, id, user string, number uint64) *session {
-	return &session{
+	s := &session{
 		deps: deps, id: id, user: user, number: number,
 		writer: sessionWriter{store: deps.store, id: id},
 		outbox: outbox{budget: deps.budget},
-		feed:   feedReader{source: deps.feed},
 	}
+	s.feed = feedReader{source: deps.feed, scope: &s.scope}
+	return s
 }
 
 func (s *session) feedRoot() string { return s.deps.feed.Root() }
@@ -128,6 +131,7 @@ func (s *session) attach(c consumer) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.consumer = c
+	s.scope = readScope{peer: *s.peer.Load()}
 	s.feed.resume(c.wake)
 	if !s.outbox.empty() || s.feed.subscribed() {
 		c.wake()
@@ -139,7 +143,7 @@ func (s *session) attach(c consumer) {
 func (s *session) detach() (resumable bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.consumer = nil
+	s.consumer, s.scope = nil, readScope{}
 	s.feed.suspend(s.outbox.suspend(), maps.Values(s.subs))
 	replayCutShort := s.outbox.removeFeedReplays()
 	if replayCutShort {
@@ -224,7 +228,7 @@ func (s *session) acknowledge(packetID uint16) {
 	}
 }
 
-// resendFeed has the Feed's current values sent again.
+// resendFeed follows a change of the client's rights. It has the Feed's current values sent again.
 func (s *session) resendFeed() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -232,6 +236,8 @@ func (s *session) resendFeed() {
 		s.feed.rewind()
 		return
 	}
+	s.scope = readScope{peer: *s.peer.Load()}
+	s.feed.rescope()
 	s.outbox.removeFeedReplays()
 	for _, sub := range s.subs {
 		if sub.retainHandling != codec.SendNoRetained {
@@ -298,7 +304,7 @@ func (s *session) subscribeLocked(sub *subscription, persistent bool) error {
 	if wantsReplay {
 		// Messages that are published from now on wait behind the replays.
 		s.replayFeedLocked(sub)
-		s.outbox.pushReplay(s.deps.retained.newReplay(sub))
+		s.outbox.pushReplay(s.deps.retained.newReplay(sub, s.scope.set()))
 	}
 	if persistent {
 		s.writer.putSubscription(sub)
@@ -371,7 +377,7 @@ func (s *session) restore(loaded *loadedSession) (dropped int) {
 			s.unreleased.add(id)
 		}
 		dropped = s.outbox.restore(stored, loaded.messages, func(item storedItem) *replay {
-			r := s.deps.retained.newReplay(s.subs[item.filter])
+			r := s.deps.retained.newReplay(s.subs[item.filter], s.scope.set())
 			r.after, r.upTo = item.after, item.upTo
 			return r
 		})

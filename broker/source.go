@@ -23,6 +23,16 @@ type Source interface {
 	Head() uint64
 }
 
+// A Searcher is a Source that can find some of its topics without going through all.
+// If the Feed and Config.Retained are Searchers, a subscription costs only as much as
+// its filter matches and its client may read.
+type Searcher interface {
+	// Search is like Snapshot for the topics that seek wants, and may yield others too.
+	// Given a topic, seek returns that topic if it is wanted. Otherwise it returns a
+	// greater one, below which no further topic is wanted, or false if none is.
+	Search(seek func(topic string) (next string, ok bool)) Cursor
+}
+
 // A Cursor reads entries in the order of their Seq.
 type Cursor interface {
 	// Next fills buf with the next entries up to a Seq, and returns how many, which

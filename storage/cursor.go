@@ -55,6 +55,14 @@ type Cursor struct {
 	// picked holds exactly what is left to return, and pos.After is stale.
 	scanning bool
 	picked   []*Entry
+
+	// missed holds the current entries that such a cursor's keys got before it was
+	// opened, by Seq. They are looked up in the index, since the log may be far longer.
+	// It is nil until then, and whenever a key has been added since.
+	missed []*Entry
+
+	// search is nil unless the cursor is a snapshot that has yet to find its entries.
+	search *search
 }
 
 // Follow opens a cursor that watches nothing yet. Wake is called when there may
@@ -63,33 +71,6 @@ func (t *Table) Follow(from Position, wake func()) *Cursor {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return &Cursor{table: t, wake: wake, opened: t.head, end: math.MaxUint64, pos: from, scanning: from.After < t.head || t.withheld}
-}
-
-// Snapshot opens a cursor on the current entries whose keys begin with prefix
-// or, if exact, equal it. An entry that is replaced before it is read is left
-// out. A snapshot need not be closed.
-func (t *Table) Snapshot(prefix string, exact bool) *Cursor {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	c := &Cursor{table: t, opened: t.head, end: t.head, prefix: prefix, all: true}
-	c.pos.DeletedAfter = math.MaxUint64
-	if t.withheld {
-		c.end = 0
-		return c
-	}
-	t.ascendLocked(prefix, func(e *Entry) bool {
-		if !strings.HasPrefix(e.Key, prefix) || exact && e.Key != prefix {
-			return false
-		}
-		c.picked = append(c.picked, e)
-		c.scanning = len(c.picked) > maxPicked
-		return !c.scanning
-	})
-	if c.scanning {
-		c.picked = nil
-	}
-	slices.SortFunc(c.picked, bySeq)
-	return c
 }
 
 // Watch adds a key to what the cursor returns from here on, or takes it out.
@@ -116,6 +97,7 @@ func (c *Cursor) watchLocked(key string, on bool) {
 		watchers[key] = map[*Cursor]struct{}{}
 	}
 	c.keys[key], watchers[key][c] = struct{}{}, struct{}{}
+	c.missed = nil
 }
 
 // WatchAll makes the cursor return every key, or again only those of Watch.
@@ -163,7 +145,7 @@ func (c *Cursor) positionLocked() uint64 {
 func (c *Cursor) Next(buf []*Entry, upTo uint64) (int, error) {
 	for {
 		n, more, err := c.read(buf, min(upTo, c.end))
-		if n > 0 || !more {
+		if n > 0 || !more || len(buf) == 0 {
 			return n, err
 		}
 	}
@@ -181,15 +163,59 @@ func (c *Cursor) read(buf []*Entry, upTo uint64) (n int, more bool, err error) {
 		c.pos.DeletedAfter = max(c.pos.DeletedAfter, t.revealed)
 	}
 
-	// No change is missing from entries[inWindow:].
-	entries, inWindow := c.picked, 0
-	if c.scanning {
-		if max(c.pos.After, c.pos.DeletedAfter) < t.horizon {
-			return 0, false, ErrLost
-		}
-		first := t.afterLocked(c.pos.After)
-		entries, inWindow = t.log[first:], len(t.log)-t.window()-first
+	switch {
+	case c.search != nil:
+		c.searchLocked()
+		return 0, true, nil
+	case !c.scanning:
+		n, read, more := c.takeLocked(buf, c.picked, 0, upTo)
+		c.picked = slices.Delete(c.picked, 0, read)
+		return n, more, nil
+	case max(c.pos.After, c.pos.DeletedAfter) < t.horizon:
+		return 0, false, ErrLost
+	case !c.all && c.pos.After < min(c.joinedLocked(), upTo):
+		n, more = c.readMissedLocked(buf, upTo)
+		return n, more, nil
 	}
+
+	first := t.afterLocked(c.pos.After)
+	n, read, more := c.takeLocked(buf, t.log[first:], len(t.log)-t.window()-first, upTo)
+	if !more {
+		c.pos.After = max(c.pos.After, min(upTo, t.head))
+		c.scanning = c.all || first+read < len(t.log)
+	}
+	return n, more, nil
+}
+
+// joinedLocked returns the Seq up to which the cursor returns only current entries.
+func (c *Cursor) joinedLocked() uint64 { return max(c.opened, c.table.revealed) }
+
+// readMissedLocked reads the entries up to joinedLocked for a cursor on some keys.
+func (c *Cursor) readMissedLocked(buf []*Entry, upTo uint64) (n int, more bool) {
+	upTo = min(upTo, c.joinedLocked())
+	if c.missed == nil {
+		c.missed = make([]*Entry, 0, len(c.keys))
+		for key := range c.keys {
+			if e := c.table.index.get(key); e != nil {
+				c.missed = append(c.missed, e)
+			}
+		}
+		slices.SortFunc(c.missed, bySeq)
+	}
+	for len(c.missed) > 0 && c.missed[0].Seq <= c.pos.After {
+		c.missed = c.missed[1:]
+	}
+	n, _, more = c.takeLocked(buf, c.missed, 0, upTo)
+	if !more {
+		c.pos.After, c.missed = upTo, nil
+	}
+	return n, true // The log may have later changes.
+}
+
+// takeLocked fills buf with those of entries that the cursor wants. It returns how many
+// those are, how many it has read, and whether it stopped early. No change is missing
+// from entries[inWindow:].
+func (c *Cursor) takeLocked(buf, entries []*Entry, inWindow int, upTo uint64) (n, read int, more bool) {
 	i, bytes := 0, 0
 	for ; i < len(entries) && entries[i].Seq <= upTo; i++ {
 		more = n == len(buf) || bytes >= batchBytes || i == scanSlice
@@ -204,20 +230,12 @@ func (c *Cursor) read(buf []*Entry, upTo uint64) (n int, more bool, err error) {
 			bytes += e.size()
 		}
 	}
-
-	switch {
-	case !c.scanning:
-		c.picked = slices.Delete(c.picked, 0, i)
-	case !more:
-		c.pos.After = max(c.pos.After, min(upTo, t.head))
-		c.scanning = c.all || i < len(entries)
-	}
-	return n, more && len(buf) > 0, nil
+	return n, i, more
 }
 
 func (c *Cursor) wantsLocked(e *Entry, inWindow bool) bool {
 	switch {
-	case e.replaced && (e.Seq <= max(c.opened, c.table.revealed) || !inWindow):
+	case e.replaced && (e.Seq <= c.joinedLocked() || !inWindow):
 		return false
 	case e.Value == "" && e.Seq <= c.pos.DeletedAfter:
 		return false

@@ -125,6 +125,9 @@ func (id *identity) MayRead(topic string) bool       { return id.grant.Load().Ma
 func (id *identity) MaySubscribe(filter string) bool { return id.grant.Load().MaySubscribe(filter) }
 func (id *identity) MayBind(device string) bool      { return id.grant.Load().MayBind(device) }
 
+// ReadScope implements [broker.ScopedPeer].
+func (id *identity) ReadScope() (topics, prefixes []string) { return id.grant.Load().ReadScope() }
+
 func (id *identity) isStaff() bool { return access.IsStaff(id.grant.Load().Role()) }
 
 // mayPublish treats a source's topics for a device as it does those under devices/.

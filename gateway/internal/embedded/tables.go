@@ -23,11 +23,15 @@ func Tables() []storage.TableConfig {
 	}
 }
 
-// A table is one of the store's, as a [broker.Store].
+// A table is one of the store's, as a [broker.Store] and a [broker.Searcher].
 type table struct{ *storage.Table }
 
 func (t table) Snapshot(prefix string, exact bool) broker.Cursor {
 	return cursor{t.Table.Snapshot(prefix, exact)}
+}
+
+func (t table) Search(seek func(topic string) (next string, ok bool)) broker.Cursor {
+	return cursor{t.Table.Search(seek)}
 }
 
 func (t table) Get(topic string) string {
