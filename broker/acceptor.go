@@ -18,12 +18,13 @@ const acceptPause = 50 * time.Millisecond
 
 // An acceptor accepts connections, and runs the goroutine that reads each of them.
 type acceptor struct {
-	handshake func(*conn, net.Listener) error
-	pending   *pendingConns
-	limits    *Limits
-	refusals  *refusalCounts
-	log       *slog.Logger
-	wg        sync.WaitGroup // wg counts the goroutines of listeners and connections.
+	handshake  func(*conn, net.Listener) error
+	pending    *pendingConns
+	limits     *Limits
+	catchingUp func() bool
+	refusals   *refusalCounts
+	log        *slog.Logger
+	wg         sync.WaitGroup // wg counts the goroutines of listeners and connections.
 
 	mu        sync.Mutex
 	closed    bool
@@ -32,9 +33,12 @@ type acceptor struct {
 }
 
 func newAcceptor(
-	handshake func(*conn, net.Listener) error, pending *pendingConns, limits *Limits, refusals *refusalCounts, log *slog.Logger,
+	handshake func(*conn, net.Listener) error, pending *pendingConns, cfg *Config, refusals *refusalCounts,
 ) *acceptor {
-	return &acceptor{handshake: handshake, pending: pending, limits: limits, refusals: refusals, log: log, conns: map[*conn]struct{}{}}
+	return &acceptor{
+		handshake: handshake, pending: pending, limits: &cfg.Limits, catchingUp: cfg.CatchingUp, refusals: refusals, log: cfg.Log,
+		conns: map[*conn]struct{}{},
+	}
 }
 
 func (a *acceptor) serve(l net.Listener) {
@@ -78,7 +82,7 @@ func (a *acceptor) tryStart(l net.Listener, nc net.Conn) bool {
 		_ = nc.Close()
 		return true
 	}
-	c := newConn(nc, a.limits, a.refusals, a.log)
+	c := newConn(nc, a.limits, a.catchingUp, a.refusals, a.log)
 	added := a.pending.add(c)
 	if !added {
 		return false

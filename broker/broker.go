@@ -14,7 +14,7 @@ import (
 // drainInterval is how often Close looks whether all messages have been delivered.
 const drainInterval = 5 * time.Millisecond
 
-// Config is what a broker is made from. Only Observe is optional.
+// Config is what a broker is made from. Only Observe and CatchingUp are optional.
 type Config struct {
 	Handler  Handler
 	Feed     Feed
@@ -26,6 +26,11 @@ type Config struct {
 	// Observe sees each message that clients or [Broker.Amend] publish, wills
 	// too, as it is passed on. It must be quick and must not call the broker.
 	Observe func(*Message)
+
+	// CatchingUp reports whether the process has just been stalled, and so may not have
+	// read all that clients have sent. Meanwhile no connection times out, no session
+	// expires and no delayed will is published. It must be quick.
+	CatchingUp func() bool
 }
 
 // A Broker serves MQTT clients. Its methods are safe for concurrent use.
@@ -59,11 +64,14 @@ type counters struct {
 // New returns a broker that has its stored sessions, and no listener yet. A
 // session that cannot be read, or is past the Limits, is dropped and logged.
 func New(cfg Config) (*Broker, error) {
+	if cfg.CatchingUp == nil {
+		cfg.CatchingUp = func() bool { return false }
+	}
 	limits, refusals := &cfg.Limits, newRefusalCounts()
 	counters := &counters{refusals: refusals}
 	retained := newRetainedStore(cfg.Retained, limits)
 	router := &router{feedRoot: cfg.Feed.Root(), retained: retained, observe: cfg.Observe}
-	sessions := newSessionTable(limits, router, refusals, &sessionDeps{
+	sessions := newSessionTable(limits, cfg.CatchingUp, router, refusals, &sessionDeps{
 		index: router, retained: retained, feed: cfg.Feed, store: cfg.Sessions,
 		budget: &queueBudget{limits: limits}, limits: limits, counters: counters, log: cfg.Log,
 	})
@@ -75,7 +83,7 @@ func New(cfg Config) (*Broker, error) {
 		handler: cfg.Handler, pending: pending, sessions: sessions, router: router, limits: limits, counters: counters,
 	}
 	return &Broker{
-		acceptor: newAcceptor(handshaker.handshake, pending, limits, refusals, cfg.Log),
+		acceptor: newAcceptor(handshaker.handshake, pending, &cfg, refusals),
 		sessions: sessions,
 		router:   router,
 		retained: retained,
@@ -140,13 +148,15 @@ func (b *Broker) Lag() (lag uint64) {
 // ends, closes the connections, and puts the sessions' messages in their store,
 // which the caller has to commit. Later calls only wait for the first.
 //
-// The wills of connected clients are not published: they did not fail. Those
-// that wait for their delay are published first, since their clients did.
+// Every will is published first, without its delay, since no client's connection outlives
+// the broker. A client whose will has been published can publish nothing more.
 func (b *Broker) Close(ctx context.Context) {
 	b.closing.Do(func() {
 		b.acceptor.closeListeners()
 		b.retained.stopSweeping()
-		b.sessions.close()
+		for _, c := range b.sessions.close() {
+			b.sessions.publishWillEarly(c)
+		}
 		b.drain(ctx)
 		b.acceptor.closeConns()
 		b.saver.save(b.sessions.saveTerms())

@@ -43,6 +43,9 @@ type packetDispatcher interface {
 
 	// close is called once, after the last packet.
 	close(Cause)
+
+	// wait is called after close, and returns once the last answer has been queued.
+	wait()
 }
 
 // An ending is why a connection ends.
@@ -56,10 +59,10 @@ type ending struct {
 	refused bool
 }
 
-func newConn(nc net.Conn, limits *Limits, refusals *refusalCounts, log *slog.Logger) *conn {
+func newConn(nc net.Conn, limits *Limits, catchingUp func() bool, refusals *refusalCounts, log *slog.Logger) *conn {
 	c := &conn{acceptedAt: time.Now(), refusals: refusals, log: log, released: make(chan struct{})}
-	c.socket.init(nc, limits.WriteTimeout)
-	c.reader.init(&c.socket, c.endBatch, limits.MaxPacketSize, c.acceptedAt.Add(limits.ConnectTimeout))
+	c.socket.init(nc, limits.WriteTimeout, catchingUp)
+	c.reader.init(&c.socket, c.endBatch, limits.MaxPacketSize, limits.ConnectTimeout)
 	return c
 }
 
@@ -80,6 +83,19 @@ func (c *conn) readUntilIdle() error {
 		}
 	}
 	return nil
+}
+
+// hangUp finds out, without waiting, whether a client whose CONNECT has been read has
+// closed the connection.
+func (c *conn) hangUp() hangUp {
+	if !c.socket.closedByPeer() {
+		return stillOpen
+	}
+	// Nothing more can come, so this read does not wait.
+	if _, err := c.reader.peek(1); err != nil {
+		return closedAfterConnect
+	}
+	return closedAfterMore
 }
 
 // endBatch is called before the reader waits for more bytes. It writes the answers
@@ -162,11 +178,14 @@ func (c *conn) close(err error) {
 	end := c.ending.Load()
 	if c.dispatcher != nil {
 		c.guard(func() { c.dispatcher.close(end.cause) })
+	}
+	close(c.released)
+	if c.dispatcher != nil {
+		c.dispatcher.wait()
 		if end.code.Failed() && !end.refused {
 			c.queue(c.encoder.AppendDisconnect(nil, end.code))
 		}
 	}
-	close(c.released)
 	// A client that has been silent is unlikely to read the code, so it gets no time to.
 	c.guard(func() { c.socket.close(end.code.Failed() && end.cause != TimedOut) })
 }

@@ -36,7 +36,7 @@ func TestClientIDHasOneConnection(t *testing.T) {
 		equal(t, "connections and sessions", [2]int{r.Stats().Connections, r.Stats().Sessions}, [2]int{1, 1})
 
 		r.closeNow()
-		for i, p := range r.peers[:n-1] {
+		for i, p := range r.peers[:len(r.peers)-1] {
 			equal(t, "causes", p.causes, []broker.Cause{broker.TakenOver})
 			if slices.Index(r.events, fmt.Sprint("detach ", i)) < slices.Index(r.events, fmt.Sprint("attach ", i+1)) {
 				t.Fatalf("connection %d ended before the next was heard of: %q", i, r.events)
@@ -222,9 +222,9 @@ func TestCloseDeliversWhatIsQueued(t *testing.T) {
 		r.Close(context.Background())
 
 		equal(t, "code", c.WaitClosed().Code, 0x8B)
-		equal(t, "messages", len(c.Drain()), n)
+		equal(t, "messages", len(c.Drain()), n+1) // The last is the will.
 		equal(t, "cause", r.cause("d"), broker.Shutdown)
-		equal(t, "wills", r.peer("d").wills, 0)
+		equal(t, "wills", r.peer("d").wills, 1)
 
 		l := r.listen()
 		r.Serve(l)

@@ -71,6 +71,8 @@ func (d *dispatcher) close(cause Cause) {
 	d.claim.peer.Detach(cause)
 }
 
+func (d *dispatcher) wait() { d.sender.subacks.wait() }
+
 func (d *dispatcher) handle(h codec.Header, body []byte) error {
 	switch h.Type {
 	case codec.TypePublish:
@@ -145,6 +147,11 @@ func (d *dispatcher) publish(p *codec.Publish) error {
 	}
 	if err := d.router.checkTopic(p.Topic); err != nil {
 		return err
+	}
+	d.claim.publishing.Lock()
+	defer d.claim.publishing.Unlock()
+	if d.claim.willPublished {
+		return errClosed
 	}
 	m := newMessage(p)
 	err := d.claim.peer.Publish(m)
@@ -267,15 +274,17 @@ func (d *dispatcher) checkFilterCount(n int) error {
 }
 
 // editSubscriptions calls edit, which fills in answer, and queues that answer ahead
-// of any message that the edit brings. The answer is written once the edit is on
-// disk. The goroutine that writes it does the waiting, with no lock held, and only
-// once for a series of requests.
+// of any message that the edit brings. The answer is written once the edit is on disk.
 func (d *dispatcher) editSubscriptions(answer *codec.Suback, edit func()) {
+	subacks := &d.sender.subacks
 	d.session.editSubscriptions(func() {
 		edit()
-		d.conn.socket.queueAfter(d.session.writer.sync, d.conn.encoder.AppendSuback(nil, *answer))
+		subacks.add(d.conn.encoder.AppendSuback(nil, *answer), d.session.writer.dirty())
 	})
 	d.sender.wake()
+	if subacks.full() {
+		subacks.wait()
+	}
 }
 
 // handleDisconnect notes what a DISCONNECT asks for, and ends the reading.
@@ -291,7 +300,7 @@ func (d *dispatcher) handleDisconnect(h codec.Header, body []byte) error {
 		d.claim.expiry = min(*expiry, d.limits.SessionExpiry)
 	}
 	if disconnect.Code == codec.Success {
-		d.claim.will = nil
+		d.claim.takeWill()
 	}
 	d.conn.end(Disconnected, codec.Success)
 	return errInterrupted

@@ -5,6 +5,9 @@
 //
 //   - A client id has one connection. When another takes it over, the Handler
 //     hears of the new one before it hears that the old one ended.
+//   - A client id never passes to an earlier CONNECT, however long the Handler takes,
+//     nor on Linux to one whose client has given up waiting.
+//   - Time in which the broker is not reading counts against no client.
 //   - Every Peer that was attached is detached once, with the real cause,
 //     whatever the client sent.
 //   - A subscriber that goes on reading ends with the current message of every
@@ -36,11 +39,10 @@ package broker
 //
 // Locks are taken in this order, and any of them may be skipped:
 //
-//	sessionTable.mu, router.mu, retainedStore.mu, session.mu
+//	sessionTable.mu, claim.publishing, router.mu, retainedStore.mu, session.mu
 //
-// The locks of sender, socket and refusalCounts may be taken under any of those,
-// and nothing is taken under them. Apart from all these, acceptor.mu comes before
-// pendingConns.mu, and sessionWriter.syncing is taken with no lock held.
+// The locks of subackQueue, sender, socket and refusalCounts may be taken under any of
+// those, in that order. Apart from all these, acceptor.mu comes before pendingConns.mu.
 //
 // A lock that is held while the Handler, a Peer, the Feed, a Store or a net.Conn
 // is called is released by defer, so that a panic there leaves none held.

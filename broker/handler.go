@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"errors"
 	"net"
 )
@@ -21,6 +22,14 @@ type Client struct {
 	Conn     net.Conn     // Conn gives the addresses and certificates. It must not be read or written.
 	Listener net.Listener // Listener is the one that accepted Conn.
 
+	// Arrival rises in the order in which CONNECTs are read. Admit may answer them in
+	// another, but a client id never passes to a connection with a lower Arrival.
+	Arrival uint64
+
+	// Context ends once the client is sure to be refused, whatever Admit says: it has
+	// given up waiting, a later connection has its id, or the broker is being closed.
+	Context context.Context
+
 	// Will is nil if there is none. It is also nil if the will is a Mosquitto
 	// bridge's state, about which only Peer.Will is asked.
 	Will *Message
@@ -40,8 +49,9 @@ type Peer interface {
 	// Detach follows a successful Attach, once the last Publish has returned.
 	Detach(Cause)
 
-	// Will says, after Detach, whether the client's will is to be published. It
-	// may clear its Retain.
+	// Will says whether the client's will is to be published, and may clear its Retain.
+	// It is called after Detach or, if the broker is closed first, after the last Publish
+	// that could contradict the will.
 	Will(*Message) bool
 
 	// User returns the user whom the connection belongs to. A session passes only

@@ -1,7 +1,10 @@
 package broker
 
 import (
+	"cmp"
+	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net"
 	"strings"
@@ -76,6 +79,14 @@ func refuseUnread(c *conn) error {
 func (h *handshaker) answer(c *conn, l net.Listener, connect *codec.Connect) error {
 	configure(c, connect)
 	claim, err := h.admit(c, l, connect)
+	if errors.Is(err, errOvertaken) && claim != nil {
+		// The client was allowed in. It is told what it would have been if the Handler had
+		// answered in order: that it was connected, and then taken over.
+		c.queue(c.encoder.AppendConnack(nil, h.connack(c.clientID, connect, !connect.CleanStart && h.sessions.contains(c.clientID))))
+		c.queue(c.encoder.AppendDisconnect(nil, codec.SessionTakenOver))
+		c.end(TakenOver, codec.SessionTakenOver)
+		return err
+	}
 	if err != nil {
 		c.refuse(err)
 		return err
@@ -111,11 +122,12 @@ func configure(c *conn, connect *codec.Connect) {
 	}
 	c.reader.setKeepAlive(connect.KeepAlive)
 	if connect.KeepAlive == 0 {
-		enableTCPKeepAlive(c.socket.nc)
+		c.socket.enableTCPKeepAlive()
 	}
 }
 
-// admit asks the Handler, and makes c the only connection of its client id.
+// admit asks the Handler, and makes c the only connection of its client id. If the
+// Handler allows the client, the claim is returned even with an error.
 func (h *handshaker) admit(c *conn, l net.Listener, connect *codec.Connect) (*claim, error) {
 	if err := h.check(connect); err != nil {
 		return nil, err
@@ -124,7 +136,7 @@ func (h *handshaker) admit(c *conn, l net.Listener, connect *codec.Connect) (*cl
 		ID: c.clientID, Assigned: connect.ClientID == "", User: connect.User, Password: connect.Password,
 		Conn: c.socket.nc, Listener: l,
 	}
-	claim := &claim{id: c.clientID, conn: c, expiry: min(connect.SessionExpiry, h.limits.SessionExpiry)}
+	claim := &claim{id: c.clientID, conn: c, acceptedAt: c.acceptedAt, expiry: min(connect.SessionExpiry, h.limits.SessionExpiry)}
 	if connect.Version != codec.V5 && !connect.CleanStart {
 		claim.expiry = h.limits.SessionExpiry // MQTT 3 has no way to ask for a time.
 	}
@@ -135,12 +147,18 @@ func (h *handshaker) admit(c *conn, l net.Listener, connect *codec.Connect) (*cl
 			client.Will = claim.will
 		}
 	}
+
+	a := &arrival{acceptedAt: c.acceptedAt}
+	a.ctx, a.cancel = context.WithCancelCause(context.Background())
+	h.sessions.arrive(claim.id, a)
+	defer h.sessions.depart(claim.id, a)
+	client.Arrival, client.Context = a.number, a.ctx
 	var err error
-	claim.peer, err = h.handler.Admit(client)
+	a.watch(c, func() { claim.peer, err = h.handler.Admit(client) })
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(context.Cause(a.ctx), err)
 	}
-	return claim, h.sessions.acquire(claim)
+	return claim, h.sessions.acquire(claim, a)
 }
 
 // check returns why a CONNECT is refused whoever sent it, or nil.

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"time"
@@ -15,6 +16,9 @@ const (
 
 	// idleAfter is how long a read has to wait for its client to count as idle.
 	idleAfter = 2 * time.Second
+
+	// forever is how long a client without a keepalive may stay silent.
+	forever = 100 * 365 * 24 * time.Hour
 )
 
 // A packetReader splits what a client sends into packets, and enforces the limits
@@ -26,9 +30,11 @@ type packetReader struct {
 	maxPacketSize int
 	keepAlive     time.Duration
 
-	deadline  time.Time // deadline is when the next packet must be whole; zero means never.
-	gotPacket bool      // gotPacket is set if a packet has arrived since deadline was set.
-	waited    bool      // waited is set if a read has taken longer than idleAfter.
+	// timeLeft is how much longer reads may wait for the next packet to be whole. Time
+	// that is not spent reading does not count against the client.
+	timeLeft  time.Duration
+	gotPacket bool // gotPacket is set if a packet has arrived since timeLeft was set.
+	waited    bool // waited is set if a read has taken longer than idleAfter.
 }
 
 // A readError is a failure of the socket, as opposed to a fault in what was read.
@@ -36,8 +42,8 @@ type readError struct{ error }
 
 func (e *readError) Unwrap() error { return e.error }
 
-func (r *packetReader) init(s *socket, beforeRead func(), maxPacketSize int, connectDeadline time.Time) {
-	r.socket, r.beforeRead, r.maxPacketSize, r.deadline = s, beforeRead, maxPacketSize, connectDeadline
+func (r *packetReader) init(s *socket, beforeRead func(), maxPacketSize int, connectTimeout time.Duration) {
+	r.socket, r.beforeRead, r.maxPacketSize, r.timeLeft = s, beforeRead, maxPacketSize, connectTimeout
 	r.buffer = bufio.NewReaderSize(r, readBufferSize)
 }
 
@@ -81,15 +87,14 @@ func (r *packetReader) resetIdle() { r.waited = false }
 // stay connected by sending a byte now and then.
 func (r *packetReader) Read(p []byte) (int, error) {
 	r.beforeRead()
-	now := time.Now()
 	if r.gotPacket {
-		r.gotPacket, r.deadline = false, time.Time{}
-		if r.keepAlive > 0 {
-			r.deadline = now.Add(r.keepAlive * 3 / 2)
-		}
+		r.gotPacket, r.timeLeft = false, cmp.Or(r.keepAlive*3/2, forever)
 	}
-	n, err := r.socket.read(p, r.deadline)
-	r.waited = r.waited || time.Since(now) > idleAfter
+	start := time.Now()
+	n, err := r.socket.read(p, start.Add(r.timeLeft))
+	took := time.Since(start)
+	r.timeLeft -= took
+	r.waited = r.waited || took > idleAfter
 	if err != nil {
 		return n, &readError{err}
 	}

@@ -277,20 +277,21 @@ func TestLoweredLimitsApplyToStoredSessions(t *testing.T) {
 	}
 }
 
-func TestDelayedWillIsPublishedAtClose(t *testing.T) {
+func TestWillsArePublishedAtClose(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		r := startInMemory(t)
 		live := r.connect(options{}, filter{Filter: "w"})
 		r.connect(persistent("away"), filter{Filter: "w", QoS: 1}).Disconnect()
 		failed, connected := persistent("failed"), persistent("connected")
-		failed.Will, connected.Will = &will{Topic: "w", Payload: "failed", QoS: 1, Delay: 600}, &will{Topic: "w", QoS: 1}
+		failed.Will, connected.Will = &will{Topic: "w", Payload: "failed", QoS: 1, Delay: 600}, &will{Topic: "w", Payload: "connected", QoS: 1, Delay: 600}
 		r.connect(failed).DisconnectWith(4)
 		r.connect(connected)
 
 		r.Close(context.Background())
 		equal(t, "will", brief(live.Next()), "w=failed q0")
+		equal(t, "will", brief(live.Next()), "w=connected q0")
 		r.serve()
-		r.expect(r.connect(persistent("away")), "w=failed q1")
+		r.expect(r.connect(persistent("away")), "w=failed q1", "w=connected q1")
 	})
 }
 

@@ -48,6 +48,9 @@ type rig struct {
 
 	// panicIn names the method of the Handler, Peer or Store that panics at its next call.
 	panicIn atomic.Value
+	// duringAdmit, if set, is called by each Admit.
+	duringAdmit atomic.Pointer[func(broker.Client)]
+	catchingUp  atomic.Bool
 
 	mu     sync.Mutex
 	peers  []*peer  // peers is in the order of Attach.
@@ -102,6 +105,7 @@ func (r *rig) load(adjust ...func(*broker.Limits)) {
 	var err error
 	r.Broker, err = broker.New(broker.Config{
 		Handler: r, Feed: r.feed, Retained: r.retained, Sessions: &r.sessions, Limits: limits, Log: slog.New(slog.NewTextHandler(r, nil)),
+		CatchingUp: r.catchingUp.Load,
 	})
 	must(r.t, err)
 }
@@ -297,6 +301,9 @@ type peer struct {
 // Admit refuses the user "banned", and keeps the user "waiting" waiting until the test ends.
 func (r *rig) Admit(c broker.Client) (broker.Peer, error) {
 	r.maybePanic("Admit")
+	if f := r.duringAdmit.Load(); f != nil {
+		(*f)(c)
+	}
 	if c.User == "banned" {
 		return nil, broker.ErrNotAuthorized
 	}
@@ -360,6 +367,10 @@ type source struct{ *storage.Table }
 
 func (s source) Snapshot(prefix string, exact bool) broker.Cursor {
 	return cursor{s.Table.Snapshot(prefix, exact)}
+}
+
+func (s source) Search(seek func(string) (string, bool)) broker.Cursor {
+	return cursor{s.Table.Search(seek)}
 }
 
 func (s source) Get(topic string) string {

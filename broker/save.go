@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -11,12 +10,19 @@ type sessionWriter struct {
 	store DurableStore
 	id    string
 
-	syncing  sync.Mutex  // syncing is held while the disk is waited for.
-	unsynced atomic.Bool // unsynced is set if a value has changed, and may not be on disk.
+	// changes counts the values that have been put, and synced those that are known to be on disk.
+	changes, synced atomic.Uint64
 }
 
 // inherit takes over the stored values of an earlier session under the same client id.
-func (w *sessionWriter) inherit(old *sessionWriter) { w.unsynced.Store(old.unsynced.Load()) }
+func (w *sessionWriter) inherit(old *sessionWriter) {
+	if old.dirty() {
+		w.changes.Add(1)
+	}
+}
+
+// dirty reports whether a value has changed, and may not be on disk.
+func (w *sessionWriter) dirty() bool { return w.synced.Load() < w.changes.Load() }
 
 func (w *sessionWriter) putTerms(t sessionTerms) { w.put(termsPrefix+w.id, t.encode()) }
 
@@ -35,21 +41,17 @@ func (w *sessionWriter) putOutbox(o *storedOutbox) { w.put(outboxPrefix+w.id, o.
 func (w *sessionWriter) put(key, value string) {
 	if w.store.Get(key) != value {
 		w.store.Put(key, value)
-		w.unsynced.Store(true)
+		w.changes.Add(1)
 	}
 }
 
 // sync returns once the session's values are on disk. If the disk fails, the client is
 // served all the same, and the store reports what is wrong.
 func (w *sessionWriter) sync() {
-	w.syncing.Lock() // An earlier connection may be waiting for the same change.
-	defer w.syncing.Unlock()
-	unsynced := w.unsynced.Swap(false)
-	if !unsynced {
-		return
-	}
-	if err := w.store.Sync(); err != nil {
-		w.unsynced.Store(true)
+	// If two connections' calls cross, the lower count may be stored last. That costs
+	// only a needless Sync.
+	if changes := w.changes.Load(); w.dirty() && w.store.Sync() == nil {
+		w.synced.Store(changes)
 	}
 }
 

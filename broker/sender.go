@@ -28,6 +28,10 @@ type sender struct {
 	window  int // window is how many messages may await the client's acknowledgement.
 	session *session
 
+	// No message is sent while subacks holds a packet back, since it may be the SUBACK
+	// that the message should follow.
+	subacks subackQueue
+
 	// acknowledged is set if an acknowledgement has made room in the window, and the
 	// sender has not been woken for it yet.
 	acknowledged atomic.Bool
@@ -46,6 +50,7 @@ func (s *sender) init(conn packetWriter, encoder codec.Encoder, clientMaximum in
 
 func (s *sender) start(session *session) {
 	s.session = session
+	s.subacks.conn, s.subacks.sync, s.subacks.emptied = s.conn, session.writer.sync, s.wake
 	session.attach(s)
 }
 
@@ -72,9 +77,9 @@ func (s *sender) wakeIfAcknowledged() {
 }
 
 // busy reports whether the sender is sending, or is about to be woken. It reads the
-// two flags in the order in which one leads to the other, so it cannot miss both.
+// flags in the order in which one leads to the next, so it cannot miss them all.
 func (s *sender) busy() bool {
-	if s.acknowledged.Load() {
+	if s.subacks.holding() || s.acknowledged.Load() {
 		return true
 	}
 	s.mu.Lock()
@@ -113,6 +118,9 @@ func (s *sender) keepRunning(more bool) bool {
 	s.woken = false
 	return s.running
 }
+
+// paused reports whether messages have to wait.
+func (s *sender) paused() bool { return s.subacks.holding() }
 
 // sendBatch reports whether more messages may be ready.
 func (s *sender) sendBatch() bool {

@@ -53,6 +53,7 @@ type consumer interface {
 	wake()
 	noteAcknowledgement()
 	busy() bool
+	paused() bool
 }
 
 // A session is what MQTT keeps for a client id, perhaps across connections: its
@@ -190,6 +191,9 @@ func (s *session) offer(m *Message, d delivery) (firstDrop bool) {
 func (s *session) nextBatch(encoder codec.Encoder, window int, queue func(packets []byte)) (more bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.consumer.paused() {
+		return false, nil
+	}
 	b := batches.Get().(*batch)
 	b.outbox, b.feed, b.retained = &s.outbox, &s.feed, s.deps.retained
 	b.peer, b.encoder, b.window = *s.peer.Load(), encoder, window

@@ -30,10 +30,11 @@ type sessionTable struct {
 	refusals    *refusalCounts
 	sessionDeps *sessionDeps
 
-	mu      sync.Mutex
-	owners  map[string]*claim // owners has the newest claim to each client id.
-	entries map[string]*sessionEntry
-	timers  *timers.Queue[*sessionEntry]
+	mu       sync.Mutex
+	owners   map[string]*claim // owners has the newest claim to each client id.
+	arrivals arrivals
+	entries  map[string]*sessionEntry
+	timers   *timers.Queue[*sessionEntry]
 
 	// persistent counts the sessions that outlive their connection, and the places that
 	// claims have reserved for such sessions. It is at most MaxSessions.
@@ -59,14 +60,20 @@ type claimant interface {
 // A claim is one connection's hold on a client id and on its session. It goes through
 // acquire, openSession and release, all called by the goroutine that reads the connection.
 type claim struct {
-	id   string
-	peer Peer
-	conn claimant
+	id         string
+	peer       Peer
+	conn       claimant
+	acceptedAt time.Time
 
-	// These fields say what happens after the connection. A DISCONNECT may change them.
+	// These fields say what happens after the connection. A DISCONNECT may change the expiry.
 	expiry    time.Duration
-	will      *Message
 	willDelay time.Duration
+
+	// publishing is held while the client's message or will is passed on, so that no
+	// message follows the will. It guards will and willPublished.
+	publishing    sync.Mutex
+	will          *Message
+	willPublished bool
 
 	// revoked is set if the Peer has failed a Recheck. Its session and its will are then discarded.
 	revoked atomic.Bool
@@ -78,6 +85,15 @@ type claim struct {
 
 // persistent reports whether the client wants its session to outlive the connection.
 func (c *claim) persistent() bool { return c.expiry > 0 }
+
+// takeWill returns the will, if it has not been taken before.
+func (c *claim) takeWill() *Message {
+	c.publishing.Lock()
+	defer c.publishing.Unlock()
+	will := c.will
+	c.will = nil
+	return will
+}
 
 // A sessionEntry is what the table knows of a session. The table's lock guards it.
 type sessionEntry struct {
@@ -96,12 +112,13 @@ type sessionEntry struct {
 	will           *Message      // will waits for its delay.
 }
 
-func newSessionTable(limits *Limits, wills willPublisher, refusals *refusalCounts, deps *sessionDeps) *sessionTable {
+func newSessionTable(limits *Limits, catchingUp func() bool, wills willPublisher, refusals *refusalCounts, deps *sessionDeps) *sessionTable {
 	t := &sessionTable{
 		limits: limits, wills: wills, refusals: refusals, sessionDeps: deps,
-		owners: map[string]*claim{}, entries: map[string]*sessionEntry{},
+		owners: map[string]*claim{}, entries: map[string]*sessionEntry{}, arrivals: arrivals{waiting: map[string][]*arrival{}},
 	}
 	t.timers = timers.New(timers.NewClock(0).Start(), &t.mu, t.timerFiredLocked)
+	t.timers.Postpone = catchingUp
 	return t
 }
 
@@ -130,10 +147,28 @@ func (t *sessionTable) connected() []*session {
 	return sessions
 }
 
+// arrive gives a CONNECT its place in the order of arrival. Depart must follow.
+func (t *sessionTable) arrive(id string, a *arrival) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.arrivals.add(id, a)
+	if t.closed {
+		a.cancel(errClosed)
+	}
+}
+
+// depart follows the answer to a CONNECT.
+func (t *sessionTable) depart(id string, a *arrival) {
+	a.cancel(nil)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.arrivals.remove(id, a)
+}
+
 // acquire attaches the claim's Peer, and returns once no other connection holds its
 // client id. After an error nothing has changed. Otherwise release must follow.
-func (t *sessionTable) acquire(c *claim) error {
-	previous, err := t.replaceOwner(c)
+func (t *sessionTable) acquire(c *claim, a *arrival) error {
+	previous, err := t.replaceOwner(c, a)
 	if previous != nil {
 		// That connection has in turn waited for the one before it.
 		previous.conn.end(TakenOver, codec.SessionTakenOver)
@@ -142,15 +177,16 @@ func (t *sessionTable) acquire(c *claim) error {
 	return err
 }
 
-func (t *sessionTable) replaceOwner(c *claim) (previous *claim, err error) {
+func (t *sessionTable) replaceOwner(c *claim, a *arrival) (previous *claim, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	previous, e := t.owners[c.id], t.entries[c.id]
 	hasPersistent := e != nil && e.persistent
 	needsPlace := c.persistent() && !hasPersistent
+	if err := t.arrivals.check(c.id, a, previous); err != nil {
+		return nil, err
+	}
 	switch {
-	case t.closed:
-		return nil, fmt.Errorf("%w: shutting down", ErrUnavailable)
 	case previous == nil && len(t.owners) >= t.limits.MaxConnections:
 		return nil, &LimitError{"max_connections", t.limits.MaxConnections}
 	case hasPersistent && e.session.isProtectedFrom(c.peer.User()):
@@ -167,6 +203,7 @@ func (t *sessionTable) replaceOwner(c *claim) (previous *claim, err error) {
 		t.persistent++
 	}
 	t.owners[c.id] = c
+	t.arrivals.admitted(c.id, a)
 	return previous, nil
 }
 
@@ -231,8 +268,8 @@ func (t *sessionTable) release(c *claim) {
 	}
 	e.claim = nil
 	revoked := c.revoked.Load()
-	if !t.closed && !revoked {
-		e.will = c.will
+	if !revoked {
+		e.will = c.takeWill()
 	}
 	resumable := e.session.detach()
 	if !resumable || !c.persistent() || revoked {
@@ -242,7 +279,7 @@ func (t *sessionTable) release(c *claim) {
 	e.expiry, e.disconnectedAt = c.expiry, t.timers.Now()
 	t.putTermsLocked(e, 0) // A DISCONNECT may have changed the expiry.
 	t.eraseReplacedFiltersLocked(e)
-	if e.will != nil && c.willDelay > 0 {
+	if e.will != nil && c.willDelay > 0 && !t.closed {
 		t.timers.Set(&e.timer, e.disconnectedAt+min(c.willDelay, e.expiry))
 	} else {
 		t.scheduleExpiryLocked(e)
@@ -302,14 +339,30 @@ func (t *sessionTable) restore(loaded *loadedSession) (dropped int, err error) {
 }
 
 // close refuses further claims, stops the clock of expiry, and publishes the wills
-// that wait for their delay.
-func (t *sessionTable) close() {
+// that wait for their delay. It returns the claims that have a session.
+func (t *sessionTable) close() (connected []*claim) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.closed, t.closedAt = true, t.timers.Now()
 	t.timers.Close()
+	t.arrivals.close()
 	for _, e := range t.entries {
 		t.publishWillLocked(e)
+		if e.claim != nil {
+			connected = append(connected, e.claim)
+		}
+	}
+	return connected
+}
+
+// publishWillEarly publishes the will of a client that is still connected, so that the
+// other clients can be sent it before their own connections are closed.
+func (t *sessionTable) publishWillEarly(c *claim) {
+	c.publishing.Lock()
+	defer c.publishing.Unlock()
+	if !c.revoked.Load() {
+		c.willPublished = t.publishWill(c.will, c.peer, c.entry.session)
+		c.will = nil
 	}
 }
 
@@ -393,17 +446,22 @@ func (t *sessionTable) scheduleExpiryLocked(e *sessionEntry) {
 func (t *sessionTable) publishWillLocked(e *sessionEntry) {
 	will := e.will
 	e.will = nil
-	if will == nil {
-		return
+	if will != nil {
+		t.publishWill(will, *e.session.peer.Load(), e.session)
 	}
-	allowed := (*e.session.peer.Load()).Will(will)
+}
+
+// publishWill reports whether there is a will, and the Peer lets it be published.
+func (t *sessionTable) publishWill(will *Message, peer Peer, from *session) bool {
+	allowed := will != nil && peer.Will(will)
 	if !allowed {
-		return
+		return false
 	}
-	if err := t.wills.publish(will, e.session); err != nil {
+	if err := t.wills.publish(will, from); err != nil {
 		will.Retain = false // There is no room to retain it, and no client to tell so.
-		_ = t.wills.publish(will, e.session)
+		_ = t.wills.publish(will, from)
 	}
+	return true
 }
 
 // putTermsLocked stores the terms of a session whose client has been away for so long.

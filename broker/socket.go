@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -35,18 +36,19 @@ var (
 type socket struct {
 	nc           net.Conn
 	writeTimeout time.Duration
+	deadlines    deadlines
+	interrupted  atomic.Bool
 
-	mu          sync.Mutex
-	flushed     sync.Cond // flushed signals that flushing has become false.
-	queued      *[]byte   // queued is nil if nothing waits to be written.
-	beforeWrite func()    // beforeWrite, if not nil, has to return before queued is written.
-	flushing    bool      // flushing is set during a flush, which also writes what is queued meanwhile.
-	writeErr    error     // writeErr is from the first write that failed. Later bytes are discarded.
-	interrupted bool      // interrupted is set once the deadlines may no longer be extended.
+	mu       sync.Mutex
+	flushed  sync.Cond // flushed signals that flushing has become false.
+	queued   *[]byte   // queued is nil if nothing waits to be written.
+	flushing bool      // flushing is set during a flush, which also writes what is queued meanwhile.
+	writeErr error     // writeErr is from the first write that failed. Later bytes are discarded.
 }
 
-func (s *socket) init(nc net.Conn, writeTimeout time.Duration) {
+func (s *socket) init(nc net.Conn, writeTimeout time.Duration, catchingUp func() bool) {
 	s.nc, s.writeTimeout, s.flushed.L = nc, writeTimeout, &s.mu
+	s.deadlines.nc, s.deadlines.catchingUp = nc, catchingUp
 }
 
 func (s *socket) remoteAddr() net.Addr { return s.nc.RemoteAddr() }
@@ -55,20 +57,6 @@ func (s *socket) remoteAddr() net.Addr { return s.nc.RemoteAddr() }
 func (s *socket) queue(p []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.queueLocked(p)
-}
-
-// queueAfter is like queue, but p is not written until a call of wait has returned.
-// The flush makes that call, with no lock held. If one flush finds several such
-// functions, it calls only the last.
-func (s *socket) queueAfter(wait func(), p []byte) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.beforeWrite = wait
-	s.queueLocked(p)
-}
-
-func (s *socket) queueLocked(p []byte) {
 	if s.queued == nil {
 		s.queued = writeBuffers.Get().(*[]byte)
 	}
@@ -92,11 +80,8 @@ func (s *socket) flush(wait bool) error {
 		s.flushed.Broadcast()
 	}()
 	for s.queued != nil {
-		buf, beforeWrite := s.queued, s.beforeWrite
-		s.queued, s.beforeWrite = nil, nil
-		if beforeWrite != nil {
-			s.withoutLock(beforeWrite)
-		}
+		buf := s.queued
+		s.queued = nil
 		for chunk := range slices.Chunk(*buf, writeChunk) {
 			s.writeLocked(chunk)
 		}
@@ -113,11 +98,12 @@ func (s *socket) writeLocked(p []byte) {
 	if s.writeErr != nil {
 		return
 	}
-	if !s.interrupted {
-		_ = s.nc.SetWriteDeadline(time.Now().Add(s.writeTimeout))
-	}
 	var err error
-	s.withoutLock(func() { _, err = s.nc.Write(p) })
+	s.withoutLock(func() {
+		s.deadlines.setWrite(time.Now().Add(s.writeTimeout))
+		defer s.deadlines.setWrite(time.Time{})
+		_, err = s.nc.Write(p)
+	})
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = errWriteTimeout
 	}
@@ -131,30 +117,20 @@ func (s *socket) withoutLock(f func()) {
 	f()
 }
 
-// read waits until deadline, or for ever if that is zero.
+// read waits until deadline.
 func (s *socket) read(p []byte, deadline time.Time) (int, error) {
-	if err := s.setReadDeadline(deadline); err != nil {
-		return 0, err
+	if s.interrupted.Load() {
+		return 0, errInterrupted
 	}
+	s.deadlines.setRead(deadline)
+	defer s.deadlines.setRead(time.Time{})
 	return s.nc.Read(p)
-}
-
-func (s *socket) setReadDeadline(deadline time.Time) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.interrupted {
-		return errInterrupted
-	}
-	_ = s.nc.SetReadDeadline(deadline)
-	return nil
 }
 
 // interrupt makes reads fail at once, and writes fail after linger.
 func (s *socket) interrupt() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.interrupted {
-		s.interrupted = true
+	already := s.interrupted.Swap(true)
+	if !already {
 		_ = s.nc.SetReadDeadline(time.Now())
 		_ = s.nc.SetWriteDeadline(time.Now().Add(linger))
 	}
@@ -165,6 +141,7 @@ func (s *socket) interrupt() {
 // graceful close first waits a little for the client to hang up.
 func (s *socket) close(graceful bool) {
 	defer s.nc.Close()
+	defer s.deadlines.stop()
 	s.interrupt()
 	err := s.flush(true)
 	half, ok := s.nc.(interface{ CloseWrite() error })
@@ -177,13 +154,26 @@ func (s *socket) close(graceful bool) {
 	}
 }
 
-// enableTCPKeepAlive has the kernel find out when a silent client is gone. It looks
-// for the TCP connection under any TLS and WebSocket layers.
-func enableTCPKeepAlive(nc net.Conn) {
+// enableTCPKeepAlive has the kernel find out when a silent client is gone.
+func (s *socket) enableTCPKeepAlive() {
+	if tcp := tcpUnder(s.nc); tcp != nil {
+		_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: time.Minute, Interval: 10 * time.Second, Count: 6})
+	}
+}
+
+// closedByPeer reports whether the client is known to have closed its side.
+func (s *socket) closedByPeer() bool {
+	tcp := tcpUnder(s.nc)
+	return tcp != nil && peerHasClosed(tcp)
+}
+
+// tcpUnder returns the TCP connection under any layers such as TLS and WebSocket, or nil.
+func tcpUnder(nc net.Conn) *net.TCPConn {
 	switch nc := nc.(type) {
 	case *net.TCPConn:
-		_ = nc.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: time.Minute, Interval: 10 * time.Second, Count: 6})
+		return nc
 	case interface{ NetConn() net.Conn }:
-		enableTCPKeepAlive(nc.NetConn())
+		return tcpUnder(nc.NetConn())
 	}
+	return nil
 }

@@ -4,11 +4,15 @@ package e2e
 
 import (
 	"cmp"
+	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
+	"net"
 	"net/http/httptest"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -16,6 +20,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/rollcall/internal/accounts"
 	"example.com/rollcall/internal/mqtttest"
 	"example.com/rollcall/internal/wire"
 )
@@ -43,6 +48,11 @@ max_queued = %d
 max_blocked = %d
 max_blocked_per_device = %d
 retry_rejected_after = "20ms"
+[auth]
+password_file = "passwords"
+[[auth.users]]
+match = "root"
+role = "admin"
 [presence]
 flap_count = 0
 [[devices]]
@@ -89,7 +99,12 @@ func TestChaos(t *testing.T) {
 		rand: rand.New(rand.NewPCG(seed, 0)), config: newConfig(t), keeper: newView("the resumed session"),
 		hubs: names("hub-", 3), devices: append(names("fast-", 12), names("slow-", 6)...), counts: map[string]int{},
 	}
-	c.base, c.plant = fileText(t, c.config), newPlant(slices.Concat(c.hubs, c.devices))
+	c.base = strings.Replace(fileText(t, c.config), "[[listeners]]\n", "[[listeners]]\nallow_anonymous = true\n", 1)
+	c.plant = newPlant(slices.Concat(c.hubs, c.devices))
+	// Devices log in, and hubs do not. The user "slow" has a hash that takes milliseconds.
+	passwords := mqtttest.WriteFile(t, filepath.Join(filepath.Dir(c.config), "passwords"), mqtttest.PasswordLines(c.devices...)+mqtttest.PasswordLines("root"))
+	_, err := accounts.SetPassword(passwords, "slow", []byte("unknown"))
+	noError(t, err)
 	for i := range *chaosKills + 1 {
 		if !t.Run(fmt.Sprint("run ", i), func(t *testing.T) { c.play(t, i) }) {
 			return
@@ -248,6 +263,8 @@ func (r *chaosRun) step() {
 		c := r.client(device)
 		r.unbind(device, device)
 		c.Unbind(device)
+	case n < 615:
+		r.loginStorm(device)
 	case n < 780:
 		r.connect(anyone)
 	case n < 950:
@@ -281,13 +298,49 @@ func (r *chaosRun) connect(id string) {
 		r.hangUp(id)
 		r.counts["takeovers"]++
 	}
-	c := r.daemon.ConnectWith(mqtttest.Options{
-		ID: id, Version: versions[r.rand.IntN(len(versions))], Will: &mqtttest.Will{Topic: mqtttest.UnbindMessage(id).Topic},
-	})
+	c := r.daemon.ConnectWith(r.options(id))
 	c.Bind(id, r.bind(id, id, false))
 	r.clients[id] = c
 	if takeover {
 		old.Reset()
+	}
+}
+
+func (r *chaosRun) options(id string) mqtttest.Options {
+	o := mqtttest.Options{ID: id}
+	if slices.Contains(r.devices, id) {
+		o = mqtttest.As(id)
+	}
+	o.Version, o.Will = versions[r.rand.IntN(len(versions))], &mqtttest.Will{Topic: mqtttest.UnbindMessage(id).Topic}
+	return o
+}
+
+// loginStorm has a device give up on a CONNECT that waits for its hash, and get in on a
+// later try. The first CONNECT must not take the second's place when its turn comes.
+func (r *chaosRun) loginStorm(id string) {
+	r.client(id) // From now on, its password needs no hash when it comes from this host.
+	r.counts["login storms"]++
+	host := byte(2 + r.counts["login storms"]%250)
+	send := func(o mqtttest.Options) *net.TCPConn {
+		nc, err := dialFrom(host)(r.daemon.Addr)
+		noError(r.t, err)
+		r.t.Cleanup(func() { _ = nc.Close() })
+		_, err = nc.Write(o.ConnectPacket())
+		noError(r.t, errors.Join(err, nc.SetDeadline(time.Now().Add(mqtttest.Patience))))
+		return nc.(*net.TCPConn)
+	}
+	for range 3 {
+		send(mqtttest.Options{User: "slow", Password: []byte("wrong")})
+	}
+	// If the abandoned CONNECT does not have to wait, it rightly takes over and is then lost.
+	r.hangUp(id, wire.ConnectionLost)
+	abandoned := send(r.options(id))
+	noError(r.t, abandoned.CloseWrite())
+	r.connect(id)
+
+	_, _ = io.Copy(io.Discard, abandoned) // The gateway may reset the socket as it closes it.
+	if err := r.clients[id].Ping(); err != nil {
+		r.t.Fatalf("Fenced: an abandoned CONNECT has ended the live connection of %s: %v", id, err)
 	}
 }
 

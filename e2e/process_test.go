@@ -136,7 +136,7 @@ func awaitServing(t *testing.T, p *process) daemon {
 
 var servingHTTP = regexp.MustCompile(`url=(http://127\.0\.0\.1:\d+)\s`)
 
-// fetch returns the status and the body of an HTTP GET.
+// fetch returns the status and the body of an HTTP GET. It logs in as root, in case there are logins.
 func (d daemon) fetch(path string) (int, string) {
 	t := d.T
 	t.Helper()
@@ -146,7 +146,7 @@ func (d daemon) fetch(path string) (int, string) {
 		return match != nil
 	})
 	web := http.Client{Timeout: mqtttest.Patience, Transport: &http.Transport{DisableKeepAlives: true}}
-	resp, err := web.Get(match[1] + path)
+	resp, err := web.Get(strings.Replace(match[1], "//", "//root:"+mqtttest.PasswordOf("root")+"@", 1) + path)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -136,7 +136,7 @@ func (p *parts) openServer() error {
 		Engine: p.engine, Ingest: p.ingest, Guard: p.guard, Listeners: p.ports.MQTT,
 		Store: p.store, Records: p.records.Table.Entries(),
 		Limits: broker.Limits(p.cfg.Limits), TakeoverWindow: p.cfg.Presence.FlapWindow,
-		Observe: p.observe, Log: p.log,
+		Observe: p.observe, CatchingUp: p.records.Clock.CatchingUp, Log: p.log,
 	})
 	return err
 }
@@ -160,7 +160,9 @@ func (p *parts) serve() {
 	p.log.Info("storing", "path", p.cfg.Storage.Path, "devices", p.engine.Stats().Devices)
 
 	// Graces and leases count only from here, where devices can first come back.
-	p.records.Clock.Start()
+	p.afterEngine = append(p.afterEngine, p.records.Clock.Watch(func(d time.Duration) {
+		p.log.Warn("the gateway was stalled; that time counts against no device", "for", d.Round(time.Millisecond))
+	}))
 	p.server.Serve()
 	if p.uplink != nil {
 		p.uplink.Start(p.server.Deliver)

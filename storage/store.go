@@ -38,6 +38,7 @@
 package storage
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -199,7 +200,7 @@ func (s *Store) Close() error {
 	}
 	s.wake.Notify()
 
-	err := s.awaitWriter(s.stopped, closeTimeout+time.Duration(unwritten/closeRate)*time.Second)
+	err := s.awaitWriter(context.Background(), s.stopped, closeTimeout+time.Duration(unwritten/closeRate)*time.Second)
 	if err == nil {
 		err = s.closeErr
 	}

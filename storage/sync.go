@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -34,6 +35,8 @@ type syncRequest struct {
 	flush uint64        // the number of the flush that answers it
 	done  chan struct{} // closed once err is set
 	err   error
+	// urgent is set if a caller does not want to wait for CommitInterval.
+	urgent bool
 }
 
 // Sync commits the backlog now, whatever CommitInterval and Lag say, and
@@ -42,29 +45,51 @@ type syncRequest struct {
 // Once a commit has taken three seconds, Sync returns an error, and so do later
 // calls, at once, until that commit ends. The changes are still committed if
 // the disk comes back.
-func (s *Store) Sync() error {
-	s.mu.Lock()
-	if s.closing {
-		s.mu.Unlock()
-		return errClosed
-	}
-	if s.nextSync == nil {
-		s.nextSync = &syncRequest{flush: s.flushes.begun + 1, done: make(chan struct{})}
-	}
-	request := s.nextSync
-	s.mu.Unlock()
-	s.wake.Notify()
+func (s *Store) Sync() error { return s.sync(context.Background(), true) }
 
-	if err := s.awaitWriter(request.done, syncTimeout); err != nil {
-		s.noteOverdue(request.flush)
+// AwaitCommit is like [Store.Sync], but keeps to CommitInterval: it waits for the next
+// commit that is allowed, or until ctx ends. Use it for whatever clients can ask for, or
+// they could wear out the disk.
+func (s *Store) AwaitCommit(ctx context.Context) error { return s.sync(ctx, false) }
+
+func (s *Store) sync(ctx context.Context, urgent bool) error {
+	request, err := s.requestSync(urgent)
+	if request == nil {
 		return err
 	}
-	return request.err
+	err = s.awaitWriter(ctx, request.done, syncTimeout)
+	if err == nil {
+		return request.err
+	}
+	if errors.Is(err, errStalled) {
+		s.noteOverdue(request.flush)
+	}
+	return err
+}
+
+// requestSync returns nil if there is nothing to wait for.
+func (s *Store) requestSync(urgent bool) (*syncRequest, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.closing:
+		return nil, errClosed
+	case !urgent && s.due.IsZero() && s.busySince.IsZero() && s.stats.Err == nil:
+		return nil, nil
+	case s.nextSync == nil:
+		s.nextSync = &syncRequest{flush: s.flushes.begun + 1, done: make(chan struct{})}
+	}
+	s.nextSync.urgent = s.nextSync.urgent || urgent
+	if !urgent {
+		s.dueByLocked(time.Now())
+	}
+	s.wake.Notify()
+	return s.nextSync, nil
 }
 
 // awaitWriter waits until the writer closes done. It gives up once the writer has
 // spent limit on one write, counted from the start of that write.
-func (s *Store) awaitWriter(done <-chan struct{}, limit time.Duration) error {
+func (s *Store) awaitWriter(ctx context.Context, done <-chan struct{}, limit time.Duration) error {
 	for {
 		s.mu.Lock()
 		busy := s.busyForLocked()
@@ -75,6 +100,8 @@ func (s *Store) awaitWriter(done <-chan struct{}, limit time.Duration) error {
 		select {
 		case <-done:
 			return nil
+		case <-ctx.Done():
+			return ctx.Err()
 		case <-time.After(limit - busy):
 		}
 	}

@@ -35,7 +35,7 @@ func (s *Store) write() {
 	var notBefore time.Time
 	for {
 		s.mu.Lock()
-		due, closing, urgent := s.due, s.closing, s.nextSync != nil && s.stats.Err == nil
+		due, closing, urgent := s.due, s.closing, s.nextSync != nil && s.nextSync.urgent && s.stats.Err == nil
 		s.mu.Unlock()
 
 		switch wait := max(time.Until(due), time.Until(notBefore)); {

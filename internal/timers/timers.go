@@ -12,6 +12,9 @@ import (
 // slice is how many timers fire before others get the lock.
 const slice = 1024
 
+// PostponeInterval is how soon a timer that was postponed is tried again.
+const PostponeInterval = 100 * time.Millisecond
+
 // A Timer is one deadline. It is meant to be a field of its Owner.
 type Timer[T any] struct {
 	Owner T
@@ -23,6 +26,10 @@ type Timer[T any] struct {
 // A Queue fires timers in the order of their deadlines. It has no lock of its
 // own: every method but Now needs the one given to [New].
 type Queue[T any] struct {
+	// Postpone, if set, holds back the timers that are due for as long as it returns true.
+	// Set it before the first timer.
+	Postpone func() bool
+
 	lock  sync.Locker
 	fire  func(T)
 	clock *Clock
@@ -83,6 +90,10 @@ func (q *Queue[T]) arm() {
 func (q *Queue[T]) ring() {
 	q.lock.Lock()
 	defer q.lock.Unlock()
+	if !q.closed && q.alarm != nil && q.Postpone != nil && q.Postpone() {
+		q.alarm.Reset(PostponeInterval)
+		return
+	}
 	now := q.Now()
 	for n := 0; n < slice && !q.closed && len(q.timers) > 0 && q.timers[0].at <= now; n++ {
 		t := q.timers[0]

@@ -51,8 +51,9 @@ type Config struct {
 	// that two clients have it. [Server.ApplyConfig] changes it.
 	TakeoverWindow time.Duration
 
-	// Observe is passed on as that of [broker.Config].
-	Observe func(*broker.Message)
+	// Observe and CatchingUp are passed on as those of [broker.Config].
+	Observe    func(*broker.Message)
+	CatchingUp func() bool
 
 	Log *slog.Logger
 }
@@ -62,10 +63,6 @@ type Server struct {
 	cfg     Config
 	broker  *broker.Broker
 	clients *clients
-
-	// logins is cancelled by Close, so that no login goes on waiting for its hash.
-	logins       context.Context
-	cancelLogins context.CancelFunc
 }
 
 // New loads the broker's sessions, and tells ingest of the status topics that the
@@ -73,19 +70,19 @@ type Server struct {
 func New(cfg Config) (*Server, error) {
 	s := &Server{cfg: cfg, clients: newClients(cfg.TakeoverWindow, cfg.Log)}
 	b, err := broker.New(broker.Config{
-		Handler:  s,
-		Feed:     presenceFeed{table{cfg.Records}},
-		Retained: table{cfg.Store.Table(retainedTable)},
-		Sessions: durableTable{table{cfg.Store.Table(sessionsTable)}, cfg.Store},
-		Observe:  cfg.Observe,
-		Limits:   cfg.Limits,
-		Log:      cfg.Log,
+		Handler:    s,
+		Feed:       presenceFeed{table{cfg.Records}},
+		Retained:   table{cfg.Store.Table(retainedTable)},
+		Sessions:   durableTable{table{cfg.Store.Table(sessionsTable)}, cfg.Store},
+		Observe:    cfg.Observe,
+		CatchingUp: cfg.CatchingUp,
+		Limits:     cfg.Limits,
+		Log:        cfg.Log,
 	})
 	if err != nil {
 		return nil, err
 	}
 	s.broker = b
-	s.logins, s.cancelLogins = context.WithCancel(context.Background())
 	if cfg.Ingest.HasSources() {
 		for m := range b.Retained() {
 			cfg.Ingest.Restore(m.Topic, m.Payload)
@@ -107,10 +104,7 @@ func (s *Server) Serve() {
 
 // Close gives the clients until ctx ends to read what waits for them, as
 // [broker.Broker.Close] does.
-func (s *Server) Close(ctx context.Context) {
-	s.cancelLogins()
-	s.broker.Close(ctx)
-}
+func (s *Server) Close(ctx context.Context) { s.broker.Close(ctx) }
 
 // ApplyConfig holds every connection to the guard's current policy, and closes
 // those that are no longer allowed.
@@ -125,9 +119,9 @@ func (s *Server) Admit(c broker.Client) (broker.Peer, error) {
 		return nil, fmt.Errorf("%w: %w", broker.ErrBadID, err)
 	}
 	policy := s.cfg.Guard.Policy()
-	p := &peer{server: s, address: c.Conn.RemoteAddr().String()}
+	p := &peer{server: s, arrival: c.Arrival, address: c.Conn.RemoteAddr().String()}
 	p.identity = identity{clientID: c.ID, deviceID: c.ID, serverAssignedID: c.Assigned, listener: slices.Index(s.cfg.Listeners, c.Listener)}
-	if err := p.logIn(s.logins, s.cfg.Guard, policy, c); err != nil {
+	if err := p.logIn(c.Context, s.cfg.Guard, policy, c); err != nil {
 		return nil, err
 	}
 	p.tool = c.Assigned || p.isStaff() || p.user == "" && glob.MatchAny(policy.IgnoreClients, c.ID)

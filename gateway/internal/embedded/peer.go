@@ -15,6 +15,8 @@ type peer struct {
 	identity
 	server  *Server
 	address string
+	// arrival is the place of the client's CONNECT in the order in which they were read.
+	arrival uint64
 	// tool is set if the client is not a device itself.
 	tool bool
 
@@ -29,7 +31,9 @@ func (p *peer) Attach() error {
 	if err := p.mayTakeOver(previous); err != nil {
 		return err
 	}
-	publisher, err := s.cfg.Ingest.Attach(presence.Peer{ID: p.deviceID, Tool: p.tool, Client: p.clientID, User: p.user, Address: p.address}, p)
+	publisher, err := s.cfg.Ingest.Attach(presence.Peer{
+		ID: p.deviceID, Tool: p.tool, Order: p.arrival, Client: p.clientID, User: p.user, Address: p.address,
+	}, p)
 	if err != nil {
 		return refusal(err)
 	}

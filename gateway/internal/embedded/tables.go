@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"context"
 	"time"
 
 	"example.com/rollcall/broker"
@@ -47,7 +48,15 @@ type durableTable struct {
 	store *storage.Store
 }
 
-func (t durableTable) Sync() error { return t.store.Sync() }
+// maxSyncWait is how long a SUBACK waits for a commit that commit_interval holds back.
+// Any longer, and clients would give up.
+const maxSyncWait = 3 * time.Second
+
+func (t durableTable) Sync() error {
+	ctx, cancel := context.WithTimeout(context.Background(), maxSyncWait)
+	defer cancel()
+	return t.store.AwaitCommit(ctx)
+}
 
 // presenceFeed is the table of records, as a [broker.Feed].
 type presenceFeed struct{ table }

@@ -47,6 +47,8 @@ type device struct {
 	// forgotten is set once the device has left the fleet. Its id may return as
 	// another device.
 	forgotten bool
+	// shutDown is set if the engine has stopped, and the device's binding has ended with it.
+	shutDown bool
 	// newAttributes is set if the attributes have changed since the start, and no
 	// event has taken them into the pool yet.
 	newAttributes bool
@@ -94,7 +96,7 @@ const (
 // updateFlags must be called after every change to the device's bindings, rule or silence.
 func (d *device) updateFlags() {
 	var flags uint32
-	if d.countsAsBound() && !d.silent {
+	if d.countsAsBound() && !d.silent && !d.shutDown {
 		flags |= flagPresent
 	}
 	if d.rule.Strategy == Heartbeat || d.rule.TTL > 0 || d.leased() {

@@ -12,7 +12,8 @@
 //   - Every overload ends once the pool has room, unless retries are turned off.
 //   - Work that the engine makes in bulk, such as evaluating a lost hub's
 //     devices, does not overload the pool.
-//   - Deadlines count only the time on the run clock.
+//   - Deadlines count only the time on the run clock, and none passes while the
+//     process is catching up after a stall.
 //
 // # Locking
 //

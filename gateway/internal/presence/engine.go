@@ -1,6 +1,7 @@
 package presence
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -30,7 +31,7 @@ type Engine struct {
 	fleet     *fleet
 	leases    *leases
 	evaluator *evaluator
-	// lastLink is the number of the latest link.
+	// lastLink is the highest number of any link so far.
 	lastLink uint64
 	// staleUnbinds counts the unbinds whose sender held nothing that it could end.
 	staleUnbinds uint64
@@ -48,6 +49,7 @@ func New(cfg Config, deps Dependencies, last Snapshot) (*Engine, error) {
 		cfg: &e.cfg, store: deps.Store, timers: timers.New(deps.Clock, &e.mu, e.deadlinePassedLocked),
 		devices: make(map[string]*device, last.Count),
 	}
+	e.fleet.timers.Postpone = deps.Clock.CatchingUp
 	evaluator, err := newEvaluator(deps, &e.cfg, e.fleet, &e.mu)
 	if err != nil {
 		return nil, err
@@ -128,7 +130,8 @@ func (e *Engine) saveFinalLocked(d *device) {
 		}
 	case s.Bound:
 		d.loss, s.Bound = wire.Shutdown, false
-		d.flags.And(^flagPresent) // The bindings stay as they are, but a Handle must agree with the record.
+		d.shutDown = true
+		d.updateFlags()
 		e.fleet.save(d, s.notReporting(wire.Shutdown))
 		return
 	}
@@ -210,8 +213,8 @@ func (e *Engine) Attach(peer Peer) (*Link, error) {
 	if e.stopped {
 		return nil, ErrStopped
 	}
-	e.lastLink++
-	l := &Link{engine: e, peer: peer, number: e.lastLink}
+	l := &Link{engine: e, peer: peer, number: cmp.Or(peer.Order, e.lastLink+1)}
+	e.lastLink = max(e.lastLink, l.number)
 	if peer.Tool {
 		return l, nil
 	}

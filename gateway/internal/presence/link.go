@@ -23,6 +23,10 @@ type Peer struct {
 	// explicit binding, and its own become leases when it disconnects cleanly.
 	Tool bool
 
+	// Order, unless it is 0, says which of two links is the newer: the one with the higher.
+	// It is for a front end that may attach links in another order than they were opened in.
+	Order uint64
+
 	// Client, User and Address only describe the peer to operators.
 	Client, User, Address string
 }
@@ -403,8 +407,7 @@ type Standing struct {
 	// IsHub is set if the link holds the device as its hub, with or without a lease.
 	IsHub bool
 
-	// Superseded is set if a link binds the device, or a newer link than this one
-	// has leased it. It is of use once this link has ended.
+	// Superseded is set if another link binds the device, or a newer link has leased it.
 	Superseded bool
 
 	// Handle follows the device from here on.
@@ -419,12 +422,13 @@ func (l *Link) Standing(id string) (_ Standing, known bool) {
 	if d == nil {
 		return Standing{}, false
 	}
+	isOther := func(other *Link) bool { return other != nil && other != l }
 	return Standing{
-		Bound:        d.countsAsBound(),
+		Bound:        d.countsAsBound() && !d.shutDown,
 		Leased:       d.leasedBy(l),
 		AlwaysLeased: d.rule.TTL > 0,
 		IsHub:        l.via(d) != "" && (d.holder == l || d.leasedBy(l)),
-		Superseded:   d.direct != nil || d.holder != nil || d.leased() && d.timing.ownerNumber > l.number,
+		Superseded:   isOther(d.direct) || isOther(d.holder) || d.leased() && d.timing.ownerNumber > l.number,
 		Handle:       Handle{d},
 	}, true
 }

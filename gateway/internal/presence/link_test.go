@@ -9,6 +9,19 @@ import (
 	"example.com/rollcall/internal/wire"
 )
 
+func TestLinkThatIsAttachedLateIsStillTheOlder(t *testing.T) {
+	withRig(t, func(r *rig) {
+		// Firmware that picks a new client id for each attempt has two links as one device.
+		_, err := r.engine.Attach(Peer{ID: "plug", Order: 2})
+		r.must(err)
+		abandoned, err := r.engine.Attach(Peer{ID: "plug", Order: 1})
+		r.must(err)
+		abandoned.End(wire.ConnectionLost)
+		r.expect("plug", online(""))
+		r.expectDevices("plug")
+	})
+}
+
 func TestEndOfAnOlderLinkNeverUndoesANewerOnesBindings(t *testing.T) {
 	withRig(t, func(r *rig) {
 		older := r.connect("hub")

@@ -35,7 +35,7 @@ func TestOnlineBecomesOfflineAtAStop(t *testing.T) {
 		s.Tasmota("DVES_1")
 		subscriber := s.Subscriber(sitetest.PlugLWT)
 		s.Stop()
-		s.ExpectPayloads(subscriber, "Online Offline")
+		s.ExpectPayloads(subscriber, "Online Offline Offline") // One is the gateway's, and one the will.
 		s.Start()
 		s.ExpectRetained(sitetest.PlugLWT, "Offline")
 	})

@@ -28,9 +28,9 @@ func (b backend) Reloaded() <-chan struct{} { return b.cfg.Guard.Policy().Replac
 func (b backend) Health() error             { return b.cfg.Store.Stats().Err }
 func (b backend) Withheld() bool            { return b.cfg.Records.Table.Withheld() }
 func (b backend) Trend() []report.Sample    { return b.cfg.Trend.all() }
-func (b backend) Sync() error               { return b.cfg.Store.Sync() }
 func (b backend) Backup(w io.Writer) error  { return b.cfg.Backup(w) }
 
+func (b backend) Sync(ctx context.Context) error             { return b.cfg.Store.AwaitCommit(ctx) }
 func (b backend) Records(after string) iter.Seq[wire.Record] { return b.cfg.Records.Table.After(after) }
 func (b backend) Follow(after uint64) httpapi.Stream         { return newStream(b.cfg.Records.Table, after) }
 

@@ -55,7 +55,7 @@ type Backend interface {
 	// Forget returns once the deletion is accepted in order, and Sync once all
 	// that was accepted is on disk.
 	Forget(id string) error
-	Sync() error
+	Sync(ctx context.Context) error
 
 	// Follow opens a stream of the changes after a seq. After 0 it begins with
 	// every current record.

@@ -54,12 +54,12 @@ func (f *fake) changes() ([]report.Change, chan struct{}) {
 	return f.log, f.changed
 }
 
-func (f *fake) NeedsLogin() bool         { return f.login.Load() }
-func (f *fake) Withheld() bool           { return false }
-func (f *fake) Health() error            { return f.problem }
-func (f *fake) Sync() error              { return f.problem }
-func (f *fake) Trend() []report.Sample   { return f.samples }
-func (f *fake) Backup(w io.Writer) error { return f.backup(w) }
+func (f *fake) NeedsLogin() bool           { return f.login.Load() }
+func (f *fake) Withheld() bool             { return false }
+func (f *fake) Health() error              { return f.problem }
+func (f *fake) Sync(context.Context) error { return f.problem }
+func (f *fake) Trend() []report.Sample     { return f.samples }
+func (f *fake) Backup(w io.Writer) error   { return f.backup(w) }
 
 func (f *fake) Status() report.Status {
 	log, _ := f.changes()

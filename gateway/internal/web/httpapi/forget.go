@@ -16,7 +16,7 @@ func (s *Server) forget(w http.ResponseWriter, r *request) error {
 	if err := s.cfg.Backend.Forget(id); err != nil {
 		return err
 	}
-	if err := s.cfg.Backend.Sync(); err != nil {
+	if err := s.cfg.Backend.Sync(r.Context()); err != nil {
 		return refuse(http.StatusServiceUnavailable, "the deletion is accepted, but not on disk yet: %v", err)
 	}
 	w.WriteHeader(http.StatusNoContent)
@@ -49,7 +49,7 @@ func (s *Server) forgetMatching(w http.ResponseWriter, r *request) error {
 			return fmt.Errorf("stopped after forgetting %d devices: %w", outcome.Forgotten, err)
 		}
 	}
-	if err := s.cfg.Backend.Sync(); err != nil {
+	if err := s.cfg.Backend.Sync(r.Context()); err != nil {
 		return refuse(http.StatusServiceUnavailable, "%d deletions are accepted, but not on disk yet: %v", outcome.Forgotten, err)
 	}
 	return reply(w, outcome)
