@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"example.com/rollcall/broker"
 	"example.com/rollcall/gateway/internal/access"
 	"example.com/rollcall/gateway/internal/tomlfile"
 	"example.com/rollcall/ordering"
@@ -62,7 +61,7 @@ func Default() Config {
 		Uptime:        UptimeConfig{KeepDays: 400, MaxBytes: 256 << 20},
 		HomeAssistant: HomeAssistantConfig{Prefix: "homeassistant"},
 		Uplink:        UplinkConfig{Protocol: "5", MaxSpoolBytes: 64 << 20},
-		Limits:        LimitsConfig(broker.DefaultLimits()),
+		Limits:        defaultLimits(),
 		Log:           LogConfig{Level: "info"},
 	}
 }

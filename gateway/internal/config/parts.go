@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"log/slog"
 
+	"example.com/rollcall/broker"
 	"example.com/rollcall/gateway/internal/access"
 	"example.com/rollcall/gateway/internal/presence"
 	"example.com/rollcall/gateway/internal/sources"
@@ -34,6 +35,25 @@ func ForAccess(c Config) access.Config {
 		a.Users = append(a.Users, accounts.Rule{Match: u.Match, Role: accounts.Role(u.Role), Devices: u.Devices, Clients: u.Clients})
 	}
 	return a
+}
+
+// ForBroker returns the limits that the broker enforces.
+func ForBroker(c Config) broker.Limits {
+	l := c.Limits
+	return broker.Limits{
+		MaxPacketSize:         l.MaxPacketSize,
+		MaxConnections:        l.MaxConnections,
+		MaxPendingConnections: l.MaxPendingConnections,
+		ConnectTimeout:        l.ConnectTimeout,
+		WriteTimeout:          l.WriteTimeout,
+		MaxSubscriptions:      l.MaxSubscriptions,
+		MaxSessions:           l.MaxSessions,
+		SessionExpiry:         l.SessionExpiry,
+		MaxQueuedMessages:     l.MaxQueuedMessages,
+		MaxQueuedBytes:        l.MaxQueuedBytes,
+		MaxRetainedMessages:   l.MaxRetainedMessages,
+		MaxRetainedBytes:      l.MaxRetainedBytes,
+	}
 }
 
 // ForEngine returns the engine's settings.

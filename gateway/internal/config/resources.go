@@ -4,6 +4,8 @@ import (
 	"log/slog"
 	"math"
 	"time"
+
+	"example.com/rollcall/broker"
 )
 
 // StorageConfig says where and how often records are written.
@@ -73,6 +75,24 @@ type LimitsConfig struct {
 	MaxQueuedBytes        int           `toml:"max_queued_bytes"`
 	MaxRetainedMessages   int           `toml:"max_retained_messages"`
 	MaxRetainedBytes      int           `toml:"max_retained_bytes"`
+}
+
+func defaultLimits() LimitsConfig {
+	l := broker.DefaultLimits()
+	return LimitsConfig{
+		MaxPacketSize:         l.MaxPacketSize,
+		MaxConnections:        l.MaxConnections,
+		MaxPendingConnections: l.MaxPendingConnections,
+		ConnectTimeout:        l.ConnectTimeout,
+		WriteTimeout:          l.WriteTimeout,
+		MaxSubscriptions:      l.MaxSubscriptions,
+		MaxSessions:           l.MaxSessions,
+		SessionExpiry:         l.SessionExpiry,
+		MaxQueuedMessages:     l.MaxQueuedMessages,
+		MaxQueuedBytes:        l.MaxQueuedBytes,
+		MaxRetainedMessages:   l.MaxRetainedMessages,
+		MaxRetainedBytes:      l.MaxRetainedBytes,
+	}
 }
 
 func (l LimitsConfig) validate(v validator) {

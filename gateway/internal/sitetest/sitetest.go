@@ -19,7 +19,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"example.com/rollcall/broker"
 	"example.com/rollcall/gateway/internal/access"
 	"example.com/rollcall/gateway/internal/config"
 	"example.com/rollcall/gateway/internal/embedded"
@@ -153,7 +152,7 @@ func (s *Site) openServer(cfg config.Config, log *slog.Logger) {
 	s.Server, err = embedded.New(embedded.Config{
 		Engine: s.Engine, Ingest: s.Ingest, Guard: s.Guard, Listeners: listeners,
 		Store: s.Store, Records: s.Records.Table.Entries(),
-		Limits: broker.Limits(cfg.Limits), TakeoverWindow: cfg.Presence.FlapWindow,
+		Limits: config.ForBroker(cfg), TakeoverWindow: cfg.Presence.FlapWindow,
 		Observe: s.Corrector.Observe, Log: log,
 	})
 	s.must(err)
