@@ -17,6 +17,7 @@ import (
 )
 
 func TestSignalStopsInOrder(t *testing.T) {
+	t.Parallel()
 	if runtime.GOOS == "windows" {
 		t.Skip("Windows cannot send these signals")
 	}
@@ -79,6 +80,7 @@ func TestLockedDatabaseFailsTheStart(t *testing.T) {
 }
 
 func TestKillUnderLoadLosesNothingThatWasSeen(t *testing.T) {
+	needCores(t)
 	config := newConfig(t)
 	d := serve(t, config)
 	for round := range 3 {

@@ -91,8 +91,9 @@ type chaosSubscriber struct {
 }
 
 // TestChaos holds the real binary to the five promises, as [plant] checks them.
-// It is not parallel: its narrow subscriber needs thousands of round trips in a row.
+// It needs the cores: its narrow subscriber needs thousands of round trips in a row.
 func TestChaos(t *testing.T) {
+	needCores(t)
 	seed := cmp.Or(*chaosSeed, rand.Uint64())
 	t.Logf("seed %d: repeat with -run TestChaos -chaos.seed %[1]d -chaos.kills %d", seed, *chaosKills)
 	c := &chaos{

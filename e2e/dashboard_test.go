@@ -24,6 +24,7 @@ const (
 )
 
 func TestDashboard(t *testing.T) {
+	needCores(t)
 	browser := startChromium(t)
 	t.Run("a large fleet", func(t *testing.T) { dashboardHoldsALargeFleet(t, browser) })
 	for name, test := range map[string]func(*testing.T, context.Context){
@@ -312,10 +313,8 @@ func dashboardShowsTheGatewaysState(t *testing.T, browser context.Context) {
 }
 
 func dashboardHoldsALargeFleet(t *testing.T, browser context.Context) {
-	size, all := 100_000, "100,001"
-	if raceDetector {
-		size, all = 15_000, "15,001"
-	}
+	size := fleetSize()
+	all := fmt.Sprintf("%d,001", size/1000)
 	s := start(t)
 	s.live.Disconnect()
 	ids := names("pump-", size)

@@ -31,6 +31,7 @@ func TestSlashInAnIDStaysInOneTopicLevel(t *testing.T) {
 }
 
 func TestSubscriberThatKeepsUpGetsEveryChange(t *testing.T) {
+	needCores(t)
 	const rounds = 300 // in all, under the 10,000 that a subscriber may lag by
 	s := start(t)
 	ids := names("pump-", 10)
@@ -64,6 +65,7 @@ func TestSubscriberThatKeepsUpGetsEveryChange(t *testing.T) {
 }
 
 func TestSubscriberThatFallsBehindSkipsButGetsDeletions(t *testing.T) {
+	needCores(t)
 	const rounds = 150 // in all, well past the 10,000 that a subscriber may lag by
 	s := start(t)
 	ids := names("pump-", 100)

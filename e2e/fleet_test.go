@@ -9,10 +9,8 @@ import (
 )
 
 func TestEverySubscriberGetsTheWholeFleet(t *testing.T) {
-	size := 100_000
-	if raceDetector {
-		size = 15_000 // This is still past the 10,000 changes that a subscriber may lag by.
-	}
+	needCores(t)
+	size := fleetSize()
 	s := start(t)
 	s.live.Disconnect()
 	ids := names("pump-", size)

@@ -36,11 +36,7 @@ func (d daemon) fillDisk(full bool) {
 
 func serveOnFullDisk(t *testing.T, config string) daemon {
 	t.Helper()
-	binary, err := buildBinary()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return awaitServing(t, spawn(t, exec.Command("sh", "-c", `ulimit -S -f 0 && exec "$@"`, "sh", binary, "serve", "--config", config)))
+	return awaitServing(t, spawn(t, exec.Command("sh", "-c", `ulimit -S -f 0 && exec "$@"`, "sh", binary(t), "serve", "--config", config)))
 }
 
 // expectFailing returns after a commit of all the changes so far has failed,

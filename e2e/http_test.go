@@ -221,6 +221,7 @@ func TestHTTPBackupRestores(t *testing.T) {
 }
 
 func TestStalledHTTPClientDelaysNobody(t *testing.T) {
+	needCores(t)
 	s := start(t)
 	api, tool := s.api(), s.Tool()
 	stalled := api.follow("match=d*")
@@ -245,6 +246,7 @@ func TestStalledHTTPClientDelaysNobody(t *testing.T) {
 }
 
 func TestUptimeOverARestart(t *testing.T) {
+	skipIfShort(t, "waits for seconds on the real clock")
 	t.Parallel()
 	s := start(t)
 	s.Tool().Bind("meter", longLease)

@@ -54,6 +54,7 @@ func TestStopAndStart(t *testing.T) {
 }
 
 func TestStopTellsSubscribersOfEveryDevice(t *testing.T) {
+	needCores(t)
 	s := start(t)
 	slow := mqtttest.Watch(t, s.Addr, mqtttest.Options{ReceiveMaximum: 10})
 	ids := names("pump-", 1000)
@@ -70,6 +71,7 @@ func TestStopTellsSubscribersOfEveryDevice(t *testing.T) {
 }
 
 func TestStalledSubscriberDoesNotHoldUpTheStop(t *testing.T) {
+	skipIfShort(t, "waits for seconds on the real clock")
 	t.Parallel()
 	s := start(t)
 	stalled := mqtttest.Watch(t, s.Addr, mqtttest.Options{ReceiveMaximum: 1, ManualAcks: true})

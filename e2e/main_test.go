@@ -21,9 +21,8 @@ func TestMain(m *testing.M) {
 
 func setUp() (err error) {
 	// The parallel tests mostly wait for leases and keepalives to run out, so one
-	// per core is too few. The tests that need the cores are not parallel. A
-	// -parallel on the command line is parsed later, and wins.
-	if err := flag.Set("test.parallel", "16"); err != nil {
+	// per core is too few. A -parallel on the command line is parsed later, and wins.
+	if err := flag.Set("test.parallel", "32"); err != nil {
 		return err
 	}
 	buildDir, err = os.MkdirTemp("", "rollcall-e2e-")

@@ -28,6 +28,7 @@ type process struct {
 }
 
 func spawn(t *testing.T, cmd *exec.Cmd) *process {
+	skipIfShort(t, "runs another program")
 	t.Helper()
 	p := &process{t: t, cmd: cmd, stderr: mqtttest.NewLog(t), exited: make(chan struct{})}
 	cmd.Stderr = p.stderr
@@ -57,6 +58,15 @@ func (p *process) wait() int {
 		p.t.Fatalf("%v is still running", p.cmd.Args)
 	}
 	return p.cmd.ProcessState.ExitCode()
+}
+
+// binary returns the path of the command, which it builds once.
+func binary(t *testing.T) string {
+	t.Helper()
+	skipIfShort(t, "builds the command")
+	path, err := buildBinary()
+	noError(t, err)
+	return path
 }
 
 var buildBinary = sync.OnceValues(func() (string, error) {
@@ -98,11 +108,7 @@ func configPlus(t *testing.T, tables string) string {
 // spawnServe runs "rollcall serve", which may fail to start.
 func spawnServe(t *testing.T, config string) *process {
 	t.Helper()
-	binary, err := buildBinary()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return spawn(t, exec.Command(binary, "serve", "--config", config))
+	return spawn(t, exec.Command(binary(t), "serve", "--config", config))
 }
 
 // A daemon is the built binary, serving.

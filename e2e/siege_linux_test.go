@@ -100,13 +100,9 @@ func TestSIGHUP(t *testing.T) {
 
 func TestRunningOutOfDescriptorsIsSurvived(t *testing.T) {
 	t.Parallel()
-	binary, err := buildBinary()
-	if err != nil {
-		t.Fatal(err)
-	}
 	config, _ := guardedConfig(t)
 	mqtttest.WriteFile(t, config, fileText(t, config)+"[limits]\nconnect_timeout = '1h'\n")
-	p := spawn(t, exec.Command("sh", "-c", `ulimit -n 64 && exec "$0" serve --config "$1"`, binary, config))
+	p := spawn(t, exec.Command("sh", "-c", `ulimit -n 64 && exec "$0" serve --config "$1"`, binary(t), config))
 	mqtttest.Eventually(t, "the gateway to listen", func() bool { return listening.MatchString(p.stderr.String()) })
 	e := endpointAt(t, listening.FindStringSubmatch(p.stderr.String())[1])
 	b := e.bystander()
@@ -161,6 +157,7 @@ func floodWithLogins(t *testing.T, logins, passwordSize int) (daemon, *bystander
 }
 
 func TestFloodOfWrongLoginsStarvesNobody(t *testing.T) {
+	needCores(t)
 	d, b := floodWithLogins(t, 2000, 8)
 	for range 20 {
 		b.expectServed()
@@ -179,6 +176,7 @@ func TestFloodOfWrongLoginsStarvesNobody(t *testing.T) {
 }
 
 func TestBadPacketsAndSilentSocketsTouchNoBystander(t *testing.T) {
+	needCores(t)
 	const silent = 5000 // That is more than max_pending_connections.
 	needDescriptors(t, silent)
 	config, _ := guardedConfig(t)
@@ -210,6 +208,7 @@ func TestBadPacketsAndSilentSocketsTouchNoBystander(t *testing.T) {
 }
 
 func TestOneDevicesFiltersAreBounded(t *testing.T) {
+	needCores(t)
 	for name, tail := range map[string]string{"long": strings.Repeat("x", 60_000), "deep": strings.Repeat("/a", 190)} {
 		t.Run(name, func(t *testing.T) {
 			config, _ := guardedConfig(t)
@@ -223,6 +222,7 @@ func TestOneDevicesFiltersAreBounded(t *testing.T) {
 }
 
 func TestWaitingLoginsAreBounded(t *testing.T) {
+	needCores(t)
 	d, _ := floodWithLogins(t, 8000, 31<<10)
 	o := mqtttest.As("pump-1")
 	o.Dial = dialFrom(2)
@@ -231,6 +231,7 @@ func TestWaitingLoginsAreBounded(t *testing.T) {
 }
 
 func TestUnfinishedConnectsAreBounded(t *testing.T) {
+	needCores(t)
 	const sockets = 4000
 	needDescriptors(t, sockets)
 	config, _ := guardedConfig(t)

@@ -11,9 +11,6 @@ import (
 )
 
 func TestFrozenGatewayBlamesNoDevice(t *testing.T) {
-	if testing.Short() {
-		t.Skip("waits for keepalives on the real clock")
-	}
 	t.Parallel()
 	d := serve(t, configPlus(t, "[[devices]]\nmatch = 'beat-*'\nstrategy = 'heartbeat'\ntimeout = '3s'\n"))
 	w := d.Watch()

@@ -14,17 +14,13 @@ import (
 
 func TestSystemdHearsOfEachState(t *testing.T) {
 	t.Parallel()
-	binary, err := buildBinary()
-	if err != nil {
-		t.Fatal(err)
-	}
 	path := filepath.Join(buildDir, "notify") // This path is short enough for a socket's name.
 	socket, err := net.ListenPacket("unixgram", path)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer func() { _, _ = socket.Close(), os.Remove(path) }()
-	cmd := exec.Command(binary, "serve", "--config", newConfig(t))
+	cmd := exec.Command(binary(t), "serve", "--config", newConfig(t))
 	cmd.Env = append(os.Environ(), "NOTIFY_SOCKET="+path, "WATCHDOG_USEC=100000", "WATCHDOG_PID=")
 	p := spawn(t, cmd)
 

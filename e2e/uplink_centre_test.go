@@ -112,6 +112,7 @@ var natsListening = regexp.MustCompile(`Listening for MQTT clients on mqtt://(\S
 // startCluster returns three NATS nodes that have each had a client.
 func startCluster(t *testing.T) []centre {
 	t.Helper()
+	needLong(t)
 	program, err := buildNATS()
 	noError(t, err)
 	for range 5 {

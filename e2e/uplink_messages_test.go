@@ -170,6 +170,7 @@ func TestUplinkIsOffWithoutAURL(t *testing.T) {
 // This centre takes many messages at a time but returns one, so its echoes fall behind.
 // The test is not parallel: each echo is a round trip, which busy cores slow a hundredfold.
 func TestUplinkDoesNotDeliverItsOwnBacklog(t *testing.T) {
+	needLong(t)
 	const backlog = 30_000
 	c := newCentre(t, "max_inflight_messages 1")
 	w := newWAN(t, c.addr)
