@@ -40,14 +40,32 @@ func appendField[S string | []byte](b []byte, s S) []byte {
 	return append(binary.BigEndian.AppendUint16(b, uint16(len(s))), s...)
 }
 
-// dial connects, with a retained will at QoS 1 if there is one.
+// A login is what a CONNECT says.
+type login struct {
+	id, user, password string
+	persistent         bool
+	will               *message // will, if there is one, is retained at QoS 1.
+}
+
 func dial(address, id string, will *message) *client {
+	return dialWith(address, login{id: id, will: will})
+}
+
+func dialWith(address string, l login) *client {
 	c := &client{conn: must(net.Dial("tcp", address)).(*net.TCPConn)}
 	c.in = bufio.NewReaderSize(c, 1024)
-	body := appendField([]byte("\x00\x04MQTT\x04\x02\x02\x58"), id) // clean, keepalive 600 s
-	if will != nil {
-		body[7] |= 0x2c
-		body = appendField(appendField(body, will.topic), will.payload)
+	const flags = 7
+	body := appendField([]byte("\x00\x04MQTT\x04\x00\x02\x58"), l.id) // The keepalive is 600 s.
+	if !l.persistent {
+		body[flags] |= 0x02
+	}
+	if l.will != nil {
+		body[flags] |= 0x2c
+		body = appendField(appendField(body, l.will.topic), l.will.payload)
+	}
+	if l.user != "" {
+		body[flags] |= 0xc0
+		body = appendField(appendField(body, l.user), l.password)
 	}
 	c.request(typeConnect, body, typeConnack)
 	return c
