@@ -14,7 +14,7 @@ func TestBridgeState(t *testing.T) {
 	if r.peer("b").Client.Will != nil {
 		t.Error("the bridge's admission depended on its will")
 	}
-	for _, name := range []string{"$SYS/broker/connection/b", state + "/x", "$SYS/broker/connection/+/state", "feed/echo", state} {
+	for _, name := range []string{"$SYS/broker/connection/b", state + "/x", "$SYS/broker/connection/b/c/state", "feed/echo", state} {
 		c.Publish(message{Topic: name, Payload: "1", QoS: 1, Retain: true})
 	}
 	c.Close()

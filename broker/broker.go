@@ -43,6 +43,7 @@ type Broker struct {
 	feed     Feed
 	counters *counters
 	closing  sync.Once
+	stopping chan struct{} // stopping is closed when Close begins.
 }
 
 // Stats is a broker's state at one moment. Its counters start at [New].
@@ -79,8 +80,9 @@ func New(cfg Config) (*Broker, error) {
 	loader.load()
 
 	pending := newPendingConns(limits, refusals, cfg.Log)
+	stopping := make(chan struct{})
 	handshaker := &handshaker{
-		handler: cfg.Handler, pending: pending, sessions: sessions, router: router, limits: limits, counters: counters,
+		handler: cfg.Handler, pending: pending, sessions: sessions, router: router, limits: limits, counters: counters, stopping: stopping,
 	}
 	return &Broker{
 		acceptor: newAcceptor(handshaker.handshake, pending, &cfg, refusals),
@@ -90,6 +92,7 @@ func New(cfg Config) (*Broker, error) {
 		saver:    &saver{store: cfg.Sessions, feed: cfg.Feed, limits: limits},
 		feed:     cfg.Feed,
 		counters: counters,
+		stopping: stopping,
 	}, nil
 }
 
@@ -152,6 +155,7 @@ func (b *Broker) Lag() (lag uint64) {
 // the broker. A client whose will has been published can publish nothing more.
 func (b *Broker) Close(ctx context.Context) {
 	b.closing.Do(func() {
+		close(b.stopping)
 		b.acceptor.closeListeners()
 		b.retained.stopSweeping()
 		for _, c := range b.sessions.close() {

@@ -24,6 +24,7 @@ type conn struct {
 	log        *slog.Logger
 
 	ending   atomic.Pointer[ending] // ending is the first reason that was given to end the connection.
+	ended    chan struct{}          // ended is closed once ending is set.
 	released chan struct{}          // released is closed once it holds no client id, session or reservation.
 
 	// The handshake sets these fields, before any other goroutine has use for them.
@@ -60,7 +61,7 @@ type ending struct {
 }
 
 func newConn(nc net.Conn, limits *Limits, catchingUp func() bool, refusals *refusalCounts, log *slog.Logger) *conn {
-	c := &conn{acceptedAt: time.Now(), refusals: refusals, log: log, released: make(chan struct{})}
+	c := &conn{acceptedAt: time.Now(), refusals: refusals, log: log, ended: make(chan struct{}), released: make(chan struct{})}
 	c.socket.init(nc, limits.WriteTimeout, catchingUp)
 	c.reader.init(&c.socket, c.endBatch, limits.MaxPacketSize, limits.ConnectTimeout)
 	return c
@@ -128,13 +129,22 @@ func (c *conn) flush(wait bool) {
 func (c *conn) end(cause Cause, code codec.Code) { c.endWith(ending{cause: cause, code: code}) }
 
 func (c *conn) endWith(e ending) {
-	c.ending.CompareAndSwap(nil, &e)
+	c.setEnding(e)
 	c.socket.interrupt()
+}
+
+// setEnding reports whether e is the first reason to end the connection.
+func (c *conn) setEnding(e ending) (first bool) {
+	first = c.ending.CompareAndSwap(nil, &e)
+	if first {
+		close(c.ended)
+	}
+	return first
 }
 
 // kick ends the connection of a client that is at fault.
 func (c *conn) kick(code codec.Code, err error) {
-	first := c.ending.CompareAndSwap(nil, &ending{cause: Kicked, code: code})
+	first := c.setEnding(ending{cause: Kicked, code: code})
 	if first {
 		c.refusals.count(err)
 		c.log.Warn("closing a connection", "client", c.clientID, "address", c.socket.remoteAddr(), "error", err)

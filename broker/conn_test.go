@@ -69,7 +69,7 @@ func TestEveryPeerIsDetachedOnceWithTheRealCause(t *testing.T) {
 		{"packet type 0", "\x00\x00", broker.Kicked, 0x82},
 		{"pingresp", "\xd0\x00", broker.Kicked, 0x82},
 		{"wildcard topic", "\x30\x04\x00\x01#\x00", broker.Kicked, 0x82},
-		{"topic alias", "\x30\x07\x00\x01a\x03\x23\x00\x01", broker.Kicked, 0x94},
+		{"topic alias 17", "\x30\x07\x00\x01a\x03\x23\x00\x11", broker.Kicked, 0x94},
 		{"late session expiry", "\xe0\x07\x00\x05\x11\x00\x00\x00\x09", broker.Kicked, 0x82},
 	}
 	for _, tt := range tests {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"example.com/rollcall/broker/internal/codec"
+	"example.com/rollcall/internal/topic"
 )
 
 const (
@@ -35,7 +36,8 @@ type claimReleaser interface {
 type dispatcher struct {
 	conn     *conn
 	decoder  codec.Decoder
-	bridge   bool // bridge is set if the client is a Mosquitto bridge.
+	throttle *throttle // throttle is nil unless MaxPublishRate is set.
+	bridge   bool      // bridge is set if the client is a Mosquitto bridge.
 	claim    *claim
 	session  *session // session is nil until start.
 	sender   sender
@@ -49,7 +51,8 @@ func newDispatcher(
 	c *conn, connect *codec.Connect, claim *claim, sessions claimReleaser, router publisher, limits *Limits, counters *counters,
 ) *dispatcher {
 	d := &dispatcher{
-		conn: c, decoder: codec.Decoder{Version: connect.Version}, bridge: connect.Bridge, claim: claim,
+		conn: c, bridge: connect.Bridge, claim: claim,
+		decoder:  codec.Decoder{Version: connect.Version, MaxTopicAliases: limits.topicAliases()},
 		sessions: sessions, router: router, limits: limits, counters: counters,
 	}
 	d.sender.init(c, c.encoder, connect.ReceiveMaximum)
@@ -86,17 +89,24 @@ func (d *dispatcher) handle(h codec.Header, body []byte) error {
 	case codec.TypeUnsubscribe:
 		return d.handleUnsubscribe(h, body)
 	case codec.TypePingreq:
-		var scratch [2]byte
-		d.conn.queue(d.conn.encoder.AppendPingresp(scratch[:0]))
-		return nil
+		return d.handlePingreq(h, body)
 	case codec.TypeDisconnect:
 		return d.handleDisconnect(h, body)
 	case codec.TypeAuth:
-		return d.decoder.Auth(h, body)
+		return fmt.Errorf("%w: an AUTH needs a CONNECT with an Authentication Method", codec.ProtocolError)
 	case codec.TypeConnect:
 		return fmt.Errorf("%w: second connect packet", codec.ProtocolError)
 	}
-	return fmt.Errorf("%w: a client cannot send a packet of type %d", codec.ProtocolError, h.Type)
+	return fmt.Errorf("%w: a client cannot send a %v", codec.ProtocolError, h.Type)
+}
+
+func (d *dispatcher) handlePingreq(h codec.Header, body []byte) error {
+	if err := d.decoder.Pingreq(h, body); err != nil {
+		return err
+	}
+	var scratch [2]byte
+	d.conn.queue(d.conn.encoder.AppendPingresp(scratch[:0]))
+	return nil
 }
 
 func (d *dispatcher) handlePublish(h codec.Header, body []byte) error {
@@ -104,15 +114,17 @@ func (d *dispatcher) handlePublish(h codec.Header, body []byte) error {
 	if err != nil {
 		return err
 	}
-	// A client that is exactly at the limit may still repeat a message, or send one at QoS 0.
-	unreleased := &d.session.unreleased
-	if unreleased.len() > receiveMaximum {
-		return codec.ReceiveMaximumExceeded
+	if err := d.throttle.wait(); err != nil {
+		return err
 	}
-	if unreleased.contains(p.PacketID) {
+	unreleased := &d.session.unreleased
+	switch {
+	case p.QoS == 2 && unreleased.contains(p.PacketID):
 		// A repeated QoS 2 message is no failure, and its sender must go on to PUBREL.
 		d.conn.queueAck(codec.Ack{Type: codec.TypePubrec, PacketID: p.PacketID})
 		return nil
+	case p.QoS > 0 && unreleased.len() >= receiveMaximum:
+		return codec.ReceiveMaximumExceeded
 	}
 
 	ack := codec.Ack{Type: codec.TypePuback, PacketID: p.PacketID}
@@ -172,11 +184,8 @@ func (d *dispatcher) handlePubrel(h codec.Header, body []byte) error {
 	}
 	pubcomp := codec.Ack{Type: codec.TypePubcomp, PacketID: pubrel.PacketID}
 	known := d.session.unreleased.remove(pubrel.PacketID)
-	switch {
-	case !known:
+	if !known {
 		pubcomp.Code, pubcomp.Reason = codec.PacketIDNotFound, codec.PacketIDNotFound.Error()
-	case pubrel.Code != codec.Success:
-		return nil // The client has abandoned the exchange.
 	}
 	d.conn.queueAck(pubcomp)
 	return nil
@@ -188,11 +197,25 @@ func (d *dispatcher) handleAck(h codec.Header, body []byte) error {
 	if err != nil {
 		return err
 	}
+	if err := d.checkAck(ack); err != nil {
+		return err
+	}
 	if ack.Type == codec.TypePubrec && !ack.Code.Failed() {
 		d.session.markReleased(ack.PacketID)
 		d.conn.queueAck(codec.Ack{Type: codec.TypePubrel, PacketID: ack.PacketID})
 	} else {
 		d.session.acknowledge(ack.PacketID)
+	}
+	return nil
+}
+
+// checkAck refuses an acknowledgement that is not the one which its message awaits. It
+// accepts any for an unknown packet id, which a client may well have from before a restart.
+func (d *dispatcher) checkAck(ack codec.Ack) error {
+	awaited, inFlight := d.session.awaitedAck(ack.PacketID)
+	repeatsPubrec := awaited == codec.TypePubcomp && ack.Type == codec.TypePubrec && !ack.Code.Failed()
+	if inFlight && ack.Type != awaited && !repeatsPubrec {
+		return fmt.Errorf("%w: a %v for packet id %d, which awaits a %v", codec.ProtocolError, ack.Type, ack.PacketID, awaited)
 	}
 	return nil
 }
@@ -226,7 +249,7 @@ func (d *dispatcher) handleSubscribe(h codec.Header, body []byte) error {
 // subscribeLocked returns the SUBACK's code for one filter. It is called inside
 // editSubscriptions.
 func (d *dispatcher) subscribeLocked(options codec.Subscription) (codec.Code, error) {
-	if d.bridge && !strings.HasPrefix(options.Filter, sharePrefix) {
+	if d.bridge && !strings.HasPrefix(options.Filter, codec.SharePrefix) {
 		// A bridge needs these options so as not to loop, and MQTT 3 cannot ask for them.
 		options.NoLocal, options.RetainAsPublished = true, true
 	}
@@ -254,15 +277,23 @@ func (d *dispatcher) handleUnsubscribe(h codec.Header, body []byte) error {
 	unsuback := codec.Suback{Type: codec.TypeUnsuback, PacketID: request.PacketID}
 	d.editSubscriptions(&unsuback, func() {
 		for _, filter := range request.Filters {
-			code := codec.Success
-			existed := d.session.unsubscribeLocked(filter)
-			if !existed {
-				code = codec.NoSubscriptionExisted
-			}
-			unsuback.Codes = append(unsuback.Codes, code)
+			unsuback.Codes = append(unsuback.Codes, d.unsubscribeLocked(filter))
 		}
 	})
 	return nil
+}
+
+// unsubscribeLocked returns the UNSUBACK's code for one filter. It is called inside
+// editSubscriptions.
+func (d *dispatcher) unsubscribeLocked(filter string) codec.Code {
+	existed := d.session.unsubscribeLocked(filter)
+	switch {
+	case existed:
+		return codec.Success
+	case topic.CheckFilter(filter) != nil:
+		return codec.TopicFilterInvalid
+	}
+	return codec.NoSubscriptionExisted
 }
 
 // checkFilterCount bounds how long one request holds up all publishers.

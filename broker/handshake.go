@@ -29,6 +29,7 @@ type handshaker struct {
 	router   publisher
 	limits   *Limits
 	counters *counters
+	stopping <-chan struct{} // stopping is closed when the broker begins to close.
 }
 
 // handshake returns nil once c has a session and its CONNACK is queued.
@@ -54,8 +55,10 @@ func (h *handshaker) handshake(c *conn, l net.Listener) error {
 	if err != nil {
 		return err
 	}
-	connect, err := codec.DecodeConnect(body)
+	connect, err := codec.DecodeConnect(header, body)
 	if err != nil {
+		c.clientID, c.encoder = connect.ClientID, newEncoder(connect)
+		c.refuse(err)
 		return err
 	}
 	h.pending.remove(c) // The Handler may take long, and c must not be evicted meanwhile.
@@ -77,7 +80,7 @@ func refuseUnread(c *conn) error {
 
 // answer gives a connection its session, or refuses it.
 func (h *handshaker) answer(c *conn, l net.Listener, connect *codec.Connect) error {
-	configure(c, connect)
+	h.configure(c, connect)
 	claim, err := h.admit(c, l, connect)
 	if errors.Is(err, errOvertaken) && claim != nil {
 		// The client was allowed in. It is told what it would have been if the Handler had
@@ -93,6 +96,7 @@ func (h *handshaker) answer(c *conn, l net.Listener, connect *codec.Connect) err
 	}
 	// From here on, closing the connection detaches the Peer and releases the claim.
 	d := newDispatcher(c, connect, claim, h.sessions, h.router, h.limits, h.counters)
+	d.throttle = newThrottle(h.limits.MaxPublishRate, c, h.stopping)
 	c.dispatcher = d
 
 	s, resumed := h.sessions.openSession(claim, connect.CleanStart)
@@ -112,18 +116,22 @@ func (h *handshaker) answer(c *conn, l net.Listener, connect *codec.Connect) err
 }
 
 // configure applies the options of a CONNECT that concern the connection itself.
-func configure(c *conn, connect *codec.Connect) {
+func (h *handshaker) configure(c *conn, connect *codec.Connect) {
 	c.clientID = connect.ClientID
 	if c.clientID == "" {
 		c.clientID = strings.ToLower(rand.Text()[:assignedIDLength])
 	}
-	c.encoder = codec.Encoder{
-		Version: connect.Version, MaxPacketSize: connect.MaxPacketSize, OmitReasonStrings: connect.OmitReasonStrings,
-	}
-	c.reader.setKeepAlive(connect.KeepAlive)
-	if connect.KeepAlive == 0 {
+	c.encoder = newEncoder(connect)
+	c.encoder.Aliases = codec.NewOutboundAliases(min(connect.MaxTopicAliases, h.limits.topicAliases()))
+	keepAlive := h.limits.keepAlive(connect.KeepAlive)
+	c.reader.setKeepAlive(keepAlive)
+	if keepAlive == 0 {
 		c.socket.enableTCPKeepAlive()
 	}
+}
+
+func newEncoder(connect *codec.Connect) codec.Encoder {
+	return codec.Encoder{Version: connect.Version, MaxPacketSize: connect.MaxPacketSize, OmitReasonStrings: connect.OmitReasonStrings}
 }
 
 // admit asks the Handler, and makes c the only connection of its client id. If the
@@ -164,11 +172,9 @@ func (h *handshaker) admit(c *conn, l net.Listener, connect *codec.Connect) (*cl
 // check returns why a CONNECT is refused whoever sent it, or nil.
 func (h *handshaker) check(connect *codec.Connect) error {
 	switch {
-	case connect.Violation != nil:
-		return connect.Violation
 	case connect.Version != codec.V5 && !connect.CleanStart && connect.ClientID == "":
 		return fmt.Errorf("%w: a session needs an id to be kept under", ErrBadID)
-	case connect.AuthMethod != "":
+	case connect.EnhancedAuth:
 		return errAuthMethod
 	case connect.Will == nil:
 		return nil
@@ -180,7 +186,12 @@ func (h *handshaker) check(connect *codec.Connect) error {
 }
 
 func (h *handshaker) connack(clientID string, connect *codec.Connect, resumed bool) codec.Connack {
-	connack := codec.Connack{SessionPresent: resumed, ReceiveMaximum: receiveMaximum, MaxPacketSize: h.limits.MaxPacketSize}
+	connack := codec.Connack{
+		SessionPresent: resumed, ReceiveMaximum: receiveMaximum, MaxPacketSize: h.limits.MaxPacketSize, MaxTopicAliases: h.limits.topicAliases(),
+	}
+	if keepAlive := h.limits.keepAlive(connect.KeepAlive); keepAlive != connect.KeepAlive {
+		connack.KeepAlive = keepAlive
+	}
 	if connect.ClientID == "" {
 		connack.AssignedID = clientID
 	}

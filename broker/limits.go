@@ -1,6 +1,9 @@
 package broker
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // Limits bounds what clients can make the broker hold.
 type Limits struct {
@@ -46,6 +49,18 @@ type Limits struct {
 	// room, a message that would add to them is refused.
 	MaxRetainedMessages int
 	MaxRetainedBytes    int
+
+	// MaxTopicAliases caps the topic aliases of an MQTT 5 connection, in each
+	// direction. A client that uses a higher one is closed. Zero turns them off.
+	MaxTopicAliases int
+
+	// MaxKeepalive replaces a client's keepalive if that is longer, or if the client
+	// has none. Only an MQTT 5 client can be told. Zero is no limit.
+	MaxKeepalive time.Duration
+
+	// MaxPublishRate caps the messages a second on each connection, which may send
+	// a second's worth at once. Past it, the client is read more slowly. Zero is no limit.
+	MaxPublishRate int
 }
 
 // DefaultLimits returns limits above what a site of 10,000 connections needs.
@@ -63,5 +78,18 @@ func DefaultLimits() Limits {
 		MaxQueuedBytes:        64 << 20,
 		MaxRetainedMessages:   250_000,
 		MaxRetainedBytes:      64 << 20,
+		MaxTopicAliases:       16,
 	}
+}
+
+// topicAliases returns MaxTopicAliases within what a CONNACK can say.
+func (l *Limits) topicAliases() int { return min(max(l.MaxTopicAliases, 0), math.MaxUint16) }
+
+// keepAlive returns the keepalive that holds for a client that asks for requested. It is
+// one that a CONNACK can say: whole seconds, in 16 bits.
+func (l *Limits) keepAlive(requested time.Duration) time.Duration {
+	if l.MaxKeepalive <= 0 || requested > 0 && requested <= l.MaxKeepalive {
+		return requested
+	}
+	return min(max(l.MaxKeepalive.Truncate(time.Second), time.Second), math.MaxUint16*time.Second)
 }

@@ -311,11 +311,10 @@ func TestTopicAliasCannotWriteUnderTheFeed(t *testing.T) {
 	r := start(t)
 	sub := r.connect(options{}, filter{Filter: "feed/#"})
 	alias := mqtttest.Properties{{Property: mqtttest.PropTopicAlias, Number: 1}}
-	for _, name := range []string{"feed/pump", ""} {
-		c := r.connect(options{})
-		_, err := c.Send(message{Topic: name, Payload: "forged", QoS: 1, Properties: alias})
-		must(t, err)
-		equal(t, "code", c.WaitClosed().Code, 0x94)
+	c := r.connect(options{})
+	for _, name := range []string{"feed/pump", "denied", "$SYS/x"} {
+		equal(t, "code for "+name, c.Publish(message{Topic: name, Payload: "forged", QoS: 1, Properties: alias}), codeNotAuthorized)
+		equal(t, "code for its alias", c.Publish(message{Payload: "forged", QoS: 1, Properties: alias}), codeNotAuthorized)
 	}
 	r.expect(sub)
 }
@@ -325,21 +324,27 @@ func TestServerTopicsAreRefused(t *testing.T) {
 	c := r.connect(options{})
 	for name, code := range map[string]byte{
 		"$SYS": codeNotAuthorized, "$sys/x": codeNotAuthorized, "$SYSTEM": codeNotAuthorized,
-		"$share": codeNotAuthorized, "$SHARE/g": codeNotAuthorized, "$share/g/t": 0, "$other": 0, "$other/+": 0x90,
+		"$share": codeNotAuthorized, "$SHARE/g": codeNotAuthorized, "$share/g/t": 0, "$other": 0,
 	} {
 		equal(t, name, c.Publish(message{Topic: name, QoS: 1}), code)
 	}
+	_, err := c.Send(message{Topic: "$other/+"})
+	must(t, err)
+	equal(t, "code for a wildcard", c.WaitClosed().Code, 0x82)
 }
 
 func TestAnswersInAQoS2Exchange(t *testing.T) {
 	r := start(t)
 	const qos2, qos1, pubrec = "\x34\x06\x00\x01t\x00\x07\x00", "\x32\x06\x00\x01t\x00\x07\x00", "\x50\x02\x00\x07"
+	const puback, pubcomp = "\x40\x02\x00\x07", "\x70\x02\x00\x07"
 	const pubrel, notFound = "\x62\x02\x00\x07", "\x70\x22\x00\x07\x92\x1e\x1f\x00\x1bpacket identifier not found"
 	for name, tt := range map[string]struct{ sends, gets string }{
-		"PUBREL of an unknown id":      {pubrel, notFound},
-		"PUBREL that reports an error": {qos2 + "\x62\x03\x00\x07\x92" + pubrel, pubrec + notFound},
-		"QoS 1 with an id in use":      {qos2 + qos1, pubrec + pubrec},
-		"PUBREC of an unknown id":      {pubrec, pubrel},
+		"PUBREL of an unknown id":             {pubrel, notFound},
+		"PUBREL that reports an error":        {qos2 + "\x62\x03\x00\x07\x92" + pubrel, pubrec + pubcomp + notFound},
+		"QoS 1 with an id in use":             {qos2 + qos1, pubrec + puback},
+		"QoS 2 again":                         {qos2 + qos2, pubrec + pubrec},
+		"PUBACK and PUBCOMP of an unknown id": {puback + pubcomp + pubrel, notFound},
+		"PUBREC of an unknown id":             {pubrec, pubrel},
 	} {
 		got := r.answer(string(options{}.ConnectPacket()) + tt.sends + "\xe0\x00")
 		equal(t, name, got[2+got[1]:], tt.gets)
@@ -349,7 +354,7 @@ func TestAnswersInAQoS2Exchange(t *testing.T) {
 func TestClientPastReceiveMaximumIsKicked(t *testing.T) {
 	r := start(t)
 	sent := options{ID: "d"}.ConnectPacket()
-	for id := 1; id <= 1024+2; id++ {
+	for id := 1; id <= 1024+1; id++ {
 		sent = append(sent, 0x34, 6, 0, 1, 't', byte(id>>8), byte(id), 0)
 	}
 	got := r.answer(string(sent))

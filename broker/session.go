@@ -215,6 +215,21 @@ func (s *session) nextBatch(encoder codec.Encoder, window int, queue func(packet
 	return more, err
 }
 
+// awaitedAck returns the next acknowledgement that a message needs, if it is in flight.
+func (s *session) awaitedAck(packetID uint16) (_ codec.Type, inFlight bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch i := s.outbox.indexOf(packetID); {
+	case i < 0:
+		return 0, false
+	case s.outbox.inflight[i].delivery.qos == 1:
+		return codec.TypePuback, true
+	case s.outbox.inflight[i].released:
+		return codec.TypePubcomp, true
+	}
+	return codec.TypePubrec, true
+}
+
 // markReleased records the client's PUBREC for a message.
 func (s *session) markReleased(packetID uint16) {
 	s.mu.Lock()

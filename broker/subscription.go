@@ -9,13 +9,9 @@ import (
 	"example.com/rollcall/internal/topic"
 )
 
-const (
-	sharePrefix = "$share/"
-
-	// maxFilterLevels bounds the depth of a filter, each level of which costs memory in
-	// the router's index. It is Mosquitto's limit too.
-	maxFilterLevels = 200
-)
+// maxFilterLevels bounds the depth of a filter, each level of which costs memory in
+// the router's index. It is Mosquitto's limit too.
+const maxFilterLevels = 200
 
 // A subscription is one filter of one session, with its options.
 type subscription struct {
@@ -40,10 +36,10 @@ func newSubscription(options codec.Subscription, feedRoot string) (*subscription
 		filter: options.Filter, qos: options.QoS, id: options.ID,
 		noLocal: options.NoLocal, retainAsPublished: options.RetainAsPublished, retainHandling: options.RetainHandling,
 	}
-	if rest, shared := strings.CutPrefix(options.Filter, sharePrefix); shared {
+	if rest, shared := strings.CutPrefix(options.Filter, codec.SharePrefix); shared {
 		group, filter, _ := strings.Cut(rest, "/")
-		if group == "" || topic.HasWildcard(group) || options.NoLocal {
-			return nil, codec.TopicFilterInvalid, errors.New("a shared subscription needs a plain group name, and cannot be No Local")
+		if group == "" || topic.HasWildcard(group) {
+			return nil, codec.TopicFilterInvalid, errors.New("a shared subscription needs a plain group name")
 		}
 		if strings.HasPrefix(filter, feedRoot+"/") {
 			return nil, codec.SharedFilterNotSupported, fmt.Errorf("%s/ cannot be shared: each subscriber needs every record", feedRoot)

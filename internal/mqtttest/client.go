@@ -41,6 +41,8 @@ type Client struct {
 	// waits for a mutex.
 	writing chan struct{}
 
+	aliases map[uint32]string // aliases holds the server's topic aliases. Only readLoop uses it.
+
 	monitor
 	inbox   []Message
 	pending map[uint16]*Pending
@@ -88,7 +90,7 @@ func Dial(t testing.TB, address string, o Options) (*Client, error) {
 	c := &Client{
 		t: t, opts: o, version: o.version(), conn: conn, window: 1024,
 		ackDue: make(chan struct{}, 1), done: make(chan struct{}), writing: make(chan struct{}, 1),
-		pending: map[uint16]*Pending{}, unacked: map[uint16]bool{},
+		pending: map[uint16]*Pending{}, unacked: map[uint16]bool{}, aliases: map[uint32]string{},
 	}
 	r := bufio.NewReader(conn)
 	if err := c.handshake(r); err != nil {
@@ -137,7 +139,8 @@ func (c *Client) Write(raw []byte) error {
 	out := c.acks
 	c.acks = nil
 	c.mu.Unlock()
-	if out = append(out, raw...); len(out) == 0 {
+	out = append(out, raw...)
+	if len(out) == 0 {
 		return nil
 	}
 	if err := c.conn.SetWriteDeadline(time.Now().Add(Patience)); err != nil {

@@ -16,6 +16,11 @@ func MalformedPackets() map[string]string {
 		"SUBSCRIBE without options":  "\x82\x06\x00\x01\x00\x00\x01a",
 		"SUBSCRIBE with wrong flags": "\x80\x07\x00\x01\x00\x00\x01a\x00",
 		"short PUBACK":               "\x40\x01\x00",
+		"PUBACK with id 0":           "\x40\x02\x00\x00",
+		"PINGREQ with a body":        "\xc0\x01\x00",
+		"property given twice":       "\x30\x08\x00\x01a\x04\x01\x00\x01\x00",
+		"alias without a topic":      "\x30\x06\x00\x00\x03\x23\x00\x01",
+		"AUTH":                       "\xf0\x02\x19\x00",
 		"CONNACK":                    "\x20\x03\x00\x00\x00",
 		"second CONNECT":             string(Options{}.ConnectPacket()),
 	}

@@ -46,10 +46,11 @@ type Options struct {
 	Password []byte // nil sends none; empty sends an empty one
 
 	// These need MQTT 5, and are not sent when zero.
-	SessionExpiry  uint32 // seconds
-	ReceiveMaximum uint16 // a server that exceeds it fails the test
-	MaxPacketSize  uint32 // so does one that exceeds this
-	Properties     Properties
+	SessionExpiry     uint32 // seconds
+	ReceiveMaximum    uint16 // a server that exceeds it fails the test
+	MaxPacketSize     uint32 // so does one that exceeds this
+	TopicAliasMaximum uint16 // or this
+	Properties        Properties
 
 	// ManualAcks leaves the PUBACK or PUBREC of each message to [Client.Ack].
 	ManualAcks bool
@@ -94,6 +95,9 @@ type Message struct {
 	Dup        bool
 	PacketID   uint16 // when sending, 0 picks a free one
 	Properties Properties
+
+	// TopicOmitted is set on a received message whose Topic was filled in from its alias.
+	TopicOmitted bool
 }
 
 // An Ack is the server's last answer to a publish. At QoS 0 it is empty, and

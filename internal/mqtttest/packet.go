@@ -194,6 +194,7 @@ func (o Options) ConnectPacket() []byte {
 	b = v.appendProperties(b, o.Properties.
 		with(PropSessionExpiry, o.SessionExpiry).
 		with(PropReceiveMaximum, uint32(o.ReceiveMaximum)).
+		with(PropTopicAliasMaximum, uint32(o.TopicAliasMaximum)).
 		with(PropMaxPacketSize, o.MaxPacketSize))
 	b = appendText(b, o.ID)
 	if w := o.Will; w != nil {
@@ -338,7 +339,8 @@ func (p *packet) properties(v Version) Properties {
 func (p *packet) message(v Version) Message {
 	m := Message{Topic: p.text(), QoS: p.header >> 1 & 3, Retain: p.header&0x01 != 0, Dup: p.header&0x08 != 0}
 	if m.QoS > 0 {
-		if m.PacketID = p.uint16(); m.PacketID == 0 {
+		m.PacketID = p.uint16()
+		if m.PacketID == 0 {
 			p.malformed()
 		}
 	}

@@ -83,7 +83,8 @@ func TestPublishSurvivesAPassThroughPaho(t *testing.T) {
 
 func TestTruncatedPublishIsAProtocolError(t *testing.T) {
 	p := packet{header: typePublish, body: []byte{0, 5, 'a'}}
-	if p.message(V311); !errors.Is(p.err, ErrProtocol) {
+	p.message(V311)
+	if !errors.Is(p.err, ErrProtocol) {
 		t.Errorf("got error %v, want %v", p.err, ErrProtocol)
 	}
 }

@@ -12,7 +12,8 @@ func (c *Client) readLoop(r *bufio.Reader) {
 	var err error
 	for err == nil {
 		var p packet
-		if p, err = readPacket(r); err == nil {
+		p, err = readPacket(r)
+		if err == nil {
 			err = c.handle(&p)
 		}
 	}
@@ -61,6 +62,9 @@ func (c *Client) handlePublish(p *packet) error {
 	if p.err != nil {
 		return p.err
 	}
+	if err := c.resolveAlias(&m); err != nil {
+		return err
+	}
 	var inflight int
 	c.update(func() {
 		if m.QoS > 0 {
@@ -79,6 +83,23 @@ func (c *Client) handlePublish(p *packet) error {
 	}
 	if limit := int(c.opts.ReceiveMaximum); limit != 0 && inflight > limit {
 		return fmt.Errorf("%w: %d messages in flight exceed the Receive Maximum of %d", ErrProtocol, inflight, limit)
+	}
+	return nil
+}
+
+// resolveAlias fills in the topic of a message that came with an alias alone.
+func (c *Client) resolveAlias(m *Message) error {
+	if alias, ok := m.Properties.Get(PropTopicAlias); ok {
+		if alias.Number == 0 || alias.Number > uint32(c.opts.TopicAliasMaximum) {
+			return fmt.Errorf("%w: topic alias %d with a maximum of %d", ErrProtocol, alias.Number, c.opts.TopicAliasMaximum)
+		}
+		if m.Topic == "" {
+			m.Topic, m.TopicOmitted = c.aliases[alias.Number], true
+		}
+		c.aliases[alias.Number] = m.Topic
+	}
+	if m.Topic == "" {
+		return fmt.Errorf("%w: a message has no topic, and no alias that was given one", ErrProtocol)
 	}
 	return nil
 }

@@ -19,6 +19,7 @@ const (
 	MalformedPacket          Code = 0x81
 	ProtocolError            Code = 0x82
 	ImplementationError      Code = 0x83
+	UnsupportedVersion       Code = 0x84
 	ClientIDNotValid         Code = 0x85
 	BadUserOrPassword        Code = 0x86
 	NotAuthorized            Code = 0x87
@@ -48,6 +49,8 @@ func (c Code) Error() string {
 		return "malformed packet"
 	case ProtocolError:
 		return "protocol violation"
+	case UnsupportedVersion:
+		return "unsupported protocol version"
 	case PacketIDNotFound:
 		return "packet identifier not found"
 	case ReceiveMaximumExceeded:
@@ -70,45 +73,21 @@ func CodeOf(err error) Code {
 	return ProtocolError
 }
 
-// returnCode returns what an MQTT 3 CONNACK says in place of c.
-func (c Code) returnCode() byte {
+// returnCode returns what an MQTT 3 CONNACK says in place of c, if it has a way to say it.
+func (c Code) returnCode() (_ byte, exists bool) {
 	switch c {
 	case Success:
-		return 0
+		return 0, true
+	case UnsupportedVersion:
+		return packets.Err3UnsupportedProtocolVersion.Code, true
 	case ClientIDNotValid:
-		return packets.Err3ClientIdentifierNotValid.Code
+		return packets.Err3ClientIdentifierNotValid.Code, true
 	case ServerUnavailable, QuotaExceeded:
-		return packets.Err3ServerUnavailable.Code
+		return packets.Err3ServerUnavailable.Code, true
 	case BadUserOrPassword:
-		return packets.ErrMalformedUsernameOrPassword.Code
+		return packets.ErrMalformedUsernameOrPassword.Code, true
 	case NotAuthorized, BadAuthMethod, TopicNameInvalid, PayloadFormatInvalid:
-		return packets.Err3NotAuthorized.Code
+		return packets.Err3NotAuthorized.Code, true
 	}
-	return packets.Err3UnsupportedProtocolVersion.Code
-}
-
-// A packetError has the text and the reason code of one of mochi's errors.
-type packetError struct {
-	text string
-	code Code
-}
-
-func (e *packetError) Error() string { return e.text }
-func (e *packetError) Unwrap() error { return e.code }
-
-// fromMochi replaces an error that wraps one of mochi's codes with a packetError.
-// It returns any other error as it is.
-func fromMochi(err error) error {
-	if code, ok := errors.AsType[packets.Code](err); ok {
-		return &packetError{err.Error(), Code(code.Code)}
-	}
-	return err
-}
-
-// check turns the result of one of mochi's validations into an error, or nil.
-func check(code packets.Code) error {
-	if code == packets.CodeSuccess {
-		return nil
-	}
-	return fromMochi(code)
+	return 0, false
 }

@@ -1,250 +1,161 @@
 package codec
 
 import (
-	"bytes"
-	"encoding/binary"
-	"fmt"
 	"strings"
-	"time"
 
 	"github.com/mochi-mqtt/server/v2/packets"
 
 	"example.com/rollcall/internal/topic"
 )
 
+// The Subscription Options. MQTT 3 has only the QoS.
 const (
-	// ConnectPrefixSize is how much of a CONNECT's body [ConnectVersion] needs: the
-	// longer of the two protocol names, and the protocol level.
-	ConnectPrefixSize = len("\x00\x06MQIsdp\x03")
-
-	// bridgeBit is set in the protocol level by Mosquitto's bridges.
-	bridgeBit = 0x80
-
-	// maxClientPacketSize is above any packet's size, and fits a 32-bit int.
-	maxClientPacketSize = 1 << 30
+	optionQoS               = 0x03
+	optionNoLocal           = 0x04
+	optionRetainAsPublished = 0x08
+	optionRetainHandling    = 0x30
+	optionsReserved         = 0xC0
 )
 
-// ConnectVersion returns the protocol level in the start of a CONNECT's body, so
-// that the client can be refused in its own version without the rest being read.
-func ConnectVersion(prefix []byte) Version {
-	pk := packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Connect}}
-	_ = decodeBody(&pk, prefix) // Decoding fails at the end of prefix, which is after the level.
-	return Version(pk.ProtocolVersion &^ bridgeBit)
-}
-
-// DecodeConnect decodes the body of a CONNECT. The caller must also look at
-// [Connect.Violation].
-func DecodeConnect(body []byte) (*Connect, error) {
-	pk := packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Connect}}
-	if err := decodeBody(&pk, body); err != nil {
-		return nil, err
-	}
-	params, properties := &pk.Connect, &pk.Properties
-	c := &Connect{
-		Version:    Version(pk.ProtocolVersion &^ bridgeBit),
-		Bridge:     pk.ProtocolVersion&bridgeBit != 0,
-		ClientID:   strings.Clone(params.ClientIdentifier),
-		User:       string(params.Username),
-		Password:   cloneOrNil(params.Password),
-		CleanStart: params.Clean,
-		KeepAlive:  seconds(uint32(params.Keepalive)),
-
-		WillDelay:         seconds(params.WillProperties.WillDelayInterval),
-		SessionExpiry:     seconds(properties.SessionExpiryInterval),
-		ReceiveMaximum:    int(properties.ReceiveMaximum),
-		MaxPacketSize:     int(min(properties.MaximumPacketSize, maxClientPacketSize)),
-		OmitReasonStrings: properties.RequestProblemInfoFlag && properties.RequestProblemInfo == 0,
-		AuthMethod:        strings.Clone(properties.AuthenticationMethod),
-
-		Violation: validateConnect(pk),
-	}
-	if params.WillFlag {
-		c.Will = &Publish{
-			Topic:      strings.Clone(params.WillTopic),
-			Payload:    cloneOrNil(params.WillPayload),
-			QoS:        params.WillQos,
-			Retain:     params.WillRetain,
-			Expiry:     seconds(params.WillProperties.MessageExpiryInterval),
-			Properties: forwardedProperties(&params.WillProperties),
-		}
-	}
-	return c, nil
-}
-
-// validateConnect changes its own copy of the packet, because mochi refuses three
-// things that are legal: a bridge, an empty password and a will with no payload.
-func validateConnect(pk packets.Packet) error {
-	pk.ProtocolVersion &^= bridgeBit
-	pk.Connect.PasswordFlag = len(pk.Connect.Password) > 0
-	pk.Connect.WillPayload = []byte("any")
-	return check(pk.ConnectValidate())
-}
-
-// A Decoder decodes the packets that follow a client's CONNECT. Each method takes
-// a header of the matching type, and the body that followed it.
+// A Decoder decodes the packets that follow the CONNECT of one connection. Each method
+// takes a header of the matching type, and the body that followed it. What it returns
+// beside an error has no meaning.
 type Decoder struct {
-	Version Version
+	Version         Version
+	MaxTopicAliases int // MaxTopicAliases is the Topic Alias Maximum in the CONNACK.
+
+	aliases map[uint32]string // aliases holds the topic of each alias that the client has set.
 }
 
-// Publish decodes a PUBLISH. Its Payload is a part of body. A wildcard in a topic
-// that begins with $ is left to the caller, who refuses only that message.
-func (d Decoder) Publish(h Header, body []byte) (Publish, error) {
-	var pk packets.Packet
-	if err := d.decode(&pk, h, body); err != nil {
-		return Publish{}, err
-	}
-	if err := validatePublish(&pk); err != nil {
-		return Publish{}, err
-	}
-	return Publish{
-		Topic:      strings.Clone(pk.TopicName),
-		Payload:    pk.Payload,
-		QoS:        h.qos,
-		Retain:     h.retain,
-		Dup:        h.dup,
-		PacketID:   pk.PacketID,
-		Expiry:     seconds(pk.Properties.MessageExpiryInterval),
-		Properties: forwardedProperties(&pk.Properties),
-	}, nil
+func (d *Decoder) open(h Header, body []byte) fieldReader {
+	r := fieldReader{packet: h.Type, version: d.Version, rest: body}
+	r.checkFlags(h)
+	return r
 }
 
-func validatePublish(pk *packets.Packet) error {
-	switch properties := &pk.Properties; {
-	case pk.FixedHeader.Qos > 0 && pk.PacketID == 0:
-		return fmt.Errorf("%w: missing packet id", ProtocolError)
-	case topic.HasWildcard(pk.TopicName) && !topic.IsSystem(pk.TopicName):
-		return fmt.Errorf("%w: topic contains wildcards", ProtocolError)
-	case pk.TopicName == "" && properties.TopicAlias == 0:
-		return fmt.Errorf("%w: no topic or alias", ProtocolError)
-	case properties.TopicAliasFlag: // No CONNACK offers topic aliases.
-		return TopicAliasInvalid
-	case len(properties.SubscriptionIdentifier) > 0:
-		return fmt.Errorf("%w: only a server sends a subscription identifier in a PUBLISH", ProtocolError)
+// Publish decodes a PUBLISH. Its Payload is a part of body. Its Topic is filled in also
+// if the client sent an alias, so every check of a topic holds for aliases too.
+func (d *Decoder) Publish(h Header, body []byte) (Publish, error) {
+	r := d.open(h, body)
+	p := Publish{QoS: h.flags >> 1 & 3, Retain: h.flags&flagRetain != 0}
+	if p.QoS == 3 {
+		r.fail(MalformedPacket, "there is no QoS 3")
 	}
-	return nil
+	p.Topic = string(r.text("topic"))
+	if topic.HasWildcard(p.Topic) {
+		r.fail(ProtocolError, "the topic holds a wildcard")
+	}
+	if p.QoS > 0 { // Like Mosquitto, we ignore DUP at QoS 0.
+		p.PacketID, p.Dup = r.packetID(), h.flags&flagDup != 0
+	}
+	var ps properties
+	ps.read(&r, inPublish)
+	ps.applyTo(&p)
+	if ps.present[packets.PropTopicAlias] {
+		p.Topic = d.resolveAlias(&r, ps.numbers[packets.PropTopicAlias], p.Topic)
+	}
+	if p.Topic == "" {
+		r.fail(ProtocolError, "it has no topic, and no alias that was given one")
+	}
+	p.Payload = r.rest
+	return p, r.err
+}
+
+// resolveAlias returns the topic that an alias stands for. A name that is not empty sets it first.
+func (d *Decoder) resolveAlias(r *fieldReader, alias uint32, name string) string {
+	switch {
+	case alias == 0 || int(alias) > d.MaxTopicAliases:
+		r.fail(TopicAliasInvalid, "the alias is %d, and max_topic_aliases is %d", alias, d.MaxTopicAliases)
+	case name == "":
+	case d.aliases == nil:
+		d.aliases = map[uint32]string{alias: name}
+	default:
+		d.aliases[alias] = name
+	}
+	return d.aliases[alias]
 }
 
 // Ack decodes a PUBACK, PUBREC, PUBREL or PUBCOMP.
-func (d Decoder) Ack(h Header, body []byte) (Ack, error) {
-	var pk packets.Packet
-	if err := d.decode(&pk, h, body); err != nil {
-		return Ack{}, err
-	}
-	return Ack{Type: h.Type, PacketID: pk.PacketID, Code: Code(pk.ReasonCode)}, nil
+func (d *Decoder) Ack(h Header, body []byte) (Ack, error) {
+	r := d.open(h, body)
+	ack := Ack{Type: h.Type, PacketID: r.packetID()}
+	ack.Code, _ = r.reason(inAck)
+	return ack, r.finish()
 }
 
 // Subscribe decodes a SUBSCRIBE. It leaves the syntax of the filters to its caller,
 // who refuses a bad one alone.
-func (d Decoder) Subscribe(h Header, body []byte) (Subscribe, error) {
-	var pk packets.Packet
-	if err := d.decode(&pk, h, body); err != nil {
-		return Subscribe{}, err
+func (d *Decoder) Subscribe(h Header, body []byte) (Subscribe, error) {
+	r := d.open(h, body)
+	request := Subscribe{PacketID: r.packetID()}
+	var ps properties
+	ps.read(&r, inSubscribe)
+	requireFilter(&r)
+	for r.more() {
+		sub := readSubscription(&r)
+		sub.ID = int(ps.numbers[packets.PropSubscriptionIdentifier])
+		request.Subscriptions = append(request.Subscriptions, sub)
 	}
-	if err := check(pk.SubscribeValidate()); err != nil {
-		return Subscribe{}, err
+	return request, r.err
+}
+
+func readSubscription(r *fieldReader) Subscription {
+	filter, options := string(r.text("filter")), r.byte()
+	if r.version == V31 {
+		options &= optionQoS // MQTT 3.1 calls the other bits unused.
 	}
-	subs := make([]Subscription, len(pk.Filters))
-	for i, f := range pk.Filters {
-		if RetainHandling(f.RetainHandling) > SendNoRetained {
-			return Subscribe{}, fmt.Errorf("%w: there is no Retain Handling 3", ProtocolError)
-		}
-		subs[i] = Subscription{
-			Filter: strings.Clone(f.Filter), QoS: f.Qos, ID: f.Identifier,
-			NoLocal: f.NoLocal, RetainAsPublished: f.RetainAsPublished, RetainHandling: RetainHandling(f.RetainHandling),
-		}
+	sub := Subscription{
+		Filter:            filter,
+		QoS:               options & optionQoS,
+		NoLocal:           options&optionNoLocal != 0,
+		RetainAsPublished: options&optionRetainAsPublished != 0,
+		RetainHandling:    RetainHandling(options & optionRetainHandling >> 4),
 	}
-	return Subscribe{PacketID: pk.PacketID, Subscriptions: subs}, nil
+	switch {
+	case options&optionsReserved != 0, r.version != V5 && options > 2:
+		r.fail(MalformedPacket, "a filter has the options %#02x", options)
+	case sub.QoS == 3:
+		r.fail(ProtocolError, "there is no QoS 3")
+	case sub.RetainHandling > SendNoRetained:
+		r.fail(ProtocolError, "there is no Retain Handling 3")
+	case sub.NoLocal && strings.HasPrefix(filter, SharePrefix):
+		r.fail(ProtocolError, "a shared subscription cannot be No Local")
+	}
+	return sub
 }
 
 // Unsubscribe decodes an UNSUBSCRIBE.
-func (d Decoder) Unsubscribe(h Header, body []byte) (Unsubscribe, error) {
-	var pk packets.Packet
-	if err := d.decode(&pk, h, body); err != nil {
-		return Unsubscribe{}, err
+func (d *Decoder) Unsubscribe(h Header, body []byte) (Unsubscribe, error) {
+	r := d.open(h, body)
+	request := Unsubscribe{PacketID: r.packetID()}
+	new(properties).read(&r, inUnsubscribe)
+	requireFilter(&r)
+	for r.more() {
+		request.Filters = append(request.Filters, string(r.text("filter")))
 	}
-	if err := check(pk.UnsubscribeValidate()); err != nil {
-		return Unsubscribe{}, err
+	return request, r.err
+}
+
+// requireFilter refuses an empty list of filters, which only MQTT 3.1 has no rule against.
+func requireFilter(r *fieldReader) {
+	if !r.more() && r.version != V31 {
+		r.fail(ProtocolError, "it has no filter")
 	}
-	filters := make([]string, len(pk.Filters))
-	for i, f := range pk.Filters {
-		filters[i] = strings.Clone(f.Filter)
-	}
-	return Unsubscribe{PacketID: pk.PacketID, Filters: filters}, nil
+}
+
+// Pingreq checks a PINGREQ.
+func (d *Decoder) Pingreq(h Header, body []byte) error {
+	r := d.open(h, body)
+	return r.finish()
 }
 
 // Disconnect decodes a DISCONNECT.
-func (d Decoder) Disconnect(h Header, body []byte) (Disconnect, error) {
-	if d.Version == V5 && len(body) == 1 {
-		return Disconnect{Code: Code(body[0])}, nil // Mochi skips a reason code that stands alone.
+func (d *Decoder) Disconnect(h Header, body []byte) (Disconnect, error) {
+	r := d.open(h, body)
+	code, ps := r.reason(inDisconnect)
+	disconnect := Disconnect{Code: code}
+	if ps.present[packets.PropSessionExpiryInterval] {
+		disconnect.SessionExpiry = new(seconds(ps.numbers[packets.PropSessionExpiryInterval]))
 	}
-	var pk packets.Packet
-	if err := d.decode(&pk, h, body); err != nil {
-		return Disconnect{}, err
-	}
-	disconnect := Disconnect{Code: Code(pk.ReasonCode)}
-	if pk.Properties.SessionExpiryIntervalFlag {
-		disconnect.SessionExpiry = new(seconds(pk.Properties.SessionExpiryInterval))
-	}
-	return disconnect, nil
+	return disconnect, r.finish()
 }
-
-// Auth checks an AUTH. Nothing in it is of use without enhanced authentication.
-func (d Decoder) Auth(h Header, body []byte) error {
-	var pk packets.Packet
-	if err := d.decode(&pk, h, body); err != nil {
-		return err
-	}
-	return check(pk.AuthValidate())
-}
-
-func (d Decoder) decode(pk *packets.Packet, h Header, body []byte) error {
-	pk.ProtocolVersion, pk.FixedHeader = byte(d.Version), h.toMochi()
-	return decodeBody(pk, body)
-}
-
-// decodeBody fills in a packet whose header is set. The strings and bytes that it
-// puts there point into body, so they must be copied before they leave the package.
-func decodeBody(pk *packets.Packet, body []byte) (err error) {
-	defer func() {
-		// Mochi reads past the end of some packets that are cut short.
-		if p := recover(); p != nil {
-			err = fmt.Errorf("%w: %v", MalformedPacket, p)
-		}
-	}()
-	switch Type(pk.FixedHeader.Type) {
-	case TypeConnect:
-		err = pk.ConnectDecode(body)
-	case TypePublish:
-		err = pk.PublishDecode(body)
-	case TypePuback, TypePubrec, TypePubrel, TypePubcomp:
-		err = pk.PubackDecode(body) // All four have the same layout.
-	case TypeSubscribe:
-		err = pk.SubscribeDecode(body)
-	case TypeUnsubscribe:
-		err = pk.UnsubscribeDecode(body)
-	case TypeDisconnect:
-		err = pk.DisconnectDecode(body)
-	case TypeAuth:
-		err = pk.AuthDecode(body)
-	}
-	return fromMochi(err)
-}
-
-// forwardedProperties returns the value of [Publish.Properties].
-func forwardedProperties(p *packets.Properties) string {
-	if !p.PayloadFormatFlag && p.ContentType == "" && p.ResponseTopic == "" && len(p.CorrelationData) == 0 && len(p.User) == 0 {
-		return ""
-	}
-	forwarded := packets.Properties{
-		PayloadFormat: p.PayloadFormat, PayloadFormatFlag: p.PayloadFormatFlag, ContentType: p.ContentType,
-		ResponseTopic: p.ResponseTopic, CorrelationData: p.CorrelationData, User: p.User,
-	}
-	var buf bytes.Buffer
-	forwarded.Encode(packets.Publish, packets.Mods{AllowResponseInfo: true}, &buf, 0)
-	_, lengthSize := binary.Uvarint(buf.Bytes())
-	return string(buf.Bytes()[lengthSize:])
-}
-
-func seconds(n uint32) time.Duration { return time.Duration(n) * time.Second }
-
-func cloneOrNil(b []byte) []byte { return append([]byte(nil), b...) }

@@ -9,18 +9,16 @@ import (
 	"github.com/mochi-mqtt/server/v2/packets"
 )
 
-// The flags in the first byte of a PUBLISH.
-const (
-	flagRetain = 0x01
-	flagDup    = 0x08
-)
-
 // An Encoder appends packets for one client, in the way that its CONNECT asked for.
 // The zero Encoder speaks MQTT 3.1.1.
 type Encoder struct {
 	Version           Version
 	MaxPacketSize     int // MaxPacketSize is the client's limit, or zero if it has none.
 	OmitReasonStrings bool
+
+	// Aliases is nil unless the client accepts topic aliases. Encoding a PUBLISH changes it,
+	// so only one goroutine at a time may do that, and every packet has to be sent, in order.
+	Aliases *OutboundAliases
 }
 
 // Fits reports whether the client accepts a packet of size bytes.
@@ -31,10 +29,6 @@ func (e Encoder) Fits(size int) bool { return e.MaxPacketSize == 0 || size <= e.
 func (e Encoder) AppendPublish(b []byte, p *Publish) (_ []byte, fits bool) {
 	var scratch [32]byte
 	perClient := scratch[:0] // These are the properties that differ between subscribers.
-	size := 2 + len(p.Topic) + len(p.Payload)
-	if p.QoS > 0 {
-		size += 2
-	}
 	if e.Version == V5 {
 		for _, id := range p.SubscriptionIDs {
 			perClient = binary.AppendUvarint(append(perClient, packets.PropSubscriptionIdentifier), uint64(id))
@@ -43,9 +37,19 @@ func (e Encoder) AppendPublish(b []byte, p *Publish) (_ []byte, fits bool) {
 			left := min((p.Expiry-1)/time.Second+1, math.MaxUint32)
 			perClient = binary.BigEndian.AppendUint32(append(perClient, packets.PropMessageExpiryInterval), uint32(left))
 		}
-		n := len(perClient) + len(p.Properties)
-		size += varintSize(n) + n
 	}
+	topic := p.Topic
+	// Whether a message fits must not depend on an alias, so one is used only if there is room to set it.
+	if e.Aliases != nil && e.Fits(packetSize(e.publishSize(p, topic, len(perClient)+aliasSize))) {
+		alias, known := e.Aliases.choose(p)
+		if alias != 0 {
+			perClient = binary.BigEndian.AppendUint16(append(perClient, packets.PropTopicAlias), alias)
+		}
+		if known {
+			topic = ""
+		}
+	}
+	size := e.publishSize(p, topic, len(perClient))
 	if !e.Fits(packetSize(size)) {
 		return b, false
 	}
@@ -58,7 +62,7 @@ func (e Encoder) AppendPublish(b []byte, p *Publish) (_ []byte, fits bool) {
 		first |= flagDup
 	}
 	b = binary.AppendUvarint(append(b, first), uint64(size))
-	b = append(binary.BigEndian.AppendUint16(b, uint16(len(p.Topic))), p.Topic...)
+	b = append(binary.BigEndian.AppendUint16(b, uint16(len(topic))), topic...)
 	if p.QoS > 0 {
 		b = binary.BigEndian.AppendUint16(b, p.PacketID)
 	}
@@ -67,6 +71,19 @@ func (e Encoder) AppendPublish(b []byte, p *Publish) (_ []byte, fits bool) {
 		b = append(append(b, perClient...), p.Properties...)
 	}
 	return append(b, p.Payload...), true
+}
+
+// publishSize returns the size of p's body with this topic, and with more bytes of properties.
+func (e Encoder) publishSize(p *Publish, topic string, moreProperties int) int {
+	size := 2 + len(topic) + len(p.Payload)
+	if p.QoS > 0 {
+		size += 2
+	}
+	if e.Version == V5 {
+		n := len(p.Properties) + moreProperties
+		size += varintSize(n) + n
+	}
+	return size
 }
 
 // AppendAck appends a PUBACK, PUBREC, PUBREL or PUBCOMP. MQTT 3 has no way to refuse
@@ -84,17 +101,24 @@ func (e Encoder) AppendAck(b []byte, a Ack) []byte {
 	return e.appendPacket(b, pk, (*packets.Packet).PubackEncode)
 }
 
-// AppendConnack appends a CONNACK. Its caller checks whether it [Encoder.Fits].
+// AppendConnack appends a CONNACK. Its caller checks whether it [Encoder.Fits]. It appends
+// nothing for a refusal that MQTT 3 has no code for, such as that of a malformed CONNECT.
 func (e Encoder) AppendConnack(b []byte, c Connack) []byte {
 	pk := e.newPacket(TypeConnack, c.Reason)
 	pk.SessionPresent = c.SessionPresent && e.Version != V31 // MQTT 3.1 has no such flag.
 	pk.ReasonCode = byte(c.Code)
 	if e.Version != V5 {
-		pk.ReasonCode = c.Code.returnCode()
+		code, exists := c.Code.returnCode()
+		if !exists {
+			return b
+		}
+		pk.ReasonCode = code
 	}
 	pk.Properties.AssignedClientID = c.AssignedID
 	pk.Properties.ReceiveMaximum = uint16(c.ReceiveMaximum)
 	pk.Properties.MaximumPacketSize = uint32(c.MaxPacketSize)
+	pk.Properties.TopicAliasMaximum = uint16(c.MaxTopicAliases)
+	pk.Properties.ServerKeepAlive, pk.Properties.ServerKeepAliveFlag = uint16(c.KeepAlive/time.Second), c.KeepAlive > 0
 	if c.SessionExpiry != nil {
 		pk.Properties.SessionExpiryIntervalFlag = true
 		pk.Properties.SessionExpiryInterval = uint32(*c.SessionExpiry / time.Second)

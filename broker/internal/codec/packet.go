@@ -2,18 +2,22 @@
 // and a server's packets into bytes. It speaks MQTT 3.1, 3.1.1 and 5, and knows
 // nothing of sockets or sessions.
 //
-// It is built on the packets package of mochi-mqtt, whose types and errors do not
-// leave it.
+// Its encoders are built on the packets package of mochi-mqtt, whose types do not leave
+// it. Its decoders are its own, because mochi's do not show a property that is given twice,
+// a reserved bit or bytes past a packet's end, and refuse some of what MQTT 3.1 allows.
 //
 // # Guarantees
 //
 //   - No input makes a decoder panic. A packet that it refuses yields an error
 //     that wraps the [Code] to answer with.
+//   - A packet that MQTT calls malformed or a protocol error is refused, except for the
+//     harmless slips that Mosquitto lets pass. The tests list them.
 //   - A decoded packet shares no memory with its bytes, except for the Payload of
 //     a PUBLISH.
 //   - An encoder leaves out a reason string that the client does not want or has
 //     no room for.
-//   - Encoding a PUBLISH or a successful acknowledgement allocates nothing.
+//   - Encoding a PUBLISH or a successful acknowledgement allocates nothing, except
+//     to choose a new topic alias.
 package codec
 
 import "time"
@@ -30,6 +34,9 @@ const (
 
 // MaxSubscriptionID is the largest Subscription Identifier that MQTT can carry.
 const MaxSubscriptionID = 1<<28 - 1
+
+// SharePrefix begins the filter of a shared subscription.
+const SharePrefix = "$share/"
 
 // A Connect is a client's first packet.
 type Connect struct {
@@ -48,12 +55,9 @@ type Connect struct {
 	SessionExpiry     time.Duration
 	ReceiveMaximum    int
 	MaxPacketSize     int
+	MaxTopicAliases   int
 	OmitReasonStrings bool
-	AuthMethod        string
-
-	// Violation is the rule that the packet breaks although it could be decoded, or
-	// nil. It is not an error of [DecodeConnect], because it is due a CONNACK.
-	Violation error
+	EnhancedAuth      bool // EnhancedAuth is set if the client names an Authentication Method.
 }
 
 // A Connack accepts or refuses a CONNECT.
@@ -62,11 +66,13 @@ type Connack struct {
 	SessionPresent bool
 
 	// These fields are sent only in MQTT 5, and only if they are not zero.
-	Reason         string
-	AssignedID     string
-	SessionExpiry  *time.Duration
-	ReceiveMaximum int
-	MaxPacketSize  int
+	Reason          string
+	AssignedID      string
+	SessionExpiry   *time.Duration
+	KeepAlive       time.Duration
+	ReceiveMaximum  int
+	MaxPacketSize   int
+	MaxTopicAliases int
 }
 
 // A Publish carries an application message, in either direction.

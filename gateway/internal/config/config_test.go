@@ -84,6 +84,7 @@ func TestConfigAcceptsItsLimits(t *testing.T) {
 	for _, content := range []string{
 		"listeners = [{address = 'localhost:0'}, {address = 'localhost:0'}, {address = '[::1]:65535'}]",
 		"storage.commit_interval = '0s'",
+		"limits = {max_topic_aliases = 65535, max_keepalive = '65535s', max_publish_rate = 1}",
 		"pool = {min_workers = 1, max_workers = 1, max_queued = 1, max_blocked = 1}",
 		"pool = {max_blocked_per_device = 0, grow_after = '0s', retry_rejected_after = '0s'}",
 		"presence = {ignore_clients = [], default_ttl = '1s', max_devices = 1}",
@@ -108,6 +109,10 @@ func TestConfigMistakesNameFileAndKey(t *testing.T) {
 		{"auth.users = [{match = 'ops', role = 'observer'}]", `"auth.password_file" or a listener's client_ca_file must be given`},
 		{logins + "[{match = '*'}, {match = 'ops'}]", `"auth.users.match" (entry 2) "ops" would never apply`},
 		{logins + "[{match = 'hub-?'}, {match = 'hub-*'}, {match = 'hub-a*'}]", `"auth.users.match" (entry 3) "hub-a*" would never apply`},
+		{"limits.max_topic_aliases = 65536", `"limits.max_topic_aliases" must be from 0 to 65535`},
+		{"limits.max_keepalive = '1500ms'", `"limits.max_keepalive" must be whole seconds`},
+		{"limits.max_keepalive = '19h'", `"limits.max_keepalive" must be whole seconds from 0s to 65535s`},
+		{"limits.max_publish_rate = -1", `"limits.max_publish_rate" must be at least 0`},
 		{"storage.path = ''", `"storage.path" must name a file`},
 		{"storage.commit_interval = '-1s'", `"storage.commit_interval" must be at least 0s, not -1s`},
 		{"pool.min_workers = 0", `"pool.min_workers" must be at least 1, not 0`},

@@ -53,6 +53,9 @@ func ForBroker(c Config) broker.Limits {
 		MaxQueuedBytes:        l.MaxQueuedBytes,
 		MaxRetainedMessages:   l.MaxRetainedMessages,
 		MaxRetainedBytes:      l.MaxRetainedBytes,
+		MaxTopicAliases:       l.MaxTopicAliases,
+		MaxKeepalive:          l.MaxKeepalive,
+		MaxPublishRate:        l.MaxPublishRate,
 	}
 }
 

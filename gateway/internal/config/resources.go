@@ -75,6 +75,9 @@ type LimitsConfig struct {
 	MaxQueuedBytes        int           `toml:"max_queued_bytes"`
 	MaxRetainedMessages   int           `toml:"max_retained_messages"`
 	MaxRetainedBytes      int           `toml:"max_retained_bytes"`
+	MaxTopicAliases       int           `toml:"max_topic_aliases"`
+	MaxKeepalive          time.Duration `toml:"max_keepalive"`
+	MaxPublishRate        int           `toml:"max_publish_rate"`
 }
 
 func defaultLimits() LimitsConfig {
@@ -92,6 +95,9 @@ func defaultLimits() LimitsConfig {
 		MaxQueuedBytes:        l.MaxQueuedBytes,
 		MaxRetainedMessages:   l.MaxRetainedMessages,
 		MaxRetainedBytes:      l.MaxRetainedBytes,
+		MaxTopicAliases:       l.MaxTopicAliases,
+		MaxKeepalive:          l.MaxKeepalive,
+		MaxPublishRate:        l.MaxPublishRate,
 	}
 }
 
@@ -110,6 +116,10 @@ func (l LimitsConfig) validate(v validator) {
 	atLeast(v, "max_queued_bytes", l.MaxQueuedBytes, 1024)
 	atLeast(v, "max_retained_messages", l.MaxRetainedMessages, 0)
 	atLeast(v, "max_retained_bytes", l.MaxRetainedBytes, 0)
+	v.require(0 <= l.MaxTopicAliases && l.MaxTopicAliases <= math.MaxUint16, "max_topic_aliases", "must be from 0 to 65535, not %d", l.MaxTopicAliases)
+	v.require(0 <= l.MaxKeepalive && l.MaxKeepalive <= math.MaxUint16*time.Second && l.MaxKeepalive%time.Second == 0,
+		"max_keepalive", "must be whole seconds from 0s to 65535s, not %v", l.MaxKeepalive)
+	atLeast(v, "max_publish_rate", l.MaxPublishRate, 0)
 }
 
 // LogConfig says how much is logged.
