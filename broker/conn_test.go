@@ -109,6 +109,22 @@ func TestKeepalive(t *testing.T) {
 	})
 }
 
+func TestMaxKeepalive(t *testing.T) {
+	eachVersion(t, func(t *testing.T, r *rig, v mqtttest.Version) {
+		for asked, holds := range map[uint16]uint32{0: 10, 4: 4, 10: 10, 11: 10} {
+			began := time.Now()
+			c := r.connect(options{Version: v, KeepAlive: asked})
+			var told []uint32
+			if v == mqtttest.V5 && holds != uint32(asked) {
+				told = []uint32{holds}
+			}
+			equal(t, "Server Keep Alive", c.Connack.Properties.Numbers(mqtttest.PropServerKeepAlive), told)
+			c.WaitClosed()
+			equal(t, "time", time.Since(began), time.Duration(holds)*1500*time.Millisecond)
+		}
+	}, func(l *broker.Limits) { l.MaxKeepalive = 10 * time.Second })
+}
+
 func TestSilentSocketIsClosed(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		r := startInMemory(t, func(l *broker.Limits) { l.ConnectTimeout = time.Millisecond })

@@ -31,6 +31,7 @@ package broker
 //	handshaker    answers CONNECT
 //	conn          one connection: its socket, its packetReader and why it ends
 //	dispatcher    acts on a connection's packets after CONNECT
+//	throttle      holds a connection to MaxPublishRate
 //	sender        moves a session's messages to its connection, a batch at a time
 //	sessionTable  who owns each client id; when sessions expire and wills are due
 //	session       one client's subscriptions, outbox and feedReader

@@ -98,3 +98,18 @@ func TestMessageThatIsNotSentSetsNoAlias(t *testing.T) {
 		t.Errorf("%d aliases were set and %d used, want 1 and 1", set, used)
 	}
 }
+
+// BenchmarkDistinctTopics shows what aliases cost where they cannot pay.
+func BenchmarkDistinctTopics(b *testing.B) {
+	topics := rounds("presence/pump-", 100_000, 1)
+	for _, retain := range []bool{true, false} {
+		for _, limit := range []int{0, 16} {
+			b.Run(fmt.Sprintf("retain=%v/aliases=%d", retain, limit), func(b *testing.B) {
+				e, buf := Encoder{Version: V5, Aliases: NewOutboundAliases(limit)}, make([]byte, 0, 64)
+				for i := 0; b.Loop(); i++ {
+					e.AppendPublish(buf, &Publish{Topic: topics[i%len(topics)], Retain: retain})
+				}
+			})
+		}
+	}
+}
