@@ -50,23 +50,25 @@ func NewOutboundAliases(limit int) *OutboundAliases {
 	return &OutboundAliases{limit: limit, byTopic: map[string]uint16{}, recent: map[uint64]struct{}{}}
 }
 
-// choose returns the alias to send p with, or zero, and whether the client knows it already.
-func (a *OutboundAliases) choose(p *Publish) (alias uint16, known bool) {
-	// Retained messages come in replays, where no topic repeats, so no time is spent on them.
-	if a == nil || p.Retain || len(p.Topic) <= aliasSize || len(p.Topic) > maxAliasedTopic {
-		return 0, false
-	}
+// considers reports whether p could have an alias. Retained messages come in replays, where
+// no topic repeats, so no time is spent on them.
+func (a *OutboundAliases) considers(p *Publish) bool {
+	return a != nil && !p.Retain && aliasSize < len(p.Topic) && len(p.Topic) <= maxAliasedTopic
+}
+
+// choose returns the alias to send a topic with, or zero, and whether the client knows it already.
+func (a *OutboundAliases) choose(topic string) (alias uint16, known bool) {
 	a.sent++
-	alias, known = a.byTopic[p.Topic]
+	alias, known = a.byTopic[topic]
 	if known {
 		a.slots[alias-1].lastUsed = a.sent
 		return alias, true
 	}
-	repeated := a.remember(p.Topic)
+	repeated := a.remember(topic)
 	if !repeated {
 		return 0, false
 	}
-	return a.assign(p.Topic), false
+	return a.assign(topic), false
 }
 
 // remember adds a topic to the recent ones, and reports whether it was among them.

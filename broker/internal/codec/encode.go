@@ -40,8 +40,8 @@ func (e Encoder) AppendPublish(b []byte, p *Publish) (_ []byte, fits bool) {
 	}
 	topic := p.Topic
 	// Whether a message fits must not depend on an alias, so one is used only if there is room to set it.
-	if e.Aliases != nil && e.Fits(packetSize(e.publishSize(p, topic, len(perClient)+aliasSize))) {
-		alias, known := e.Aliases.choose(p)
+	if e.Aliases.considers(p) && e.Fits(packetSize(e.publishSize(p, topic, len(perClient)+aliasSize))) {
+		alias, known := e.Aliases.choose(topic)
 		if alias != 0 {
 			perClient = binary.BigEndian.AppendUint16(append(perClient, packets.PropTopicAlias), alias)
 		}
