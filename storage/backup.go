@@ -162,9 +162,13 @@ func restore(cfg Config, backup io.Reader) error {
 }
 
 func readBackup(cfg Config, backup io.Reader) (*image, error) {
-	f, err := scratchFile(filepath.Dir(cfg.Path))
-	if isMissing(err) {
-		f, err = scratchFile(os.TempDir())
+	// The database's folder is made only for a sound backup. Until then, the nearest
+	// folder above it is on the disk that has to have room.
+	dir := filepath.Dir(cfg.Path)
+	f, err := scratchFile(dir)
+	for isMissing(err) && dir != filepath.Dir(dir) {
+		dir = filepath.Dir(dir)
+		f, err = scratchFile(dir)
 	}
 	if err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -34,6 +35,17 @@ func TestBackupHoldsOneCommit(t *testing.T) {
 	})
 	if files := folder(t, cfg); len(files) != 2 {
 		t.Errorf("%d files are left", len(files))
+	}
+}
+
+func TestBackupAndRestoreNeedNoTemporaryFolder(t *testing.T) {
+	s, elsewhere := open(t, testConfig(t)), testConfig(t)
+	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "missing"))
+	s.Table("t").Put("k", "v")
+	must(t, s.Sync())
+	must(t, Restore(elsewhere, bytes.NewReader(backup(t, s))))
+	if got := contents(open(t, elsewhere).Table("t")); got["k"] != "v" {
+		t.Errorf("got %v", got)
 	}
 }
 
