@@ -139,7 +139,7 @@ func (d *dispatcher) handlePublish(h codec.Header, body []byte) error {
 	case err != nil:
 		d.counters.refusals.count(err)
 		ack.Code, ack.Reason = reasonCode(err), err.Error()
-		d.conn.log.Warn("refused a message", "client", d.claim.id, "topic", p.Topic, "error", err)
+		d.conn.log.Warn("refused a message", "client", d.claim.id, "address", d.conn.socket.remoteAddr(), "topic", p.Topic, "error", err)
 	case p.QoS == 2:
 		unreleased.add(p.PacketID)
 	}
@@ -241,7 +241,7 @@ func (d *dispatcher) handleSubscribe(h codec.Header, body []byte) error {
 		}
 	})
 	if lastRefusal != nil {
-		d.conn.log.Warn("refused a subscription", "client", d.claim.id, "error", lastRefusal)
+		d.conn.log.Warn("refused a subscription", "client", d.claim.id, "address", d.conn.socket.remoteAddr(), "error", lastRefusal)
 	}
 	return nil
 }

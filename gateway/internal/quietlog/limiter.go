@@ -20,10 +20,22 @@ const (
 	otherMessages = "(other messages)"
 )
 
-// A budget is a token bucket for one message.
+// A bucket is a token bucket. The zero bucket is full.
+type bucket struct{ fullAt time.Time }
+
+// take returns the bucket with one token less, and whether it had one. It holds size
+// tokens, and gains one in each interval.
+func (b bucket) take(now time.Time, size int, interval time.Duration) (bucket, bool) {
+	spent := max(b.fullAt.Sub(now), 0) + interval
+	return bucket{now.Add(spent)}, spent <= time.Duration(size)*interval
+}
+
+func (b bucket) full(now time.Time) bool { return b.fullAt.Before(now) }
+
+// A budget limits one message.
 type budget struct {
-	fullAt  time.Time // when it has its whole burst again
-	leftOut int       // counts the records left out since the last report
+	tokens  bucket
+	leftOut int // counts the records left out since the last report
 	level   slog.Level
 }
 
@@ -31,19 +43,24 @@ type limiter struct {
 	out     slog.Handler
 	reports sync.WaitGroup // counts the timer until it has reported or is stopped
 
-	mu      sync.Mutex
-	budgets map[string]*budget
-	timer   *time.Timer // nil unless a report is due
-	closed  bool
+	mu        sync.Mutex
+	budgets   map[string]*budget
+	newcomers *newcomers
+	timer     *time.Timer // nil unless a report is due
+	closed    bool
 }
 
 // allow reports whether message may be logged now, and counts it if not.
-func (l *limiter) allow(message string, level slog.Level) bool {
+func (l *limiter) allow(message string, from source, level slog.Level) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	b, now := l.budgetLocked(message), time.Now()
-	if spent := max(b.fullAt.Sub(now), 0) + refill; spent <= burst*refill {
-		b.fullAt = now.Add(spent)
+	tokens, ok := b.tokens.take(now, burst, refill)
+	if ok {
+		b.tokens = tokens
+	}
+	if ok || l.newcomers.admit(message, from, now) {
+		l.newcomers.remember(message, from, now)
 		return true
 	}
 	b.leftOut++
@@ -85,8 +102,8 @@ func (l *limiter) takeCounts() (records []slog.Record) {
 			r := slog.NewRecord(now, b.level, "left repeats out of the log", 0)
 			r.AddAttrs(slog.String("message", message), slog.Int("count", b.leftOut))
 			records = append(records, r)
-			*b = budget{fullAt: b.fullAt}
-		case b.fullAt.Before(now):
+			*b = budget{tokens: b.tokens}
+		case b.tokens.full(now):
 			delete(l.budgets, message)
 		}
 	}

@@ -4,9 +4,13 @@
 //
 //   - Each message gets through in a burst of 20, then once in 5 seconds. A
 //     flood of one does not silence another.
+//   - Nor does one client silence another. Beyond that rate, a message gets through
+//     if it has not been logged in ten minutes for its "client" or "device" at the host
+//     of its "address". Such records have a burst of 20 and then one in 5 seconds for
+//     each host, and a burst of 200 and then one a second in all.
 //   - What is left out is counted, and the count is logged within 10 seconds
 //     or by Close.
-//   - Memory is bounded, however many different messages there are.
+//   - Memory is bounded, however many different messages and clients there are.
 //   - Text values are cut to 1 KiB, and one with the key "stack" to 16 KiB.
 //
 // Debug messages are not limited in rate, since whoever turns them on wants them all.
@@ -21,13 +25,14 @@ import (
 type Handler struct {
 	next    slog.Handler
 	level   slog.Leveler
+	from    source   // from holds what the attributes given to WithAttrs say.
 	limiter *limiter // shared with the handlers derived from this one
 }
 
 // New returns a handler that passes records of at least level to next,
 // whatever next's own level.
 func New(next slog.Handler, level slog.Leveler) *Handler {
-	return &Handler{next, level, &limiter{out: next, budgets: map[string]*budget{}}}
+	return &Handler{next: next, level: level, limiter: &limiter{out: next, budgets: map[string]*budget{}, newcomers: newNewcomers()}}
 }
 
 // Close logs the counts that are due and stops the timer. Later records are
@@ -40,7 +45,11 @@ func (h *Handler) Enabled(_ context.Context, level slog.Level) bool { return lev
 // Handle implements [slog.Handler].
 func (h *Handler) Handle(ctx context.Context, r slog.Record) error {
 	short := slog.NewRecord(r.Time, r.Level, cut(r.Message, maxValue), r.PC)
-	if r.Level > slog.LevelDebug && !h.limiter.allow(short.Message, r.Level) {
+	from := h.from
+	for a := range r.Attrs {
+		from = from.with(a)
+	}
+	if r.Level > slog.LevelDebug && !h.limiter.allow(short.Message, from, r.Level) {
 		return nil
 	}
 	for a := range r.Attrs {
@@ -51,10 +60,14 @@ func (h *Handler) Handle(ctx context.Context, r slog.Record) error {
 
 // WithAttrs implements [slog.Handler].
 func (h *Handler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return &Handler{h.next.WithAttrs(shortenAll(attrs)), h.level, h.limiter}
+	from := h.from
+	for _, a := range attrs {
+		from = from.with(a)
+	}
+	return &Handler{h.next.WithAttrs(shortenAll(attrs)), h.level, from, h.limiter}
 }
 
 // WithGroup implements [slog.Handler].
 func (h *Handler) WithGroup(name string) slog.Handler {
-	return &Handler{h.next.WithGroup(name), h.level, h.limiter}
+	return &Handler{h.next.WithGroup(name), h.level, h.from, h.limiter}
 }

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
+	"net"
 	"strconv"
 	"strings"
 	"sync"
@@ -90,6 +92,64 @@ func TestEachMessageHasItsOwnRate(t *testing.T) {
 		time.Sleep(time.Hour)
 		f.flood("a", 100)
 		f.want(t, "a", 2*burst+1, 200-burst-1)
+	})
+}
+
+func TestNoisyClientHidesNobodysFirstRefusal(t *testing.T) {
+	for name, id := range map[string]func(int) string{"one id": func(int) string { return "noisy" }, "made-up ids": strconv.Itoa} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(t *testing.T, f *fixture) {
+				for i := range 10_000 {
+					time.Sleep(100 * time.Millisecond)
+					f.Warn("a", "client", id(i), "address", &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1), Port: i})
+				}
+				noisy, _ := f.tally("a")
+				if most := 2 * (burst + int(1000*time.Second/refill)); noisy > most {
+					t.Errorf("one host got %d lines, want at most %d", noisy, most)
+				}
+				for range 3 {
+					for i := range 50 {
+						f.Warn("a", "client", "", "address", fmt.Sprintf("198.51.100.%d:1", i))
+						f.With("device", fmt.Sprint("pump-", i)).Warn("a")
+					}
+				}
+				if logged, _ := f.tally("a"); logged != noisy+100 {
+					t.Errorf("100 others got %d lines, want one each", logged-noisy)
+				}
+			})
+		})
+	}
+}
+
+func TestNeighbourOfANoisyClientIsLoggedAgainLater(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		for round := 1; round <= 2; round++ {
+			for _, id := range []string{"noisy", "neighbour"} {
+				for range 100 {
+					f.Warn("a", "client", id, "address", "192.0.2.1:1")
+				}
+			}
+			f.want(t, "a", round*(burst+1), (round-1)*(200-burst-1))
+			time.Sleep(newAgainAfter)
+		}
+	})
+}
+
+func TestManyHostsAreBoundedInLinesAndMemory(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		const seconds = 2 * maxSources
+		for i := range 4*seconds + 1 {
+			f.Warn("a", "address", fmt.Sprintf("[2001:db8::%x]:1", i))
+			time.Sleep(time.Second / 4)
+		}
+		f.handler.Close()
+		logged := burst + int(seconds*time.Second/refill) + newcomerBurst + seconds
+		if got, leftOut := f.tally("a"); got > logged || got < seconds || got+leftOut != 4*seconds+1 {
+			t.Errorf("%d logged and %d left out, want at most %d logged and all counted", got, leftOut, logged)
+		}
+		if n := f.handler.limiter.newcomers; len(n.logged) > maxSources || len(n.hosts) > newcomerBurst {
+			t.Errorf("%d sources and %d hosts are kept", len(n.logged), len(n.hosts))
+		}
 	})
 }
 
