@@ -3,11 +3,12 @@ package main
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"os"
 
 	"golang.org/x/term"
+
+	"example.com/rollcall/internal/pemfile"
 )
 
 // passwordVariable holds the password, which as an argument every user of the
@@ -53,19 +54,16 @@ func (f loginFlags) wantsTLS() bool { return f.CAFile != "" || f.CertFile != "" 
 func (f loginFlags) tlsConfig() (*tls.Config, error) {
 	cfg := new(tls.Config)
 	if f.CAFile != "" {
-		pem, err := os.ReadFile(f.CAFile)
+		authorities, err := pemfile.Authorities(f.CAFile)
 		if err != nil {
 			return nil, fmt.Errorf("read --ca-file: %w", err)
 		}
-		cfg.RootCAs = x509.NewCertPool()
-		if !cfg.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("read --ca-file: %s holds no PEM certificate", f.CAFile)
-		}
+		cfg.RootCAs = authorities
 	}
 	if f.CertFile != "" {
-		pair, err := tls.LoadX509KeyPair(f.CertFile, f.KeyFile)
+		pair, err := pemfile.KeyPair(f.CertFile, f.KeyFile)
 		if err != nil {
-			return nil, fmt.Errorf("load certificate %s with key %s: %w", f.CertFile, f.KeyFile, err)
+			return nil, fmt.Errorf("load certificate: %w", err)
 		}
 		cfg.Certificates = []tls.Certificate{pair}
 	}

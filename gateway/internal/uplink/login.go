@@ -2,10 +2,14 @@ package uplink
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"os"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"example.com/rollcall/internal/pemfile"
 )
 
 // A Login says how the site and the centre know each other. Its files are read
@@ -32,6 +36,9 @@ func (l Login) load() (credentials, error) {
 	c := credentials{username: l.Username, password: l.Password, tls: &tls.Config{MinVersion: tls.VersionTLS12}}
 	if l.PasswordFile != "" {
 		text, err := os.ReadFile(l.PasswordFile)
+		if err == nil {
+			text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+		}
 		if err != nil {
 			return c, fmt.Errorf("load the uplink's password: %w", err)
 		}
@@ -41,19 +48,16 @@ func (l Login) load() (credentials, error) {
 		}
 	}
 	if l.CAFile != "" {
-		pem, err := os.ReadFile(l.CAFile)
+		authorities, err := pemfile.Authorities(l.CAFile)
 		if err != nil {
 			return c, fmt.Errorf("load the uplink's CA: %w", err)
 		}
-		c.tls.RootCAs = x509.NewCertPool()
-		if !c.tls.RootCAs.AppendCertsFromPEM(pem) {
-			return c, fmt.Errorf("load the uplink's CA: %s holds no PEM certificate", l.CAFile)
-		}
+		c.tls.RootCAs = authorities
 	}
 	if l.CertFile != "" {
-		pair, err := tls.LoadX509KeyPair(l.CertFile, l.KeyFile)
+		pair, err := pemfile.KeyPair(l.CertFile, l.KeyFile)
 		if err != nil {
-			return c, fmt.Errorf("load the uplink's certificate %s with key %s: %w", l.CertFile, l.KeyFile, err)
+			return c, fmt.Errorf("load the uplink's certificate: %w", err)
 		}
 		c.tls.Certificates = []tls.Certificate{pair}
 	}
