@@ -10,23 +10,32 @@ import (
 	"example.com/rollcall/internal/glob"
 )
 
+var errOtherSite = refuse(http.StatusForbidden, "requests from other web sites are refused")
+
 // protect sets the headers that confine what a browser does with an answer.
 func protect(h http.Header) {
 	h.Set("Content-Security-Policy",
 		"default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'")
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("X-Frame-Options", "DENY")
-	h.Set("Referrer-Policy", "same-origin")
+	// Behind a proxy that rewrites Host, a Referer would make the dashboard look like another site.
+	h.Set("Referrer-Policy", "no-referrer")
 	h.Set("Cross-Origin-Resource-Policy", "same-origin")
 }
 
 // admit returns who is asking, or refuses. The viewer is nil for a public path.
 func (s *Server) admit(r *http.Request, public bool) (Viewer, error) {
-	if fromOtherSite(r) {
-		return nil, refuse(http.StatusForbidden, "requests from other web sites are refused")
+	needsLogin := s.cfg.Backend.NeedsLogin()
+	err := s.checkSite(r)
+	if err == nil && !needsLogin {
+		err = s.checkLocal(r)
 	}
-	if !s.cfg.Backend.NeedsLogin() {
-		return localViewer{s.cfg.Backend}, s.checkLocal(r)
+	if err != nil {
+		s.cfg.Log.Warn("refused an HTTP request", "address", r.RemoteAddr, "error", err)
+		return nil, err
+	}
+	if !needsLogin {
+		return localViewer{s.cfg.Backend}, nil
 	}
 	if public {
 		return nil, nil
@@ -38,20 +47,59 @@ func (s *Server) admit(r *http.Request, public bool) (Viewer, error) {
 	return s.cfg.Backend.LogIn(r.Context(), user, password, r.RemoteAddr)
 }
 
-// fromOtherSite reports whether a page from elsewhere made a browser send r,
+// checkSite refuses a request that a page from elsewhere made a browser send,
 // other than by a link to something outside the API.
-func fromOtherSite(r *http.Request) bool {
-	if r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document" && !strings.HasPrefix(r.URL.Path, apiRoot) {
-		return false
+func (s *Server) checkSite(r *http.Request) error {
+	toAPI := strings.HasPrefix(r.URL.Path, apiRoot)
+	if r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document" && !toAPI {
+		return nil
 	}
-	// Over plain HTTP beyond loopback, this is all that a browser says of an image.
-	if from, err := url.Parse(r.Referer()); strings.HasPrefix(r.URL.Path, apiRoot) && r.Header.Get("Sec-Fetch-Site") == "" &&
-		(err != nil || from.Host != "" && from.Host != r.Host) {
-		return true
+	switch r.Header.Get("Sec-Fetch-Site") {
+	case "same-origin", "none":
+		return nil
+	case "":
+	default:
+		return errOtherSite
 	}
-	// The check lets every GET pass, but one can start a backup or hold a stream.
-	asChange := &http.Request{Method: http.MethodPost, URL: r.URL, Host: r.Host, Header: r.Header}
-	return new(http.CrossOriginProtection).Check(asChange) != nil
+	// Chromium names the page's origin when it loads a module, which behind a proxy would keep the
+	// dashboard from starting. Its scripts are the same for everyone, and hold nothing of the site.
+	if r.Method == http.MethodGet && !toAPI && strings.HasSuffix(r.URL.Path, ".js") {
+		return nil
+	}
+	// Over plain HTTP beyond loopback a browser names only the page, and for an image only in
+	// Referer. A GET is checked too, since one can start a backup or hold a stream.
+	if toAPI {
+		if err := s.checkPage(r.Referer(), r.Host); err != nil {
+			return err
+		}
+	}
+	return s.checkPage(r.Header.Get("Origin"), r.Host)
+}
+
+// checkPage refuses the URL of a page, if there is one, unless the gateway served it.
+// Host is the request's Host header.
+func (s *Server) checkPage(page, host string) error {
+	if page == "" {
+		return nil
+	}
+	from, err := url.Parse(page)
+	if err != nil || from.Host == "" {
+		return errOtherSite
+	}
+	if from.Host == host {
+		return nil
+	}
+	name, to := strings.ToLower(from.Hostname()), &url.URL{Host: host}
+	if to.Port() != "" && strings.EqualFold(name, to.Hostname()) {
+		// The page may well be another program's on the same machine.
+		return refuse(http.StatusForbidden, "%v; if %q is a proxy in front of this gateway, have it pass on the Host header "+
+			"(nginx: proxy_set_header Host $http_host)", errOtherSite, from.Host)
+	}
+	// A bare * would vouch for every site.
+	if slices.ContainsFunc(s.hosts(), func(pattern string) bool { return pattern != "*" && fits(pattern, name) }) {
+		return nil
+	}
+	return refuse(http.StatusForbidden, "%v; if %q is a proxy in front of this gateway, add that name to http.hosts", errOtherSite, name)
 }
 
 // checkLocal stands in for a login. The peer alone is not enough: a web site
@@ -61,14 +109,25 @@ func (s *Server) checkLocal(r *http.Request) error {
 		return refuse(http.StatusForbidden, "only loopback is served; set auth.password_file to serve other machines")
 	}
 	name := strings.ToLower((&url.URL{Host: r.Host}).Hostname())
-	if addr, err := netip.ParseAddr(name); name == "localhost" || err == nil && addr.IsLoopback() {
-		return nil
-	}
-	fits := func(pattern string) bool { return glob.Match(strings.ToLower(pattern), name) }
-	if s.cfg.Hosts != nil && slices.ContainsFunc(s.cfg.Hosts(), fits) {
+	if isLoopback(name) || slices.ContainsFunc(s.hosts(), func(pattern string) bool { return fits(pattern, name) }) {
 		return nil
 	}
 	return refuse(http.StatusForbidden, "host %q is not served; use localhost, or add it to http.hosts", name)
+}
+
+func (s *Server) hosts() []string {
+	if s.cfg.Hosts == nil {
+		return nil
+	}
+	return s.cfg.Hosts()
+}
+
+// fits takes a host name in lower case.
+func fits(pattern, name string) bool { return glob.Match(strings.ToLower(pattern), name) }
+
+func isLoopback(name string) bool {
+	addr, err := netip.ParseAddr(name)
+	return name == "localhost" || err == nil && addr.IsLoopback()
 }
 
 // A localViewer is whoever is let in while there is no password file.

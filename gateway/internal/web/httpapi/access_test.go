@@ -129,3 +129,27 @@ func TestNoAnswerNamesAHiddenDevice(t *testing.T) {
 		equal(t, "left", r.listed("", as("admin")), "hidden-1 z-hidden")
 	})
 }
+
+func TestPagesOfANamedProxyAreNoOtherSite(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		const forget = "DELETE /api/v1/devices?match=*"
+		admin, upstream := as("admin"), host("127.0.0.1:8383")
+		for _, login := range []bool{false, true} {
+			r.login.Store(login)
+			for _, name := range []string{"Origin", "Referer"} {
+				own := header(name, "http://gw.plant.test:8080")
+				r.expect(200, forget, admin, own, upstream)
+				r.expect(200, forget, admin, own, host("gw.plant.test"))
+				r.expect(403, forget, admin, own, host("gw.plant.test:8383"))
+				r.expect(403, forget, admin, own, upstream, header("Sec-Fetch-Site", "same-site"))
+				if text := r.expect(403, forget, admin, header(name, "http://other.test"), upstream).text; !strings.Contains(text, "http.hosts") {
+					t.Errorf("the answer does not name the setting: %s", text)
+				}
+			}
+		}
+		r.expect(200, "GET /main.js", admin, header("Origin", "http://other.test"), upstream)
+		r.expect(403, "GET /api/v1/devices/main.js", admin, header("Origin", "http://other.test"), upstream)
+		r.server.cfg.Hosts = func() []string { return []string{"*"} }
+		r.expect(403, forget, admin, header("Origin", "http://other.test"), upstream)
+	})
+}

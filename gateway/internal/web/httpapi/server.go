@@ -30,8 +30,8 @@ type Config struct {
 	// Either may be nil.
 	Metrics, Dashboard http.Handler
 
-	// Hosts returns globs of the names, besides those of loopback, that a
-	// request may be addressed to while there is no password file. It may be nil.
+	// Hosts returns globs of the gateway's own names. Pages from them may use the API, and while
+	// there is no password file a request must be addressed to one or to loopback. It may be nil.
 	Hosts func() []string
 
 	Log *slog.Logger

@@ -26,7 +26,9 @@ class APIError extends Error {
 export async function request(url, { method = 'GET', timeout = 60_000, reviver } = {}) {
   let response, text;
   try {
-    response = await fetch(url, { method, cache: 'no-store', signal: AbortSignal.timeout(timeout) });
+    // A change has to name its origin, which some browsers withhold under the page's own policy.
+    const referrerPolicy = method === 'GET' ? 'no-referrer' : 'same-origin';
+    response = await fetch(url, { method, referrerPolicy, cache: 'no-store', signal: AbortSignal.timeout(timeout) });
     text = await response.text();
   } catch {
     throw new APIError('the gateway does not answer', 0);
