@@ -99,7 +99,7 @@ func TestMaxPendingConnections(t *testing.T) {
 func TestConnectTimeout(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		server := testcert.NewCA(t).Server()
-		certs, err := transport.LoadCerts(server.CertFile, server.KeyFile, "")
+		certs, err := transport.LoadCerts(transport.TLSConfig{CertFile: server.CertFile, KeyFile: server.KeyFile})
 		must(t, err)
 		r := startInMemory(t, func(l *broker.Limits) { l.ConnectTimeout = 2 * time.Second })
 		c, opened := r.connect(options{}), time.Now()
@@ -108,7 +108,7 @@ func TestConnectTimeout(t *testing.T) {
 		sockets := []net.Conn{r.raw(""), r.raw("\x10\x20\x00")}
 		r.Serve(transport.TLS(r.listen(), func() *transport.Certs { return certs }))
 		sockets = append(sockets, r.raw(""), r.raw("\x16\x03\x01"))
-		r.Serve(transport.WebSocket(r.listen(), func() []string { return nil }))
+		r.Serve(transport.WebSocket(r.listen(), func() transport.Origins { return transport.Origins{} }))
 		sockets = append(sockets, r.raw(""), r.raw("GET / HTTP/1.1\r\n"))
 		for _, nc := range sockets {
 			expectHangUp(t, nc)

@@ -27,7 +27,11 @@ import (
 // browserPatience is long, since a browser is the first to starve on a busy machine.
 const browserPatience = 3 * time.Minute
 
-// startChromium returns the context of a browser that can reach only 127.0.0.1.
+// A proxy in front of a gateway has an address of its own on loopback. The browser
+// resolves its name to that address, and does not take the name for loopback.
+const proxyName, proxyIP = "gateway.plant.test", "127.0.0.2"
+
+// startChromium returns the context of a browser that can reach only loopback.
 // As root, chromedp adds --no-sandbox.
 func startChromium(t *testing.T) context.Context {
 	t.Helper()
@@ -42,7 +46,7 @@ func startChromium(t *testing.T) context.Context {
 		chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("disable-quic", true),
 		chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.Flag("host-resolver-rules", "MAP "+proxyName+" "+proxyIP+", MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 		chromedp.WSURLReadTimeout(browserPatience),
 	)...)
 	t.Cleanup(stop)

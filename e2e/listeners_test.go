@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/gorilla/websocket"
@@ -174,4 +175,79 @@ func TestWebSocketOrigins(t *testing.T) {
 	}
 	s.expectRefusals("not_authorized", 6)
 	s.log.ExpectText(t, "add it to the listener's origins")
+}
+
+func TestPageOpensAWebSocketOnItsOwnHostName(t *testing.T) {
+	t.Parallel()
+	ca := testcert.NewCA(t)
+	s := startWithLogins(t,
+		withListener(gateway.Listener{Type: "ws"}, nil),
+		withListener(gateway.Listener{Type: "wss", AllowAnonymous: new(true)}, ca),
+		withListener(gateway.Listener{Type: "ws", AllowAnonymous: new(true)}, nil))
+	open := func(listener int, origin string) (status int, answer string) {
+		d := websocket.Dialer{TLSClientConfig: ca.ClientConfig(), HandshakeTimeout: mqtttest.Patience}
+		header := http.Header{"Host": {proxyName + ":9001"}, "Origin": {origin}}
+		ws, response, err := d.Dial(s.cfg.Listeners[listener].Type+"://"+s.listener(listener).Addr, header)
+		if err == nil {
+			defer ws.Close()
+		} else if response == nil {
+			t.Fatal(err)
+		}
+		defer response.Body.Close()
+		body, _ := io.ReadAll(response.Body)
+		return response.StatusCode, string(body)
+	}
+	expect := func(want, listener int, origin string) {
+		t.Helper()
+		if status, answer := open(listener, origin); status != want || status == 403 && !strings.Contains(answer, "origins setting") {
+			t.Errorf("%s on listener %d: got %d %q, want %d", origin, listener, status, answer, want)
+		}
+	}
+	const withLogin, withTLS, unguarded, ownPage = 2, 3, 4, "http://" + proxyName
+	expect(101, withLogin, ownPage)
+	expect(101, withTLS, ownPage)
+	expect(403, unguarded, ownPage) // This is what DNS rebinding looks like.
+	s.cfg.HTTP.Hosts = []string{proxyName}
+	s.reload()
+	expect(101, unguarded, ownPage)
+	for _, listener := range []int{withLogin, withTLS, unguarded} {
+		expect(403, listener, "https://other.test")
+	}
+}
+
+func TestListenerServesAnOldModem(t *testing.T) {
+	t.Parallel()
+	ca := testcert.NewCA(t)
+	pair := ca.RSAServer()
+	s := start(t, func(cfg *gateway.Config) {
+		cfg.Listeners = append(cfg.Listeners, gateway.Listener{Address: "127.0.0.1:0", Type: "tls", CertFile: pair.CertFile, KeyFile: pair.KeyFile})
+	})
+	old := ca.ClientConfig()
+	old.MaxVersion, old.CipherSuites = tls.VersionTLS12, []uint16{tls.TLS_RSA_WITH_AES_128_CBC_SHA}
+	s.listener(1).expectShutOut(over(mqtttest.Options{}, "tls", old, ""))
+	s.log.ExpectText(t, "legacy_ciphers = true")
+
+	s.cfg.Listeners[1].LegacyCiphers, s.cfg.Listeners[1].MaxRecordSize = true, 600
+	s.reload()
+	var largest atomic.Int64
+	modem := s.listener(1).ConnectWith(mqtttest.Options{Dial: func(address string) (net.Conn, error) {
+		conn, err := tls.Dial("tcp", address, old)
+		return recordMeter{conn, &largest}, err
+	}})
+	modem.SubscribeTo("firmware")
+	s.Tool().Tell("firmware", strings.Repeat("x", 5000))
+	mqtttest.Equal(t, "size of the message", len(modem.Next().Payload), 5000)
+	mqtttest.Equal(t, "largest record", largest.Load(), 600)
+}
+
+// A recordMeter notes its largest Read, which over TLS is never more than one record.
+type recordMeter struct {
+	net.Conn
+	largest *atomic.Int64
+}
+
+func (m recordMeter) Read(p []byte) (int, error) {
+	n, err := m.Conn.Read(p)
+	m.largest.Store(max(m.largest.Load(), int64(n)))
+	return n, err
 }

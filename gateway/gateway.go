@@ -57,7 +57,7 @@ func Start(cfg Config, log *slog.Logger) (*Gateway, error) {
 // changes. The gateway keeps a copy of cfg.
 //
 // It applies Auth, Devices, Log, Pool, Presence but for its Sources, and each
-// listener's certificates, origins and AllowAnonymous, and HTTP's certificate and
+// listener's settings but for its address and type, and HTTP's certificate and
 // hosts. Any other change takes a restart, and is logged as such.
 func (g *Gateway) Reload(cfg Config) error {
 	if err := cfg.Validate(); err != nil {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"testing"
@@ -165,6 +166,29 @@ func TestServeRunsUntilInterrupted(t *testing.T) {
 	serve.interrupt()
 	serve.exits(t, 0, "config=gateway.toml")
 	w.Expect("pump-1", mqtttest.Offline(wire.Shutdown, ""))
+}
+
+func TestOnlyTheCommandLimitsTheRuntimesMemory(t *testing.T) {
+	const unchanged = -1
+	before := debug.SetMemoryLimit(unchanged)
+	defer debug.SetMemoryLimit(before)
+	t.Chdir(t.TempDir())
+	writeFile(t, "gateway.toml", "limits.memory = 536_870_912\nhttp.address = ''\n[[listeners]]\naddress = '"+anyPort+"'")
+
+	cfg := testConfig(anyPort, t.TempDir())
+	cfg.Limits.Memory = 512 << 20
+	g, err := gateway.Start(cfg, slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer g.Close()
+	mqtttest.Equal(t, "the limit under the library", debug.SetMemoryLimit(unchanged), before)
+
+	serve := start(t, "serve")
+	serve.err.await(t, `127\.0\.0\.1:[1-9]\d*`)
+	mqtttest.Equal(t, "the limit under the command", debug.SetMemoryLimit(unchanged), 512<<20)
+	serve.interrupt()
+	serve.exits(t, 0, "max_devices=125000")
 }
 
 func TestClientsSayWhenNoGatewayIsRunning(t *testing.T) {

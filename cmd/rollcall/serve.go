@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/coreos/go-systemd/v22/daemon"
@@ -29,6 +30,11 @@ func (c *serveCmd) Run(ctx context.Context, con console) error {
 
 	log := slog.New(slog.NewTextHandler(con.err, nil))
 	log.Info("starting", "version", version.String(), "config", cmp.Or(file, "built-in defaults"))
+	// This comes before the start, since reading the database takes the most memory.
+	if memory := cfg.Limits.Memory; memory > 0 {
+		debug.SetMemoryLimit(memory)
+		log.Info("limiting memory", "memory", memory, "max_devices", cfg.Presence.MaxDevices, "max_connections", cfg.Limits.MaxConnections)
+	}
 	g, err := gateway.Start(cfg, log)
 	if err != nil {
 		return err

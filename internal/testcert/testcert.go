@@ -2,9 +2,11 @@
 package testcert
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/rsa"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -47,12 +49,24 @@ func NewCA(t testing.TB) *CA {
 // Server issues a certificate for localhost, 127.0.0.1 and ::1.
 func (ca *CA) Server() Pair {
 	ca.t.Helper()
-	return ca.issue(&x509.Certificate{
+	return ca.issue(serverTemplate())
+}
+
+// RSAServer is [CA.Server] with an RSA key.
+func (ca *CA) RSAServer() Pair {
+	ca.t.Helper()
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	ca.check(err)
+	return ca.issueFor(key, serverTemplate())
+}
+
+func serverTemplate() *x509.Certificate {
+	return &x509.Certificate{
 		Subject:     pkix.Name{CommonName: "localhost"},
 		DNSNames:    []string{"localhost"},
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-	})
+	}
 }
 
 // Client issues a client certificate.
@@ -75,11 +89,17 @@ func (ca *CA) ClientConfig(present ...Pair) *tls.Config {
 	return cfg
 }
 
-// issue signs cert, with its own key if the authority has none yet.
+// issue signs cert for a new key.
 func (ca *CA) issue(cert *x509.Certificate) Pair {
 	ca.t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	ca.check(err)
+	return ca.issueFor(key, cert)
+}
+
+// issueFor signs cert, with its own key if the authority has none yet.
+func (ca *CA) issueFor(key crypto.Signer, cert *x509.Certificate) Pair {
+	ca.t.Helper()
 	parent, signer := ca.pair.TLS.Leaf, ca.pair.TLS.PrivateKey
 	if parent == nil {
 		parent, signer = cert, key

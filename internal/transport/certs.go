@@ -1,43 +1,59 @@
 package transport
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
-	"os"
+
+	"example.com/rollcall/internal/pemfile"
 )
 
-// Certs is a listener's certificate and the authorities that it accepts client
-// certificates from. It does not change once loaded.
-type Certs struct {
-	config *tls.Config
+// TLSConfig is a listener's settings for TLS.
+type TLSConfig struct {
+	// These name PEM files. With a ClientCAFile, every client has to present a
+	// certificate from one of the authorities in it.
+	CertFile, KeyFile, ClientCAFile string
+
+	// MaxRecordSize is the most plain bytes in a record, from [MinRecordSize] to
+	// [MaxRecordSize]. Zero means the latter.
+	MaxRecordSize int
+
+	// LegacyCiphers also allows RSA key exchange.
+	LegacyCiphers bool
 }
 
-// LoadCerts reads PEM files. With a clientCAFile, every client has to present
-// a certificate from one of the authorities in it.
-func LoadCerts(certFile, keyFile, clientCAFile string) (*Certs, error) {
-	pair, err := tls.LoadX509KeyPair(certFile, keyFile)
+// Certs is a [TLSConfig] with the content of its files: a listener's certificate and the
+// authorities that it accepts client certificates from. It does not change once loaded.
+type Certs struct {
+	config     *tls.Config
+	recordSize int
+}
+
+// LoadCerts reads the files that cfg names.
+func LoadCerts(cfg TLSConfig) (*Certs, error) {
+	pair, err := pemfile.KeyPair(cfg.CertFile, cfg.KeyFile)
 	if err != nil {
-		return nil, fmt.Errorf("load certificate %s with key %s: %w", certFile, keyFile, err)
+		return nil, fmt.Errorf("load certificate: %w", err)
 	}
 	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
 	// Seal session tickets with this config's keys instead of the listener's,
 	// so that they are void after a reload.
 	config.WrapSession, config.UnwrapSession = config.EncryptTicket, config.DecryptTicket
 
-	if clientCAFile != "" {
-		pem, err := os.ReadFile(clientCAFile)
+	if cfg.LegacyCiphers {
+		config.CipherSuites = append(modernSuites(), legacySuites()...)
+	}
+	if cfg.ClientCAFile != "" {
+		config.ClientAuth = tls.RequireAndVerifyClientCert
+		config.ClientCAs, err = pemfile.Authorities(cfg.ClientCAFile)
 		if err != nil {
 			return nil, fmt.Errorf("load client CA: %w", err)
 		}
-		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
-		if !config.ClientCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("load client CA: %s holds no PEM certificate", clientCAFile)
-		}
 	}
-	return &Certs{config}, nil
+	return &Certs{config, cmp.Or(cfg.MaxRecordSize, MaxRecordSize)}, nil
 }
 
 // User returns the common name of the client's certificate, or "" if c has no

@@ -3,35 +3,83 @@ package transport
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
 	"net"
+	"slices"
 	"sync/atomic"
 )
 
 // TLS serves TLS 1.2 and later on l. It calls current for each handshake.
 func TLS(l net.Listener, current func() *Certs) net.Listener {
-	config := &tls.Config{
-		GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return current().config, nil },
-	}
-	return &listener{l, func(nc net.Conn) net.Conn { return &tlsConn{Conn: tls.Server(nc, config)} }}
+	return &listener{l, func(nc net.Conn) net.Conn {
+		c := &tlsConn{records: recordConn{Conn: nc}}
+		c.Conn = tls.Server(&c.records, &tls.Config{
+			GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) { return c.configure(current(), hello), nil },
+		})
+		return c
+	}}
 }
 
 type tlsConn struct {
 	*tls.Conn
+	records recordConn
+
+	// These are set during the handshake, and fixed after it.
+	recordSize int    // recordSize is the most plain bytes in a record of data.
+	advice     string // advice says which setting this client needs, if one is missing.
 
 	// The chain is kept because ConnectionState waits for a handshake under way.
 	handshakeDone atomic.Bool
 	chain         []*x509.Certificate // the client's certificates; fixed after the handshake
 }
 
+// configure chooses the settings that suit a client.
+func (c *tlsConn) configure(certs *Certs, hello *tls.ClientHelloInfo) *tls.Config {
+	c.advice = cipherAdvice(certs.config, hello)
+	c.recordSize = certs.recordSize
+	handshakeSize := certs.recordSize
+	// crypto/tls cannot confirm this extension, but a client that offers it has little room.
+	// Its handshake is split no finer than it asks, since Mbed TLS 2 cannot join the pieces.
+	if slices.Contains(hello.Extensions, maxFragmentLength) {
+		c.recordSize = MinRecordSize
+		handshakeSize = min(handshakeSize, offeredFragmentLength(c.records.hello))
+	}
+	c.records.setLimit(handshakeSize)
+	if c.recordSize == MaxRecordSize || !slices.Contains(hello.SupportedVersions, tls.VersionTLS12) {
+		return certs.config
+	}
+	// TLS 1.3 encrypts the certificates, whose record can then no longer be split.
+	config := certs.config.Clone()
+	config.MaxVersion = tls.VersionTLS12
+	return config
+}
+
 func (c *tlsConn) Read(p []byte) (int, error) {
 	if !c.handshakeDone.Load() {
 		if err := c.Handshake(); err != nil {
+			if c.advice != "" {
+				err = fmt.Errorf("%w; %s", err, c.advice)
+			}
 			return 0, handshakeError("TLS", err)
 		}
 		c.chain = c.ConnectionState().PeerCertificates
 		c.handshakeDone.Store(true)
 	}
 	return c.Conn.Read(p)
+}
+
+func (c *tlsConn) Write(p []byte) (written int, err error) {
+	if err := c.Handshake(); err != nil {
+		return 0, err
+	}
+	for piece := range slices.Chunk(p, c.recordSize) {
+		n, err := c.Conn.Write(piece)
+		written += n
+		if err != nil {
+			return written, err
+		}
+	}
+	return written, nil
 }
 
 // CloseWrite tells the client that nothing more will come.

@@ -21,7 +21,7 @@ func TestLoadErrorsNameTheFile(t *testing.T) {
 		{a.CertFile, a.KeyFile, missing, missing},
 		{a.CertFile, a.KeyFile, b.KeyFile, b.KeyFile},
 	} {
-		if _, err := LoadCerts(c.cert, c.key, c.ca); err == nil || !strings.Contains(err.Error(), c.bad) {
+		if _, err := LoadCerts(TLSConfig{CertFile: c.cert, KeyFile: c.key, ClientCAFile: c.ca}); err == nil || !strings.Contains(err.Error(), c.bad) {
 			t.Errorf("%+v: got %v", c, err)
 		}
 	}

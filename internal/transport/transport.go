@@ -1,13 +1,17 @@
-// Package transport turns a TCP listener into one for TLS, WebSocket or both.
+// Package transport turns a TCP listener into one for the PROXY protocol, TLS and
+// WebSocket, or any of them.
 //
 // # Guarantees
 //
 //   - Accept does no I/O. Handshakes happen in a connection's first Read, under
-//     the caller's deadlines.
+//     the caller's deadlines. RemoteAddr never waits for one.
 //   - A timeout is [os.ErrDeadlineExceeded], and an interrupted Read leaves
 //     Write working.
 //   - Close does not wait for a peer that has stopped reading.
 //   - A TLS session is resumed only under the [Certs] that began it.
+//   - No TLS record is larger than [TLSConfig] allows, but for those of the handshake
+//     with a client that lacks TLS 1.2.
+//   - Only a proxy that is named can give a connection another address.
 //   - A WebSocket frame is streamed, whatever its size.
 //
 // A connection takes one Read and one Write at a time; its other methods may
@@ -20,11 +24,12 @@ import (
 	"io"
 	"net"
 	"os"
+	"syscall"
 	"time"
 )
 
 var (
-	// ErrHandshake is wrapped by the error of a Read whose TLS or WebSocket
+	// ErrHandshake is wrapped by the error of a Read whose PROXY header, TLS or WebSocket
 	// handshake failed, unless the peer just hung up or ran out of time.
 	ErrHandshake = errors.New("handshake failed")
 
@@ -52,7 +57,7 @@ func (l *listener) Accept() (net.Conn, error) {
 
 // handshakeError marks err as [ErrHandshake] if it is worth telling an operator.
 func handshakeError(protocol string, err error) error {
-	for _, plain := range []error{nil, io.EOF, os.ErrDeadlineExceeded, net.ErrClosed, ErrHandshake} {
+	for _, plain := range []error{nil, io.EOF, syscall.ECONNRESET, os.ErrDeadlineExceeded, net.ErrClosed, ErrHandshake} {
 		if errors.Is(err, plain) {
 			return err
 		}

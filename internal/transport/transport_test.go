@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -19,13 +20,17 @@ import (
 // A server is a listener of one type, and what a client needs to reach it.
 type server struct {
 	net.Listener
-	t       *testing.T
-	kind    string
-	ca      *testcert.CA
-	pair    testcert.Pair
-	client  *tls.Config
-	certs   atomic.Pointer[Certs]
-	origins []string
+	t        *testing.T
+	kind     string
+	bottom   *listener
+	ca       *testcert.CA
+	pair     testcert.Pair
+	client   *tls.Config
+	certs    atomic.Pointer[Certs]
+	settings TLSConfig
+	origins  []string
+	proxies  []netip.Prefix
+	header   string // Each client that is tried sends this first.
 }
 
 func listen(t *testing.T, kind string) *server {
@@ -35,15 +40,23 @@ func listen(t *testing.T, kind string) *server {
 	s := &server{t: t, kind: kind, ca: testcert.NewCA(t)}
 	s.pair, s.client = s.ca.Server(), s.ca.ClientConfig()
 	s.reload("")
-	if kind != "ws" {
+	s.bottom = Proxied(l, func() []netip.Prefix { return s.proxies }).(*listener)
+	l = s.bottom
+	if s.hasTLS() {
 		l = TLS(l, s.certs.Load)
 	}
-	if kind != "tls" {
-		l = WebSocket(l, func() []string { return s.origins })
+	if s.hasWebSocket() {
+		l = WebSocket(l, func() Origins { return Origins{Pages: s.origins} })
 	}
 	s.Listener = l
 	return s
 }
+
+func (s *server) hasTLS() bool       { return s.kind == "tls" || s.kind == "wss" }
+func (s *server) hasWebSocket() bool { return s.kind == "ws" || s.kind == "wss" }
+
+// wrapSocket puts a connection of the test's own beneath TLS and WebSocket.
+func (s *server) wrapSocket(wrap func(net.Conn) net.Conn) { s.bottom.wrap = wrap }
 
 func forEach(t *testing.T, kinds string, test func(*testing.T, *server)) {
 	for kind := range strings.FieldsSeq(kinds) {
@@ -52,7 +65,8 @@ func forEach(t *testing.T, kinds string, test func(*testing.T, *server)) {
 }
 
 func (s *server) reload(clientCAFile string) *Certs {
-	certs, err := LoadCerts(s.pair.CertFile, s.pair.KeyFile, clientCAFile)
+	s.settings.CertFile, s.settings.KeyFile, s.settings.ClientCAFile = s.pair.CertFile, s.pair.KeyFile, clientCAFile
+	certs, err := LoadCerts(s.settings)
 	must(s.t, err)
 	s.certs.Store(certs)
 	return certs
@@ -76,10 +90,10 @@ type client struct {
 
 func (s *server) handshake(raw net.Conn) (c client, err error) {
 	c.Conn = raw
-	if s.kind != "ws" {
+	if s.hasTLS() {
 		c.Conn = tls.Client(raw, s.client)
 	}
-	if s.kind != "tls" {
+	if s.hasWebSocket() {
 		d := websocket.Dialer{NetDial: func(_, _ string) (net.Conn, error) { return c.Conn, nil }}
 		c.ws, _, err = d.Dial("ws://"+s.Addr().String(), nil) //nolint:bodyclose // gorilla's needs no closing
 	}
@@ -94,6 +108,7 @@ func (s *server) try() (c client, conn net.Conn, err error) {
 		_, err := conn.Read(make([]byte, 1))
 		read <- err
 	}()
+	_, _ = io.WriteString(raw, s.header)
 	c, err = s.handshake(raw)
 	if err == nil {
 		_ = c.send("x")
@@ -246,11 +261,7 @@ func (c *stallingConn) Close() error {
 func TestCloseDoesNotWaitForAStalledPeer(t *testing.T) {
 	forEach(t, "tls ws wss", func(t *testing.T, s *server) {
 		socket := &stallingConn{closed: make(chan struct{})}
-		bottom := s.Listener.(*listener)
-		if s.kind == "wss" {
-			bottom = bottom.Listener.(*listener)
-		}
-		bottom.Listener = &listener{bottom.Listener, func(nc net.Conn) net.Conn { socket.Conn = nc; return socket }}
+		s.wrapSocket(func(nc net.Conn) net.Conn { socket.Conn = nc; return socket })
 
 		_, conn := s.connect()
 		socket.stalled.Store(true)

@@ -20,6 +20,9 @@ const (
 
 	// readBuffer is all that an idle connection holds. Larger reads bypass it.
 	readBuffer = 512
+
+	// wrongPort is the answer to a request that does not ask for a WebSocket.
+	wrongPort = "This port serves MQTT over WebSocket."
 )
 
 var (
@@ -29,21 +32,19 @@ var (
 )
 
 // WebSocket serves MQTT over WebSocket on l, at any path. It calls origins for
-// each handshake, and refuses an Origin header that matches none of those
-// globs. With no globs it allows pages from loopback, and from the IP address
-// that the client connects to.
-func WebSocket(l net.Listener, origins func() []string) net.Listener {
+// each handshake, and refuses a page that those do not allow.
+func WebSocket(l net.Listener, origins func() Origins) net.Listener {
 	u := &upgrader{origins, websocket.Upgrader{
 		ReadBufferSize:  readBuffer,
 		WriteBufferPool: new(sync.Pool),
 		Subprotocols:    []string{"mqtt", "mqttv3.1"},
-		CheckOrigin:     func(*http.Request) bool { return true }, // checkOrigin has run, and gives a better error
+		CheckOrigin:     func(*http.Request) bool { return true }, // Origins.check has run, and gives a better error
 	}}
 	return &listener{l, func(nc net.Conn) net.Conn { return &wsConn{Conn: nc, upgrader: u} }}
 }
 
 type upgrader struct {
-	origins func() []string
+	origins func() Origins
 	gorilla websocket.Upgrader
 }
 
@@ -56,17 +57,17 @@ func (u *upgrader) upgrade(nc net.Conn) (*websocket.Conn, error) {
 	case src.err != nil:
 		return nil, src.err
 	case err != nil:
-		refuse(nc, http.StatusBadRequest)
+		refuse(nc, http.StatusBadRequest, wrongPort)
 		return nil, errNotHTTP
 	}
-	if err := checkOrigin(req.Header.Get("Origin"), req.Host, u.origins()); err != nil {
-		refuse(nc, http.StatusForbidden)
+	if err := u.origins().check(req.Header.Get("Origin"), req.Host); err != nil {
+		refuse(nc, http.StatusForbidden, err.Error())
 		return nil, err
 	}
 	w := &hijacker{nc: nc, br: br, header: http.Header{}}
 	ws, err := u.gorilla.Upgrade(w, req, nil)
 	if err != nil {
-		refuse(nc, cmp.Or(w.status, http.StatusBadRequest))
+		refuse(nc, cmp.Or(w.status, http.StatusBadRequest), wrongPort)
 	}
 	return ws, err
 }
@@ -79,14 +80,13 @@ func readRequest(br *bufio.Reader) (*http.Request, error) {
 	return http.ReadRequest(br)
 }
 
-func refuse(w io.Writer, status int) {
-	const body = "This port serves MQTT over WebSocket.\n"
-	_, _ = fmt.Fprintf(w, "HTTP/1.1 %d %s\r\nConnection: close\r\nSec-WebSocket-Version: 13\r\nContent-Length: %d\r\n\r\n%s",
-		status, http.StatusText(status), len(body), body)
+func refuse(w io.Writer, status int, reason string) {
+	const headers = "Connection: close\r\nSec-WebSocket-Version: 13\r\nContent-Type: text/plain; charset=utf-8\r\nX-Content-Type-Options: nosniff\r\n"
+	_, _ = fmt.Fprintf(w, "HTTP/1.1 %d %s\r\n%sContent-Length: %d\r\n\r\n%s\n", status, http.StatusText(status), headers, len(reason)+1, reason)
 }
 
-// A requestReader limits a request and keeps the reason that it was cut short,
-// which net/http may report as a malformed line.
+// A requestReader limits a request or a header, and keeps the reason that it was cut
+// short, which its parser may report as a malformed line.
 type requestReader struct {
 	r    io.Reader
 	left int

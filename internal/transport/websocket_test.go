@@ -149,6 +149,11 @@ func TestOrigins(t *testing.T) {
 		{"http://[2001:db8::1]", "[2001:db8::1]:9001", "", true},
 		{"http://192.0.2.2", "192.0.2.1:9001", "", false},
 		{"http://a.example:9001", "a.example:9001", "", false},
+		{"https://a.example", "A.example:9001", "", true},
+		{"https://a.example", "b.example", "", false},
+		{"http://gw.plant.example", "gw.plant.example:9001", "", true},
+		{"http://hmi.plant.example", "gw.plant.example:9001", "", false},
+		{"http://gw.plant.example", "gw.plant.example:9001", "https://a.example", false},
 		{"http://localhost.a.example", "localhost", "", false},
 		{"null", "localhost", "", false},
 		{"null", "localhost", "*", true},
@@ -156,7 +161,7 @@ func TestOrigins(t *testing.T) {
 		{"https://b.example.com.a.example", "gateway", "https://*.example.com", false},
 		{"http://localhost", "localhost", "https://a.example", false},
 	} {
-		err := checkOrigin(c.origin, c.host, strings.Fields(c.allowed))
+		err := Origins{Pages: strings.Fields(c.allowed), Hosts: []string{"*.Plant.example"}}.check(c.origin, c.host)
 		if c.ok != (err == nil) {
 			t.Errorf("%+v: got %v", c, err)
 		}

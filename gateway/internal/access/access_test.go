@@ -11,6 +11,7 @@ import (
 	"example.com/rollcall/internal/accounts"
 	"example.com/rollcall/internal/mqtttest"
 	"example.com/rollcall/internal/testcert"
+	"example.com/rollcall/internal/transport"
 )
 
 func load(t *testing.T, cfg Config) *Policy {
@@ -27,12 +28,12 @@ func TestErrorNamesABadFileAndQuotesNoneOfIt(t *testing.T) {
 	cfg := Config{
 		PasswordFile: mqtttest.WriteFile(t, filepath.Join(dir, "passwords"), mqtttest.PasswordLines("pump-1")),
 		ACLFile:      mqtttest.WriteFile(t, filepath.Join(dir, "acl"), "topic read presence/#\n"),
-		Listeners:    []Listener{{Type: "tls", CertFile: pair.CertFile, KeyFile: pair.KeyFile}},
+		Listeners:    []Listener{{Type: "tls", TLS: transport.TLSConfig{CertFile: pair.CertFile, KeyFile: pair.KeyFile}}},
 	}
 	load(t, cfg)
 
 	// Each file stays bad, so the error has to name the later ones beside the earlier.
-	for _, path := range []string{cfg.Listeners[0].KeyFile, cfg.ACLFile, cfg.PasswordFile} {
+	for _, path := range []string{cfg.Listeners[0].TLS.KeyFile, cfg.ACLFile, cfg.PasswordFile} {
 		check := func() {
 			t.Helper()
 			_, err := Load(cfg)

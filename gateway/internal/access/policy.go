@@ -6,6 +6,7 @@ package access
 import (
 	"errors"
 	"net"
+	"net/netip"
 
 	"example.com/rollcall/internal/accounts"
 	"example.com/rollcall/internal/transport"
@@ -15,7 +16,7 @@ import (
 type Config struct {
 	Listeners []Listener
 
-	// HTTP has no Address if the API is off. Only its Address, CertFile and KeyFile are used.
+	// HTTP has no Address if the API is off. Only its Address and TLS are used.
 	HTTP Listener
 	// HTTPHosts are globs for the further host names that the API answers to.
 	HTTPHosts []string
@@ -34,8 +35,11 @@ type Listener struct {
 	// Type is "tcp", "tls", "ws" or "wss".
 	Type string
 
-	// CertFile and KeyFile turn TLS on. With ClientCAFile each client needs a certificate.
-	CertFile, KeyFile, ClientCAFile string
+	// Proxies are the networks from which a PROXY protocol header is required and believed.
+	Proxies []netip.Prefix
+
+	// TLS is on if it has a CertFile.
+	TLS transport.TLSConfig
 
 	// Origins are globs for the web pages that may open a WebSocket.
 	Origins []string
@@ -47,10 +51,10 @@ func (l Listener) webSocket() bool { return l.Type == "ws" || l.Type == "wss" }
 
 // loadCerts returns nil without TLS.
 func (l Listener) loadCerts() (*transport.Certs, error) {
-	if l.CertFile == "" {
+	if l.TLS.CertFile == "" {
 		return nil, nil
 	}
-	return transport.LoadCerts(l.CertFile, l.KeyFile, l.ClientCAFile)
+	return transport.LoadCerts(l.TLS)
 }
 
 // A Policy is a [Config] with the content of its files. It is immutable: a reload
@@ -88,6 +92,17 @@ func (p *Policy) CertifiedUser(listener int, conn net.Conn) (string, error) {
 		return "", nil
 	}
 	return p.certs[listener].User(conn)
+}
+
+// origins says which web pages may open a WebSocket on a listener, given by its index.
+func (p *Policy) origins(listener int) transport.Origins {
+	l := p.Listeners[listener]
+	origins := transport.Origins{Pages: l.Origins, Hosts: p.HTTPHosts}
+	// A site that points its name at the gateway has no password, and fails the browser's check of the certificate.
+	if !l.AllowAnonymous || l.TLS.CertFile != "" {
+		origins.Hosts = []string{"*"}
+	}
+	return origins
 }
 
 // IsStaff reports whether a role is that of a person or a program which watches

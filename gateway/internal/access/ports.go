@@ -5,12 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 
 	"example.com/rollcall/internal/transport"
 )
 
-// Ports are the open listeners. Each new connection gets the certificates and the
-// origins of the policy that is then in force.
+// Ports are the open listeners. Each new connection gets the proxies, the certificates and
+// the origins of the policy that is then in force.
 type Ports struct {
 	// MQTT is in the order of the config.
 	MQTT []net.Listener
@@ -27,11 +28,12 @@ func Listen(g *Guard) (*Ports, error) {
 			ports.Close()
 			return nil, err
 		}
+		l = transport.Proxied(l, func() []netip.Prefix { return g.Policy().Listeners[i].Proxies })
 		if first.certs[i] != nil {
 			l = transport.TLS(l, func() *transport.Certs { return g.Policy().certs[i] })
 		}
 		if cfg.webSocket() {
-			l = transport.WebSocket(l, func() []string { return g.Policy().Listeners[i].Origins })
+			l = transport.WebSocket(l, func() transport.Origins { return g.Policy().origins(i) })
 		}
 		ports.MQTT = append(ports.MQTT, l)
 	}

@@ -2,12 +2,15 @@ package config
 
 import (
 	"cmp"
+	"fmt"
 	"net"
+	"net/netip"
 	"slices"
 	"strings"
 
 	"example.com/rollcall/internal/accounts"
 	"example.com/rollcall/internal/glob"
+	"example.com/rollcall/internal/transport"
 )
 
 // A Listener is an address on which MQTT clients connect.
@@ -22,12 +25,22 @@ type Listener struct {
 	ClientCAFile string `toml:"client_ca_file"`
 
 	// Origins are globs for the web pages that may use "ws" and "wss". Without
-	// any, those from loopback and from the gateway's own IP address may.
+	// any, those from loopback and from the gateway's own host may.
 	Origins []string `toml:"origins"`
 
 	// AllowAnonymous lets in clients that do not log in. If nil, it is true on
 	// loopback while there is no password file.
 	AllowAnonymous *bool `toml:"allow_anonymous"`
+
+	// ProxyProtocol lists the networks, such as "10.0.0.0/24", or the single addresses
+	// from which a PROXY protocol header is required and believed.
+	ProxyProtocol []string `toml:"proxy_protocol"`
+
+	// MaxRecordSize is the most plain bytes in a TLS record. Zero means 16,384.
+	MaxRecordSize int `toml:"max_record_size"`
+
+	// LegacyCiphers also allows RSA key exchange, which is all that some modems have.
+	LegacyCiphers bool `toml:"legacy_ciphers"`
 }
 
 func (l Listener) kind() string { return cmp.Or(l.Type, "tcp") }
@@ -43,6 +56,21 @@ func (l Listener) anonymous(auth AuthConfig) bool {
 	return loopback(l.Address) && auth.PasswordFile == "" && l.ClientCAFile == ""
 }
 
+func (l Listener) proxies() (networks []netip.Prefix, err error) {
+	for _, text := range l.ProxyProtocol {
+		network, err := netip.ParsePrefix(text)
+		if err != nil {
+			address, err := netip.ParseAddr(text)
+			if err != nil {
+				return nil, fmt.Errorf(`must list networks or addresses, such as "10.0.0.0/24" or "10.0.0.5", not %q`, text)
+			}
+			network = netip.PrefixFrom(address, address.BitLen())
+		}
+		networks = append(networks, network)
+	}
+	return networks, nil
+}
+
 func (l Listener) validate(v validator, earlier []Listener, auth AuthConfig) {
 	port, ok := v.address(l.Address, "127.0.0.1:1883")
 	taken := slices.ContainsFunc(earlier, func(e Listener) bool { return e.Address == l.Address })
@@ -53,7 +81,14 @@ func (l Listener) validate(v validator, earlier []Listener, auth AuthConfig) {
 		v.require(l.KeyFile != "", "key_file", "must be given for type %q", l.Type)
 	} else {
 		v.require(l.CertFile+l.KeyFile+l.ClientCAFile == "", "type", `must be "tls" or "wss" for cert_file, key_file or client_ca_file to apply`)
+		v.require(l.MaxRecordSize == 0, "max_record_size", `needs type = "tls" or "wss"`)
+		v.require(!l.LegacyCiphers, "legacy_ciphers", `needs type = "tls" or "wss"`)
 	}
+	const least, most = transport.MinRecordSize, transport.MaxRecordSize
+	size := cmp.Or(l.MaxRecordSize, most)
+	v.require(least <= size && size <= most, "max_record_size", "must be from %d to %d, not %d", least, most, size)
+	_, err := l.proxies()
+	v.require(err == nil, "proxy_protocol", "%v", err)
 	v.require(l.webSocket() || len(l.Origins) == 0, "origins", `needs type = "ws" or "wss"`)
 	if anonymous := l.anonymous(auth); l.ClientCAFile != "" {
 		v.require(!anonymous, "allow_anonymous", "contradicts client_ca_file, which requires a certificate of every client")
@@ -69,8 +104,8 @@ type HTTPConfig struct {
 	CertFile string `toml:"cert_file"` // CertFile and KeyFile turn TLS on.
 	KeyFile  string `toml:"key_file"`
 
-	// Hosts are globs for further host names to answer to while there is no
-	// password file, such as that of a proxy on the same machine.
+	// Hosts are globs for the gateway's own host names, such as that of a proxy in front of it.
+	// Pages from them may use the API, and without a password file no other name is served.
 	Hosts []string `toml:"hosts"`
 }
 

@@ -74,6 +74,13 @@ func Load(path string) (Config, error) {
 	if err := tomlfile.Load(path, &cfg); err != nil {
 		return Config{}, err
 	}
+	if memory := cfg.Limits.Memory; memory >= minMemory {
+		// The file is read again, since only then are the defaults for what it leaves out known.
+		cfg = defaultWithin(memory)
+		if err := tomlfile.Load(path, &cfg); err != nil {
+			return Config{}, err
+		}
+	}
 	if err := cfg.validate(path + ": "); err != nil {
 		return Config{}, err
 	}

@@ -98,6 +98,7 @@ func TestConfigAcceptsItsLimits(t *testing.T) {
 
 func TestConfigMistakesNameFileAndKey(t *testing.T) {
 	const rule = "[[devices]]\nmatch = 'a'\n[[devices]]\nmatch = 'b'\n"
+	const secure = "[[listeners]]\naddress = 'localhost:1'\ntype = 'tls'\ncert_file = 'c'\nkey_file = 'k'\n"
 	const logins = "auth.password_file = 'passwords'\nauth.users = "
 	for _, tt := range []struct{ content, want string }{
 		{"listeners = []", `"listeners" must have an entry`},
@@ -106,6 +107,12 @@ func TestConfigMistakesNameFileAndKey(t *testing.T) {
 		{"listeners = [{address = ':65536'}]", `"listeners.address" (entry 1) must be a host and a port`},
 		{"listeners = [{address = 'localhost:1'}, {address = 'localhost:1'}]", `"listeners.address" (entry 2) repeats "localhost:1"`},
 		{"listeners = [{address = 'localhost:1', type = 'udp'}]", `"listeners.type" (entry 1) must be "tcp"`},
+		{"listeners = [{address = 'localhost:1', proxy_protocol = ['lb.example']}]", `"listeners.proxy_protocol" (entry 1) must list networks`},
+		{"listeners = [{address = 'localhost:1', legacy_ciphers = true}]", `"listeners.legacy_ciphers" (entry 1) needs type = "tls"`},
+		{"listeners = [{address = 'localhost:1', max_record_size = 512}]", `"listeners.max_record_size" (entry 1) needs type = "tls"`},
+		{secure + "max_record_size = 511", `"listeners.max_record_size" (entry 1) must be from 512 to 16384, not 511`},
+		{secure + "max_record_size = 16385", `"listeners.max_record_size" (entry 1) must be from 512 to 16384`},
+		{"limits.memory = 256", `"limits.memory" is in bytes, and must be 0 or at least 33554432 (32 MiB), not 256`},
 		{"auth.users = [{match = 'ops', role = 'observer'}]", `"auth.password_file" or a listener's client_ca_file must be given`},
 		{logins + "[{match = '*'}, {match = 'ops'}]", `"auth.users.match" (entry 2) "ops" would never apply`},
 		{logins + "[{match = 'hub-?'}, {match = 'hub-*'}, {match = 'hub-a*'}]", `"auth.users.match" (entry 3) "hub-a*" would never apply`},

@@ -11,6 +11,7 @@ import (
 	"example.com/rollcall/gateway/internal/uplink"
 	"example.com/rollcall/gateway/internal/uptime"
 	"example.com/rollcall/internal/accounts"
+	"example.com/rollcall/internal/transport"
 	"example.com/rollcall/ordering"
 )
 
@@ -20,15 +21,19 @@ import (
 // ForAccess returns who may connect, and where.
 func ForAccess(c Config) access.Config {
 	a := access.Config{
-		HTTP:         access.Listener{Address: c.HTTP.Address, CertFile: c.HTTP.CertFile, KeyFile: c.HTTP.KeyFile},
+		HTTP:         access.Listener{Address: c.HTTP.Address, TLS: transport.TLSConfig{CertFile: c.HTTP.CertFile, KeyFile: c.HTTP.KeyFile}},
 		HTTPHosts:    c.HTTP.Hosts,
 		PasswordFile: c.Auth.PasswordFile, ACLFile: c.Auth.ACLFile,
 		IgnoreClients: c.Presence.IgnoreClients,
 	}
 	for _, l := range c.Listeners {
+		proxies, _ := l.proxies() // Validate has parsed them once.
 		a.Listeners = append(a.Listeners, access.Listener{
-			Address: l.Address, Type: l.kind(), CertFile: l.CertFile, KeyFile: l.KeyFile, ClientCAFile: l.ClientCAFile,
-			Origins: l.Origins, AllowAnonymous: l.anonymous(c.Auth),
+			Address: l.Address, Type: l.kind(), Proxies: proxies, Origins: l.Origins, AllowAnonymous: l.anonymous(c.Auth),
+			TLS: transport.TLSConfig{
+				CertFile: l.CertFile, KeyFile: l.KeyFile, ClientCAFile: l.ClientCAFile,
+				MaxRecordSize: l.MaxRecordSize, LegacyCiphers: l.LegacyCiphers,
+			},
 		})
 	}
 	for _, u := range c.Auth.Users {

@@ -63,6 +63,11 @@ func (p PoolConfig) validate(v validator) {
 // LimitsConfig bounds what clients can make the gateway hold. [broker.Limits]
 // says what happens past each.
 type LimitsConfig struct {
+	// Memory is how many bytes the gateway should stay within, or 0. Loading a file scales the
+	// defaults of other limits to it, and the command makes it the Go runtime's soft limit.
+	// A gateway that another program starts leaves the runtime alone.
+	Memory int64 `toml:"memory"`
+
 	MaxPacketSize         int           `toml:"max_packet_size"`
 	MaxConnections        int           `toml:"max_connections"`
 	MaxPendingConnections int           `toml:"max_pending_connections"`
@@ -102,6 +107,7 @@ func defaultLimits() LimitsConfig {
 }
 
 func (l LimitsConfig) validate(v validator) {
+	v.require(l.Memory == 0 || l.Memory >= minMemory, "memory", "is in bytes, and must be 0 or at least %d (%d MiB), not %d", minMemory, minMemory>>20, l.Memory)
 	const largestPacket = 256 << 20 // This is MQTT's own limit.
 	v.require(1024 <= l.MaxPacketSize && l.MaxPacketSize <= largestPacket, "max_packet_size", "must be from 1024 to %d, not %d", largestPacket, l.MaxPacketSize)
 	atLeast(v, "max_connections", l.MaxConnections, 1)

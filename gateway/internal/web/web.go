@@ -63,7 +63,7 @@ func Serve(l net.Listener, cfg Config) (stop func()) {
 		Hosts: func() []string { return cfg.Guard.Policy().HTTPHosts },
 	})
 	u := url.URL{Scheme: "http", Host: l.Addr().String()}
-	if cfg.Guard.Policy().HTTP.CertFile != "" {
+	if cfg.Guard.Policy().HTTP.TLS.CertFile != "" {
 		u.Scheme = "https"
 	}
 	cfg.Log.Info("serving the dashboard and the API", "url", u.String())
