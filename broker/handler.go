@@ -22,6 +22,10 @@ type Client struct {
 	Conn     net.Conn     // Conn gives the addresses and certificates. It must not be read or written.
 	Listener net.Listener // Listener is the one that accepted Conn.
 
+	// Bridge is set if the client is known to be another broker's bridge: by Mosquitto's bit
+	// in the protocol version, or by a will on the topic of a bridge's state.
+	Bridge bool
+
 	// Arrival rises in the order in which CONNECTs are read. Admit may answer them in
 	// another, but a client id never passes to a connection with a lower Arrival.
 	Arrival uint64
@@ -59,7 +63,7 @@ type Peer interface {
 	User() string
 
 	// MaySubscribe is asked about each filter, and MayRead about each message
-	// for the session, also after Detach. They must take no lock.
+	// for the session, also after Detach. They are called under the broker's locks.
 	MaySubscribe(filter string) bool
 	MayRead(topic string) bool
 

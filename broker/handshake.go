@@ -142,7 +142,7 @@ func (h *handshaker) admit(c *conn, l net.Listener, connect *codec.Connect) (*cl
 	}
 	client := Client{
 		ID: c.clientID, Assigned: connect.ClientID == "", User: connect.User, Password: connect.Password,
-		Conn: c.socket.nc, Listener: l,
+		Conn: c.socket.nc, Listener: l, Bridge: connect.Bridge,
 	}
 	claim := &claim{id: c.clientID, conn: c, acceptedAt: c.acceptedAt, expiry: min(connect.SessionExpiry, h.limits.SessionExpiry)}
 	if connect.Version != codec.V5 && !connect.CleanStart {
@@ -151,7 +151,9 @@ func (h *handshaker) admit(c *conn, l net.Listener, connect *codec.Connect) (*cl
 	if connect.Will != nil {
 		claim.will, claim.willDelay = newMessage(connect.Will), connect.WillDelay
 		// A bridge sets this will by itself, and should connect even if it may not publish it.
-		if !isBridgeState(claim.will.Topic) {
+		if isBridgeState(claim.will.Topic) {
+			client.Bridge = true
+		} else {
 			client.Will = claim.will
 		}
 	}

@@ -25,7 +25,7 @@ type (
 	PresenceConfig = config.PresenceConfig
 	// A Rule says how the devices whose id fits a glob are evaluated.
 	Rule = config.Rule
-	// A Source describes a kind of firmware that has no preset.
+	// A Source is a preset with other topics or ids, or a kind of firmware that has none.
 	Source = config.Source
 	// HomeAssistantConfig shows devices in Home Assistant.
 	HomeAssistantConfig = config.HomeAssistantConfig

@@ -100,20 +100,26 @@ const (
 	HTTP      Strategy = "http"      // A web service decides.
 )
 
-// A Source describes a kind of firmware that has no preset. docs/sources.md
+// A Source is a preset with other topics or ids, or a kind of firmware that has none.
+// docs/sources.md
 // explains its fields.
 type Source struct {
+	Preset        string   `toml:"preset"`
+	Prefix        string   `toml:"prefix"`
+	IDPrefix      string   `toml:"id_prefix"`
 	Topic         string   `toml:"topic"`
 	Online        []string `toml:"online"`
 	Offline       []string `toml:"offline"`
 	Asleep        []string `toml:"asleep"`
 	Field         string   `toml:"field"`
+	Absent        string   `toml:"absent"`
 	OnlineTopic   string   `toml:"online_topic"`
 	OfflineTopic  string   `toml:"offline_topic"`
 	Heard         []string `toml:"heard"`
 	Ignore        []string `toml:"ignore"`
 	ID            string   `toml:"id"`
 	IDField       string   `toml:"id_field"`
+	Hub           string   `toml:"hub"`
 	TakesChildren bool     `toml:"takes_children"`
 }
 

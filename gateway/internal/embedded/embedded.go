@@ -119,7 +119,7 @@ func (s *Server) Admit(c broker.Client) (broker.Peer, error) {
 		return nil, fmt.Errorf("%w: %w", broker.ErrBadID, err)
 	}
 	policy := s.cfg.Guard.Policy()
-	p := &peer{server: s, arrival: c.Arrival, address: c.Conn.RemoteAddr().String()}
+	p := &peer{server: s, arrival: c.Arrival, bridge: c.Bridge, address: c.Conn.RemoteAddr().String()}
 	p.identity = identity{clientID: c.ID, deviceID: c.ID, serverAssignedID: c.Assigned, listener: slices.Index(s.cfg.Listeners, c.Listener)}
 	if err := p.logIn(c.Context, s.cfg.Guard, policy, c); err != nil {
 		return nil, err
@@ -133,7 +133,7 @@ func (s *Server) Admit(c broker.Client) (broker.Peer, error) {
 		return nil, fmt.Errorf("will: %w", err)
 	}
 	if id, named := s.cfg.Ingest.WillNames(will); named && !p.isStaff() {
-		p.deviceID, p.tool = id, false
+		p.deviceID, p.tool, p.namingWill = id, false, &will
 	}
 	return p, nil
 }

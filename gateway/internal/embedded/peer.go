@@ -17,6 +17,10 @@ type peer struct {
 	address string
 	// arrival is the place of the client's CONNECT in the order in which they were read.
 	arrival uint64
+	// bridge is set if the client is another broker.
+	bridge bool
+	// namingWill is the will that says which device the client is, if any, until Attach.
+	namingWill *ingest.Message
 	// tool is set if the client is not a device itself.
 	tool bool
 
@@ -31,19 +35,37 @@ func (p *peer) Attach() error {
 	if err := p.mayTakeOver(previous); err != nil {
 		return err
 	}
-	publisher, err := s.cfg.Ingest.Attach(presence.Peer{
-		ID: p.deviceID, Tool: p.tool, Order: p.arrival, Client: p.clientID, User: p.user, Address: p.address,
-	}, p)
+	publisher, err := s.cfg.Ingest.Attach(ingest.Client{
+		Peer:   presence.Peer{ID: p.deviceID, Tool: p.tool, Order: p.arrival, Client: p.clientID, User: p.user, Address: p.address},
+		Rights: p, Will: p.namingWill, Bridge: p.bridge,
+	})
 	if err != nil {
 		return refusal(err)
 	}
-	p.publisher = publisher
+	p.publisher, p.namingWill = publisher, nil
 	// The old link ends only now, when the direct binding has passed to the new one.
 	if previous != nil {
-		previous.publisher.Link().End(wire.Kicked)
+		previous.publisher.Link().End(p.takeoverReason(previous))
 	}
 	s.clients.add(p)
 	return nil
+}
+
+// takeoverReason returns what the device that previous was reads, unless p has its binding now.
+func (p *peer) takeoverReason(previous *peer) wire.Reason {
+	if previous.tool || previous.deviceID == p.deviceID {
+		return wire.ConnectionLost
+	}
+	p.server.cfg.Log.Info("a client id now belongs to another device, as after a rename",
+		"client", p.clientID, "was", previous.deviceID, "is", p.deviceID)
+	return wire.Unbound
+}
+
+// MayRead implements [broker.Peer]. A bridge is not sent the status topics that came through
+// it. What the gateway retains there is an old copy or its own guess, and would replace the
+// truth on the device's own broker.
+func (p *peer) MayRead(topic string) bool {
+	return p.identity.MayRead(topic) && (!p.bridge || !p.server.cfg.Ingest.Statuses().CameThrough(topic, p.deviceID))
 }
 
 // mayTakeOver says why p cannot have its client id, which previous has now. An

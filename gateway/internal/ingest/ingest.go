@@ -11,6 +11,9 @@
 package ingest
 
 import (
+	"cmp"
+	"time"
+
 	"example.com/rollcall/gateway/internal/presence"
 	"example.com/rollcall/gateway/internal/sources"
 	"example.com/rollcall/internal/wire"
@@ -25,7 +28,7 @@ type Ingest struct {
 
 // New returns an ingest that knows the bind topics and the given sources.
 func New(engine *presence.Engine, set *sources.Set) *Ingest {
-	return &Ingest{engine: engine, sources: set, statuses: &Statuses{sources: set, byDevice: map[string]status{}}}
+	return &Ingest{engine: engine, sources: set, statuses: newStatuses(set)}
 }
 
 // Statuses returns what firmware has said on its status topics.
@@ -81,46 +84,91 @@ func (in *Ingest) WillNames(will Message) (id string, ok bool) {
 	return will.ID, will.leaves() && !will.Native && !in.sources.Shared(will.Topic)
 }
 
-// Attach opens a link for a peer that publishes messages. The errors are those of
-// [presence.Engine.Attach].
-func (in *Ingest) Attach(peer presence.Peer, rights Rights) (Publisher, error) {
-	in.statuses.mu.Lock()
-	defer in.statuses.mu.Unlock()
+// A Client is a peer that publishes messages.
+type Client struct {
+	presence.Peer
+	Rights Rights
+
+	// Will is the will that has named the peer, if any.
+	Will *Message
+
+	// Bridge is set if the client is another broker, which begins by sending all that it retains.
+	Bridge bool
+}
+
+// Attach opens a link for a client. The errors are those of [presence.Engine.Attach].
+func (in *Ingest) Attach(c Client) (Publisher, error) {
+	s, peer, will := in.statuses, c.Peer, c.Will
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	peer.Unannounced = will != nil && will.Kind == sources.Sparkplug
 	link, err := in.engine.Attach(peer)
 	if err != nil {
 		return Publisher{}, err
 	}
-	if !peer.Tool {
+	hasStatus := will != nil && will.Status
+	if !peer.Tool && (hasStatus || s.byDevice[peer.ID] != nil) {
+		standing, _ := link.Standing(peer.ID)
+		st := s.entryLocked(peer.ID, standing.Handle)
 		// The firmware will say that it is online itself, when it is ready.
-		in.statuses.clearOnlineLocked(peer.ID)
+		st.online, st.saidOffline, st.carrier = "", false, peer.ID
+		if hasStatus {
+			st.topic = will.Topic
+		}
 	}
-	return Publisher{statuses: in.statuses, link: link, rights: rights}, nil
+	p := Publisher{statuses: s, link: link, rights: c.Rights}
+	if c.Bridge {
+		p.replayEnd = new(time.Now().Add(replayTime))
+	}
+	return p, nil
 }
 
-// Restore learns of a device's status topic from a message that was retained in
-// the last run.
+// Restore learns what a source said in the last run, from a message that is still retained.
 func (in *Ingest) Restore(topic string, payload []byte) {
-	m := in.Read(topic, payload)
-	if !m.Status {
+	m, s := in.Read(topic, payload), in.statuses
+	if m.Native || m.ID == "" {
 		return
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case m.Kind == sources.ListsDevices, m.Kind == sources.ListsGroups:
+		s.readListLocked(m)
+	case m.Kind == sources.Describes:
+		if hub, _ := in.sources.Root(topic, payload); hub != "" {
+			d, _ := in.engine.Inspect(m.ID)
+			s.setHubLocked(s.entryLocked(m.ID, d.Handle), hub)
+		}
+	case m.Status && m.ChangesBinding():
+		in.restoreStatusLocked(m)
+	}
+}
+
+func (in *Ingest) restoreStatusLocked(m Message) {
+	s := in.statuses
 	d, known := in.engine.Inspect(m.ID)
 	if !known {
+		if m.leaves() {
+			s.noteLocked(m, presence.Handle{}, "")
+		}
 		return
 	}
 	if m.State == sources.Offline && d.Status.Via != "" && (d.CutOff || d.Status.Bound) {
 		// The gateway wrote this "offline" over the hub's "online". Had the hub written
 		// it, the device would read as unbound.
-		m.State, m.Payload = sources.Online, in.sources.OnlinePayload(topic, payload)
+		m.State, m.Payload = sources.Online, in.sources.OnlinePayload(m.Topic, m.Payload)
 	}
-
-	s := in.statuses
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	// Of a device's several status topics, one that says online is kept.
-	if earlier, ok := s.getLocked(m.ID); !ok || earlier.topic != topic && earlier.online == "" {
-		s.noteLocked(m, d.Handle)
+	if earlier := s.peekLocked(m.ID); earlier.online != "" {
+		return
 	}
+	// The carrier is the device's hub or, if that came through a bridge, the hub's own.
+	carrier := cmp.Or(d.Status.Via, m.ID)
+	if hub, known := in.engine.Inspect(carrier); !known || hub.Status.Via != "" {
+		carrier = hub.Status.Via
+	}
+	s.noteLocked(m, d.Handle, carrier)
+	s.byDevice[m.ID].saidOffline = m.leaves() && d.Loss == wire.Unbound
 }
 
 // HasSources reports whether any topic outside devices/ can mean something.

@@ -192,7 +192,7 @@ func TestSparkplugNodeTakesItsDevices(t *testing.T) {
 		c.Tell("spBv1.0/g/DDEATH/n/e", protobuf)
 		s.Await("g/n/e", offline(wire.Unbound, "g/n"))
 		c.Tell("spBv1.0/g/DBIRTH/n2/d", protobuf)
-		s.Expect("g/n2/d", online("g/n"))
+		s.Expect("g/n2/d", online("g/n2"))
 		c.Tell(death, protobuf)
 		s.Expect("g/n", offline(wire.Unbound, ""))
 		s.Expect("g/n/d", offline(wire.HubLost, "g/n"))

@@ -1,18 +1,25 @@
 package ingest
 
 import (
+	"strings"
 	"sync"
 
 	"example.com/rollcall/gateway/internal/presence"
 	"example.com/rollcall/gateway/internal/sources"
 )
 
-// maxOnlinePayload caps the payload that is kept for each device. A longer one is
-// kept as its source's plain word for online.
-const maxOnlinePayload = 256
+const (
+	// maxOnlinePayload caps the payload that is kept for each device. A longer one is
+	// kept as its source's plain word for online.
+	maxOnlinePayload = 256
 
-// Statuses remembers where each device's firmware says whether it is online, and
-// what it last said there. Reading it does not take the engine's lock.
+	// maxStrangers caps the ids that are remembered although they are no device's. Past
+	// it, one is dropped at random.
+	maxStrangers = 1 << 16
+)
+
+// Statuses remembers what sources have said of each device: where its status topic is,
+// the last word there, and which hub it is behind. Reading it does not take the engine's lock.
 type Statuses struct {
 	sources *sources.Set
 
@@ -20,21 +27,50 @@ type Statuses struct {
 	mu sync.Mutex
 	// byDevice has at most one entry for each device. That of a forgotten device
 	// stays until Prune, so that its topic can still be corrected.
-	byDevice map[string]status
+	byDevice map[string]*status
+	// byHub holds the entries of byDevice that have a hub.
+	byHub map[string]map[*status]struct{}
+	// strangers holds what was said of ids that are no device's, since an offline message
+	// or a description creates none.
+	strangers map[string]*status
+	// lists has an entry for each configured hub that has listed its devices or groups.
+	lists map[string]*deviceList
 }
 
+// A status is what sources have said of one id.
 type status struct {
+	// device is zero for a stranger.
 	device presence.Handle
-	topic  string
+	// topic is empty if the device has no status topic.
+	topic string
 	// online is the last payload on the topic if that meant online, and otherwise empty.
 	online string
+	// saidOffline is set if that last payload ended the device's binding.
+	saidOffline bool
+	// carrier is the id of the peer through which that payload came. It is empty if that
+	// was in the last run, and the records do not say.
+	carrier string
+	// hub is the one that the source names, if any.
+	hub string
+	// births holds the session numbers of a Sparkplug node's last two births, the later first.
+	births []uint64
+}
+
+func newStatuses(set *sources.Set) *Statuses {
+	return &Statuses{
+		sources: set, byDevice: map[string]*status{}, byHub: map[string]map[*status]struct{}{},
+		strangers: map[string]*status{}, lists: map[string]*deviceList{},
+	}
 }
 
 // Topic returns a device's status topic, or "" if it has none.
 func (s *Statuses) Topic(id string) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.byDevice[id].topic
+	if st := s.byDevice[id]; st != nil {
+		return st.topic
+	}
+	return ""
 }
 
 // Lookup returns what a device's firmware last said on a topic, if that was a word
@@ -43,11 +79,37 @@ func (s *Statuses) Topic(id string) string {
 func (s *Statuses) Lookup(id, topic string) (online string, present bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	st, ok := s.byDevice[id]
+	st := s.byDevice[id]
+	if st == nil {
+		return "", false
+	}
 	if st.topic == topic {
 		online = st.online
 	}
-	return online, ok && st.device.Present()
+	return online, st.device.Present()
+}
+
+// IsGroup reports whether a signal is about one of its hub's groups, which are no devices.
+func (s *Statuses) IsGroup(sig sources.Signal) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lists[sig.Hub].hasGroup(sig.ID)
+}
+
+// CameThrough reports whether a topic is a status topic whose last word came through a
+// peer. That peer's broker knows the status better than the gateway does.
+func (s *Statuses) CameThrough(topic, peerID string) bool {
+	sig := s.sources.Read(topic, nil)
+	if !sig.Status {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	st := s.byDevice[sig.ID]
+	if st == nil {
+		st = s.strangers[sig.ID]
+	}
+	return st != nil && st.topic == topic && (st.carrier == peerID || st.carrier == "")
 }
 
 // Forgotten returns the ids of the devices that have been forgotten and not yet pruned.
@@ -67,52 +129,100 @@ func (s *Statuses) Forgotten() (ids []string) {
 func (s *Statuses) Prune(id string) (topic, online string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	st, ok := s.byDevice[id]
-	if !ok || !st.device.Forgotten() {
+	st := s.byDevice[id]
+	if st == nil || !st.device.Forgotten() {
 		return "", ""
 	}
+	s.leaveHubLocked(st)
 	delete(s.byDevice, id)
+	// What is retained on its topic stays, and must still not go back through its carrier.
+	*s.strangerLocked(id) = status{topic: st.topic, carrier: st.carrier, saidOffline: st.saidOffline}
 	return st.topic, st.online
 }
 
-// getLocked leaves out the entry of a forgotten device.
-func (s *Statuses) getLocked(id string) (status, bool) {
-	st, ok := s.byDevice[id]
-	if !ok || st.device.Forgotten() {
-		return status{}, false
+// peekLocked returns a copy of what is known of an id. It leaves a forgotten device out.
+func (s *Statuses) peekLocked(id string) status {
+	if st := s.byDevice[id]; st != nil && !st.device.Forgotten() {
+		return *st
 	}
-	return st, true
+	if st := s.strangers[id]; st != nil {
+		return *st
+	}
+	return status{}
 }
 
-// noteLocked learns from a message on a device's status topic.
-func (s *Statuses) noteLocked(m Message, device presence.Handle) {
-	st := status{device: device, topic: m.Topic}
-	switch {
-	case m.State == sources.None:
-		// The topic was cleared, or holds words that are not the gateway's to correct.
-		if s.byDevice[m.ID].topic == m.Topic {
-			s.clearOnlineLocked(m.ID)
+// entryLocked returns the entry of an id for changing. The handle is zero if the id is no device's.
+func (s *Statuses) entryLocked(id string, device presence.Handle) *status {
+	if device == (presence.Handle{}) {
+		return s.strangerLocked(id)
+	}
+	old := s.byDevice[id]
+	if old != nil && old.device == device {
+		return old
+	}
+	if old != nil {
+		s.leaveHubLocked(old)
+	}
+	st := new(s.peekLocked(id))
+	delete(s.strangers, id)
+	st.device, s.byDevice[device.ID()] = device, st
+	s.setHubLocked(st, st.hub)
+	return st
+}
+
+func (s *Statuses) strangerLocked(id string) *status {
+	if st := s.strangers[id]; st != nil {
+		return st
+	}
+	for other := range s.strangers {
+		if len(s.strangers) < maxStrangers {
+			break
 		}
+		delete(s.strangers, other)
+	}
+	st := new(status)
+	s.strangers[strings.Clone(id)] = st
+	return st
+}
+
+func (s *Statuses) setHubLocked(st *status, hub string) {
+	s.leaveHubLocked(st)
+	st.hub = hub
+	if hub == "" || st.device == (presence.Handle{}) {
 		return
+	}
+	if s.byHub[hub] == nil {
+		s.byHub[hub] = map[*status]struct{}{}
+	}
+	s.byHub[hub][st] = struct{}{}
+}
+
+func (s *Statuses) leaveHubLocked(st *status) {
+	delete(s.byHub[st.hub], st)
+	if len(s.byHub[st.hub]) == 0 {
+		delete(s.byHub, st.hub)
+	}
+}
+
+// noteLocked learns from a word for online or offline that came through a carrier.
+func (s *Statuses) noteLocked(m Message, device presence.Handle, carrier string) {
+	st := s.entryLocked(m.ID, device)
+	st.topic, st.carrier, st.online, st.saidOffline = m.Topic, carrier, "", m.leaves()
+	switch {
 	case m.binds() && len(m.Payload) > maxOnlinePayload:
 		st.online = string(s.sources.OnlinePayload(m.Topic, m.Payload))
 	case m.binds():
 		st.online = string(m.Payload)
 	}
-	s.byDevice[device.ID()] = st
-}
-
-func (s *Statuses) clearOnlineLocked(id string) {
-	if st, ok := s.byDevice[id]; ok {
-		st.online = ""
-		s.byDevice[st.device.ID()] = st
+	if m.Hub != "" {
+		s.setHubLocked(st, m.Hub)
 	}
 }
 
-// onlineLocked returns those of the wanted devices whose firmware last said online.
-func (s *Statuses) onlineLocked(wanted func(id string) bool) (devices []presence.Handle) {
-	for id, st := range s.byDevice {
-		if st.online != "" && wanted(id) {
+// leftOnlineLocked returns those of a hub's devices that are wanted, and whose last word was online.
+func (s *Statuses) leftOnlineLocked(hub string, wanted func(id string) bool) (devices []presence.Handle) {
+	for st := range s.byHub[hub] {
+		if st.online != "" && wanted(st.device.ID()) {
 			devices = append(devices, st.device)
 		}
 	}

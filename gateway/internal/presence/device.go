@@ -74,6 +74,9 @@ type timing struct {
 	// savedLeaseEnd is the lease's end as a restart would find it.
 	savedLeaseEnd time.Duration
 
+	// rebindEnd is set only while the holder is a relay. See [Link.ExpectBinds].
+	rebindEnd time.Duration
+
 	graceEnd    time.Duration
 	retryAt     time.Duration
 	flappingEnd time.Duration
@@ -160,16 +163,15 @@ func (d *device) status() Status {
 // setHolder gives the explicit binding to l or, if l is nil, takes it from its holder.
 func (d *device) setHolder(l *Link) {
 	if d.holder != nil {
-		delete(d.holder.held, d)
+		d.holder.release(d)
+	}
+	if d.timing != nil {
+		d.timing.rebindEnd = 0
 	}
 	d.holder = l
-	if l == nil {
-		return
+	if l != nil {
+		l.hold(d)
 	}
-	if l.held == nil {
-		l.held = map[*device]struct{}{}
-	}
-	l.held[d] = struct{}{}
 }
 
 func (d *device) endGrace() {
@@ -259,7 +261,7 @@ func (d *device) heartbeatEnd() time.Duration {
 func (d *device) deadlines() Deadlines {
 	all := Deadlines{Heartbeat: d.heartbeatEnd()}
 	if t := d.timing; t != nil {
-		all.Grace, all.Retry, all.Flapping = t.graceEnd, t.retryAt, t.flappingEnd
+		all.Grace, all.Retry, all.Flapping, all.rebind = t.graceEnd, t.retryAt, t.flappingEnd, t.rebindEnd
 	}
 	if d.leased() {
 		all.Lease = d.leaseEnd()
@@ -269,11 +271,11 @@ func (d *device) deadlines() Deadlines {
 
 // Deadlines are the times, on the run clock, at which a device is evaluated
 // unless something happens first. One that is not running is zero.
-type Deadlines struct{ Heartbeat, Grace, Retry, Flapping, Lease time.Duration }
+type Deadlines struct{ Heartbeat, Grace, Retry, Flapping, Lease, rebind time.Duration }
 
 // first returns zero if no deadline is running.
 func (all Deadlines) first() (first time.Duration) {
-	for _, at := range [...]time.Duration{all.Heartbeat, all.Grace, all.Retry, all.Flapping, all.Lease} {
+	for _, at := range [...]time.Duration{all.Heartbeat, all.Grace, all.Retry, all.Flapping, all.Lease, all.rebind} {
 		if at > 0 && (first == 0 || at < first) {
 			first = at
 		}

@@ -184,6 +184,9 @@ func (e *Engine) deadlinePassedLocked(d *device) {
 		e.leases.end(d)
 		d.bindingEnded(wire.LeaseExpired, now, &e.cfg)
 	}
+	if passed(t.rebindEnd, now) {
+		e.rebindEndPassedLocked(d, now)
+	}
 	if passed(t.graceEnd, now) {
 		t.graceEnd = 0
 	}
@@ -202,7 +205,18 @@ func (e *Engine) deadlinePassedLocked(d *device) {
 	e.fleet.changed(d)
 }
 
-// Attach opens a link. Unless the peer is a tool, that binds it as a device,
+// dropLocked takes a device from the link that holds it, as if the link had ended.
+func (e *Engine) dropLocked(d *device) {
+	holder, before := d.holder, d.status()
+	d.setHolder(nil)
+	d.linkLost(holder, wire.HubLost, e.clock.Now(), &e.cfg)
+	e.fleet.changed(d)
+	if d.status() != before {
+		e.evaluator.submitWhenRoomLocked(d, d.lossEvent())
+	}
+}
+
+// Attach opens a link. Unless the peer is a tool or unannounced, that binds it as a device,
 // which can fail with a [LimitError].
 //
 // When a peer replaces its link, attach the new one before ending the old one,
@@ -215,13 +229,12 @@ func (e *Engine) Attach(peer Peer) (*Link, error) {
 	}
 	l := &Link{engine: e, peer: peer, number: cmp.Or(peer.Order, e.lastLink+1)}
 	e.lastLink = max(e.lastLink, l.number)
-	if peer.Tool {
+	if peer.Tool || peer.Unannounced {
 		return l, nil
 	}
 	if err := l.bindLocked(peer.ID, wire.Bind{}); err != nil {
 		return nil, err
 	}
-	l.own.Store(e.fleet.devices[peer.ID])
 	return l, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -23,6 +24,9 @@ type Peer struct {
 	// explicit binding, and its own become leases when it disconnects cleanly.
 	Tool bool
 
+	// Unannounced is set if the peer is not bound by connecting, but only once it says so.
+	Unannounced bool
+
 	// Order, unless it is 0, says which of two links is the newer: the one with the higher.
 	// It is for a front end that may attach links in another order than they were opened in.
 	Order uint64
@@ -39,20 +43,61 @@ type Link struct {
 	// number is higher for each newer link.
 	number uint64
 
-	// own is the device that the peer is. It is nil for a tool and after End.
+	// relay is nil unless [Link.Relay] has returned this link.
+	relay *relay
+
+	// own is the device that the peer is. It is nil for a tool and a relay, before the
+	// peer has been bound, and after End.
 	own atomic.Pointer[device]
 
 	// The engine's lock guards the rest.
 
 	// held is the set of devices whose holder is this link.
 	held map[*device]struct{}
+	// relays holds, by their hub, the relays of this link that hold a device.
+	relays map[string]*Link
 	// ended is set by the first call of End, and endReason is what that was given.
 	ended     bool
 	endReason wire.Reason
 }
 
 // openLocked reports whether what the peer says still counts.
-func (l *Link) openLocked() bool { return !l.ended && !l.engine.stopped }
+func (l *Link) openLocked() bool { return !l.carrier().ended && !l.engine.stopped }
+
+// carrier returns the link that stands for the connection: l, unless that is a relay.
+func (l *Link) carrier() *Link {
+	if l.relay != nil {
+		return l.relay.carrier
+	}
+	return l
+}
+
+// holds reports whether d's holder is on the same connection as l.
+func (l *Link) holds(d *device) bool { return d.holder != nil && d.holder.carrier() == l.carrier() }
+
+// hold adds a device to those that the link holds. Only [device.setHolder] calls it.
+func (l *Link) hold(d *device) {
+	if l.held == nil {
+		l.held = map[*device]struct{}{}
+	}
+	l.held[d] = struct{}{}
+	if l.relay == nil {
+		return
+	}
+	carrier := l.relay.carrier
+	if carrier.relays == nil {
+		carrier.relays = map[string]*Link{}
+	}
+	carrier.relays[l.peer.ID], l.relay.lastBind = l, d.heard()
+}
+
+// release undoes hold.
+func (l *Link) release(d *device) {
+	delete(l.held, d)
+	if l.relay != nil && len(l.held) == 0 {
+		delete(l.relay.carrier.relays, l.peer.ID)
+	}
+}
 
 // via returns what d's record says of the peer, when the peer binds it.
 func (l *Link) via(d *device) string {
@@ -91,10 +136,14 @@ func (l *Link) bindLocked(id string, b wire.Bind) error {
 	l.renewLocked(d)
 	d.address = l.peer.Address
 
+	isOwn := id == l.peer.ID && !l.peer.Tool && l.relay == nil
+	if isOwn {
+		l.own.Store(d)
+	}
 	switch ttl := cmp.Or(b.TTL, d.rule.TTL); {
 	case ttl > 0:
 		e.leases.grant(d, l, ttl)
-	case id == l.peer.ID && !l.peer.Tool:
+	case isOwn:
 		// An older link of the device may linger, under another client id.
 		if d.direct == nil || d.direct.number < l.number {
 			d.direct = l
@@ -124,17 +173,17 @@ func (l *Link) Unbind(id string) error {
 	if !l.openLocked() {
 		return ErrLinkEnded
 	}
-	if d := e.fleet.devices[id]; d == nil || !l.unbindLocked(d) {
+	if d := e.fleet.devices[id]; d == nil || !l.unbindLocked(d, e.evaluator.submitLocked) {
 		e.staleUnbinds++
 	}
 	return nil
 }
 
-// unbindLocked reports whether it ended anything.
-func (l *Link) unbindLocked(d *device) bool {
+// unbindLocked reports whether it ended anything. It gives a change to submit.
+func (l *Link) unbindLocked(d *device, submit func(*device, EventKind)) bool {
 	e := l.engine
 	direct := d.direct == l
-	explicit := d.holder == l || d.leasedBy(l) || d.explicit() && l.peer.Tool
+	explicit := l.holds(d) || d.leasedBy(l) || d.explicit() && l.peer.Tool
 	grace := d.inGrace() && (d.ownedBy(l) || l.peer.Tool)
 	if !d.bound() && d.ownedBy(l) {
 		d.timing.owner = "" // No later sign of life may revive an expired lease.
@@ -160,7 +209,7 @@ func (l *Link) unbindLocked(d *device) bool {
 	}
 	e.fleet.changed(d)
 	if d.status() != before {
-		e.evaluator.submitLocked(d, Unbind)
+		submit(d, Unbind)
 	}
 	return true
 }
@@ -174,11 +223,15 @@ func (l *Link) Heard(id string) {
 	}
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()
+	l.heardLocked(id)
+}
+
+func (l *Link) heardLocked(id string) {
 	if !l.openLocked() {
 		return
 	}
 	d := l.engine.fleet.devices[id]
-	if d != nil && (d.holder == l || d.ownedBy(l) && (d.leased() || !d.bound())) {
+	if d != nil && (l.holds(d) || d.ownedBy(l) && (d.leased() || !d.bound())) {
 		l.hearLocked(d)
 	}
 	l.hearPeerLocked()
@@ -268,7 +321,7 @@ func (l *Link) End(reason wire.Reason) {
 	}
 	l.eachHeldLocked(func(d *device) {
 		if !l.peer.Tool || l.endReason != wire.Disconnected {
-			l.dropLocked(d)
+			e.dropLocked(d)
 			return
 		}
 		// A tool that publishes one bind and leaves means the device to stay bound.
@@ -295,9 +348,10 @@ func (l *Link) endDirectLocked() {
 	}
 }
 
-// eachHeldLocked visits the devices that the link holds, in batches, until the engine stops.
+// eachHeldLocked visits the devices that the link and its relays hold, in batches, until
+// the engine stops.
 func (l *Link) eachHeldLocked(visit func(*device)) {
-	for d := range l.engine.mu.inBatches(maps.Keys(l.held)) {
+	for d := range l.engine.mu.inBatches(l.allHeld) {
 		if l.engine.stopped {
 			return
 		}
@@ -305,14 +359,13 @@ func (l *Link) eachHeldLocked(visit func(*device)) {
 	}
 }
 
-// dropLocked takes a device from the link that holds it, as if the link had ended.
-func (l *Link) dropLocked(d *device) {
-	e, before := l.engine, d.status()
-	d.setHolder(nil)
-	d.linkLost(l, wire.HubLost, e.clock.Now(), &e.cfg)
-	e.fleet.changed(d)
-	if d.status() != before {
-		e.evaluator.submitWhenRoomLocked(d, d.lossEvent())
+func (l *Link) allHeld(yield func(*device) bool) {
+	for _, holder := range slices.AppendSeq([]*Link{l}, maps.Values(l.relays)) {
+		for d := range holder.held {
+			if !yield(d) {
+				return
+			}
+		}
 	}
 }
 
@@ -330,7 +383,7 @@ func (l *Link) dropIfLocked(match func(id string) bool) {
 	}
 	l.eachHeldLocked(func(d *device) {
 		if match(d.id) {
-			l.dropLocked(d)
+			l.engine.dropLocked(d)
 		}
 	})
 }
@@ -347,50 +400,9 @@ func (l *Link) DropChildren(parent, prefix string) {
 	}
 	holder := l
 	if l.peer.Tool && d.holder != nil {
-		holder = d.holder
+		holder = d.holder.carrier()
 	}
 	holder.dropIfLocked(func(id string) bool { return strings.HasPrefix(id, prefix) })
-}
-
-// Resume gives the link those of the devices that an earlier link of its peer
-// still holds, or lost only by ending. That is no sign of life from them, so
-// their heartbeats run on.
-func (l *Link) Resume(devices []Handle) {
-	l.engine.mu.Lock()
-	defer l.engine.mu.Unlock()
-	all := func(yield func(*device) bool) {
-		for _, h := range devices {
-			if !yield(h.device) {
-				return
-			}
-		}
-	}
-	for d := range l.engine.mu.inBatches(all) {
-		if !l.openLocked() {
-			return
-		}
-		heldByOlder := d.holder != nil && d.holder.number < l.number
-		if !d.forgotten && d.via == l.peer.ID && (heldByOlder || d.cutOff()) {
-			l.resumeLocked(d)
-		}
-	}
-}
-
-func (l *Link) resumeLocked(d *device) {
-	e, before := l.engine, d.status()
-	d.setHolder(l)
-	d.address = l.peer.Address
-	d.endGrace()
-	if d.heard() == 0 { // The device has not been heard in this run.
-		l.renewLocked(d)
-	}
-	if passed(d.heartbeatEnd(), e.clock.Now()) {
-		d.silent = true
-	}
-	e.fleet.changed(d)
-	if d.status() != before {
-		e.evaluator.submitWhenRoomLocked(d, Bind)
-	}
 }
 
 // A Standing describes a device's bindings as one link sees them.
@@ -422,12 +434,12 @@ func (l *Link) Standing(id string) (_ Standing, known bool) {
 	if d == nil {
 		return Standing{}, false
 	}
-	isOther := func(other *Link) bool { return other != nil && other != l }
+	isOther := func(other *Link) bool { return other != nil && other.carrier() != l.carrier() }
 	return Standing{
 		Bound:        d.countsAsBound() && !d.shutDown,
 		Leased:       d.leasedBy(l),
 		AlwaysLeased: d.rule.TTL > 0,
-		IsHub:        l.via(d) != "" && (d.holder == l || d.leasedBy(l)),
+		IsHub:        l.via(d) != "" && (l.holds(d) || d.leasedBy(l)),
 		Superseded:   isOther(d.direct) || isOther(d.holder) || d.leased() && d.timing.ownerNumber > l.number,
 		Handle:       Handle{d},
 	}, true

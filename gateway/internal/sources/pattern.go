@@ -22,6 +22,7 @@ const (
 
 type pattern struct {
 	means  meaning
+	kind   Kind    // kind is set for the pattern of a document.
 	levels []level // as written, for checking
 	steps  []step  // the same, for matching
 }

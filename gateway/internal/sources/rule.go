@@ -2,6 +2,7 @@ package sources
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -12,31 +13,44 @@ import (
 // A rule is a compiled [Source].
 type rule struct {
 	Source
-	id       template  // unused with an IDField
+	id       template // unused with an IDField
+	hub      template
+	kind     Kind
 	patterns []pattern // the first that matches decides
 }
 
-func (r *rule) match(topic string, c *captures) (means meaning, ok bool) {
-	for _, p := range r.patterns {
-		if p.match(topic, c) {
-			return p.means, true
+// match returns the first pattern that fits a topic, or nil.
+func (r *rule) match(topic string, c *captures) *pattern {
+	for i := range r.patterns {
+		if p := &r.patterns[i]; p.match(topic, c) {
+			return p
 		}
 	}
-	return meansNothing, false
+	return nil
 }
 
 // signal reads a message whose topic has matched.
-func (r *rule) signal(means meaning, c *captures, payload []byte) Signal {
-	var sig Signal
+func (r *rule) signal(p *pattern, c *captures, payload []byte) Signal {
+	sig := Signal{Kind: cmp.Or(p.kind, r.kind)}
 	if r.IDField == "" {
 		sig.ID = r.id.fill(c)
 	} else {
 		sig.ID, _ = field(payload, r.IDField)
 	}
+	if sig.ID == "" {
+		return Signal{}
+	}
+	sig.ID = r.IDPrefix + sig.ID
+	if r.Hub != "" {
+		sig.Hub = r.IDPrefix + r.hub.fill(c)
+	}
 	if wire.CheckID(sig.ID) != nil {
 		return Signal{}
 	}
-	switch means {
+	if sig.Hub != "" && (sig.Hub == sig.ID || wire.CheckID(sig.Hub) != nil) {
+		sig.Hub = ""
+	}
+	switch p.means {
 	case meansPayload:
 		sig.State, sig.Status = r.state(payload), r.IDField == ""
 	case meansOnline:
@@ -53,10 +67,26 @@ func (r *rule) signal(means meaning, c *captures, payload []byte) Signal {
 }
 
 func (r *rule) state(payload []byte) State {
-	word := string(bytes.TrimSpace(payload))
-	if r.Field != "" && !isBare(payload) {
-		word, _ = field(payload, r.Field)
+	payload = trim(payload)
+	if r.Field == "" || isBare(payload) {
+		return r.stateOf(string(payload))
 	}
+	var object map[string]json.RawMessage
+	if json.Unmarshal(payload, &object) != nil {
+		return None
+	}
+	value, present := object[r.Field]
+	if !present {
+		return r.stateOf(r.Absent)
+	}
+	word, _ := scalar(value)
+	return r.stateOf(word)
+}
+
+// trim takes off the space around a payload, and the NUL that ends a string in C.
+func trim(payload []byte) []byte { return bytes.TrimSpace(bytes.TrimRight(payload, "\x00")) }
+
+func (r *rule) stateOf(word string) State {
 	switch {
 	case slices.Contains(r.Online, word):
 		return Online
@@ -84,14 +114,14 @@ func (r *rule) spell(word string, like []byte) []byte {
 }
 
 func isBare(payload []byte) bool {
-	payload = bytes.TrimSpace(payload)
+	payload = trim(payload)
 	return len(payload) > 0 && payload[0] != '{'
 }
 
 // field returns the [scalar] under key in a JSON object.
 func field(payload []byte, key string) (text string, isLiteral bool) {
 	var object map[string]json.RawMessage
-	if json.Unmarshal(payload, &object) != nil {
+	if json.Unmarshal(trim(payload), &object) != nil {
 		return "", false
 	}
 	return scalar(object[key])

@@ -18,6 +18,27 @@ const (
 	Heard  // active, which does not bind it
 )
 
+// A Kind marks the messages that mean more than their state.
+type Kind uint8
+
+const (
+	Plain Kind = iota
+
+	// ListsDevices and ListsGroups are a hub's lists, which [Set.Listed] reads.
+	ListsDevices
+	ListsGroups
+
+	// Describes says which hub a device is behind, which [Set.Root] reads.
+	Describes
+
+	// Homie marks the other messages of a device that may have been described so.
+	Homie
+
+	// Sparkplug marks births, deaths and data. A node is not there before its birth, and a
+	// birth starts its devices afresh. [SessionNumber] tells a late death from a current one.
+	Sparkplug
+)
+
 // A Signal is what a message means. It is zero if no source knows the message.
 type Signal struct {
 	// ID may share its memory with the topic.
@@ -26,35 +47,35 @@ type Signal struct {
 	// Status says that the topic is this device's own status topic, meant to
 	// be retained. It is set even if the payload is unknown.
 	Status bool
+	// Hub is the device that the source says this one is behind, if any.
+	Hub  string
+	Kind Kind
 	// Takes, if set, is the prefix of the ids that go offline with this one.
 	Takes string
 }
 
 // A Set is a fixed list of sources. A nil Set is empty.
-type Set struct {
-	rules   []*rule
-	bridges []string // status topics
-}
+type Set struct{ rules []*rule }
 
-// New returns the set of the custom sources, in their order, and then the
-// named [Presets], whose order does not matter.
-func New(presets []string, custom []Source) (*Set, error) {
+// New returns the set of the named [Presets] and of the entries of [[sources]]. Custom
+// sources are tried in their order, and then the presets, whose order does not matter.
+func New(presets []string, entries []Source) (*Set, error) {
 	var errs []error
 	for _, name := range presets {
 		if known := Presets(); !slices.Contains(known, name) {
 			errs = append(errs, fmt.Errorf("unknown preset %q; the presets are %s", name, strings.Join(known, ", ")))
 		}
 	}
-	s, all := new(Set), slices.Clone(custom)
-	for _, p := range presetTable() {
-		if slices.Contains(presets, p.name) {
-			all, s.bridges = append(all, p.sources...), append(s.bridges, p.bridges...)
+	var all []definition
+	for i, entry := range entries {
+		entry.Check(func(key, problem string) { errs = append(errs, fmt.Errorf("source %d: %s %s", i+1, key, problem)) })
+		if entry.Preset == "" {
+			all = append(all, definition{Source: entry})
 		}
 	}
-	for i, source := range all {
-		s.rules = append(s.rules, source.compile(func(key, problem string) {
-			errs = append(errs, fmt.Errorf("source %d: %s %s", i+1, key, problem))
-		}))
+	s := new(Set)
+	for _, def := range append(all, presetDefinitions(presets, entries)...) {
+		s.rules = append(s.rules, def.compile(func(string, string) {})) // Check has reported the faults.
 	}
 	if len(errs) > 0 {
 		return nil, errors.Join(errs...)
@@ -90,15 +111,11 @@ func (s *Set) OnlinePayload(topic string, offline []byte) []byte {
 	return nil
 }
 
-// Bridge reports whether topic is the status topic of a hub that does not
-// announce its devices again when it reconnects.
-func (s *Set) Bridge(topic string) bool { return s != nil && slices.Contains(s.bridges, topic) }
-
 // Shared reports whether topic serves many devices, with the id in the payload.
 func (s *Set) Shared(topic string) bool {
 	for _, r := range s.rulesFor(topic) {
-		if means, ok := r.match(topic, nil); ok && (means == meansNothing || r.IDField != "") {
-			return means != meansNothing
+		if p := r.match(topic, nil); p != nil && (p.means == meansNothing || r.IDField != "") {
+			return p.means != meansNothing
 		}
 	}
 	return false
@@ -107,14 +124,14 @@ func (s *Set) Shared(topic string) bool {
 func (s *Set) read(topic string, payload []byte) (first Signal, from *rule) {
 	var c captures
 	for _, r := range s.rulesFor(topic) {
-		means, ok := r.match(topic, &c)
-		if !ok {
+		p := r.match(topic, &c)
+		if p == nil {
 			continue
 		}
-		if means == meansNothing {
+		if p.means == meansNothing {
 			break
 		}
-		sig := r.signal(means, &c, payload)
+		sig := r.signal(p, &c, payload)
 		if sig.State != None && sig.State != Heard {
 			return sig, r
 		}

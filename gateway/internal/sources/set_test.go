@@ -19,6 +19,16 @@ func newSet(t testing.TB, presets []string, custom ...Source) *Set {
 func status(id string, state State) Signal { return Signal{ID: id, State: state, Status: true} }
 func event(id string, state State) Signal  { return Signal{ID: id, State: state} }
 
+func behind(hub string, sig Signal) Signal {
+	sig.Hub = hub
+	return sig
+}
+
+func ofKind(kind Kind, sig Signal) Signal {
+	sig.Kind = kind
+	return sig
+}
+
 func upDown(topic string) Source {
 	return Source{Topic: topic, Online: []string{"up", "true"}, Offline: []string{"down"}}
 }
@@ -69,25 +79,25 @@ var presetReadings = map[string][]reading{
 		{topic: "shellyplus1-a1/rpc"},
 	},
 	"zigbee2mqtt": {
-		{"zigbee2mqtt/lamp/availability", `{"state":"online"}`, status("lamp", Online)},
-		{"zigbee2mqtt/hall/big lamp/availability", ` { "state": "offline" }`, status("hall/big lamp", Offline)},
-		{"zigbee2mqtt/lamp/availability", "offline", status("lamp", Offline)},
-		{"zigbee2mqtt/lamp/availability", `{"state":`, status("lamp", None)},
+		{"zigbee2mqtt/lamp/availability", `{"state":"online"}`, behind("zigbee2mqtt", status("lamp", Online))},
+		{"zigbee2mqtt/hall/big lamp/availability", ` { "state": "offline" }`, behind("zigbee2mqtt", status("hall/big lamp", Offline))},
+		{"zigbee2mqtt/lamp/availability", "offline", behind("zigbee2mqtt", status("lamp", Offline))},
+		{"zigbee2mqtt/lamp/availability", `{"state":`, behind("zigbee2mqtt", status("lamp", None))},
 		{"zigbee2mqtt/bridge/state", `{"state":"offline"}`, status("zigbee2mqtt", Offline)},
-		{"zigbee2mqtt/hall/big lamp", "{}", event("hall/big lamp", Heard)},
-		{"zigbee2mqtt/status", "{}", event("status", Heard)},
-		{"zigbee2mqtt/hall/settee", "{}", event("hall/settee", Heard)},
+		{"zigbee2mqtt/hall/big lamp", "{}", behind("zigbee2mqtt", event("hall/big lamp", Heard))},
+		{"zigbee2mqtt/status", "{}", behind("zigbee2mqtt", event("status", Heard))},
+		{"zigbee2mqtt/hall/settee", "{}", behind("zigbee2mqtt", event("hall/settee", Heard))},
 		{topic: "zigbee2mqtt/hall/lamp/set"},
 		{topic: "zigbee2mqtt/lamp/set/state"},
 		{topic: "zigbee2mqtt/lamp/get"},
-		{topic: "zigbee2mqtt/bridge/devices"},
+		{"zigbee2mqtt/bridge/devices", "", ofKind(ListsDevices, event("zigbee2mqtt", Heard))},
 	},
 	"homie": {
-		{"homie/5/car/$state", "init", status("car", Online)},
-		{"homie/5/car/$state", "sleeping", status("car", Asleep)},
-		{"homie/5/car/$state", "disconnected", status("car", Offline)},
-		{"homie/5/car/$state", "", status("car", None)},
-		{"homie/5/car/engine/speed", "1", event("car", Heard)},
+		{"homie/5/car/$state", "init", ofKind(Homie, status("car", Online))},
+		{"homie/5/car/$state", "sleeping", ofKind(Homie, status("car", Asleep))},
+		{"homie/5/car/$state", "disconnected", ofKind(Homie, status("car", Offline))},
+		{"homie/5/car/$state", "", ofKind(Homie, status("car", None))},
+		{"homie/5/car/engine/speed", "1", ofKind(Homie, event("car", Heard))},
 		{"homie/car/$state", "alert", status("car", Online)},
 		{"homie/car/$state", "lost", status("car", Offline)},
 		{"homie/car/engine/state", "1", event("car", Heard)},
@@ -104,12 +114,12 @@ var presetReadings = map[string][]reading{
 		{topic: "v1/gateway/connect", payload: "Device A"},
 	},
 	"sparkplug": {
-		{"spBv1.0/g/NBIRTH/n", "\x08\x01", event("g/n", Online)},
-		{"spBv1.0/g/NDEATH/n", "", Signal{ID: "g/n", State: Offline, Takes: "g/n/"}},
-		{"spBv1.0/g/NDATA/n", "", event("g/n", Heard)},
-		{"spBv1.0/g/DBIRTH/n/d", "", event("g/n/d", Online)},
-		{"spBv1.0/g/DDEATH/n/d", "", event("g/n/d", Offline)},
-		{"spBv1.0/g/DDATA/n/d", "", event("g/n/d", Heard)},
+		{"spBv1.0/g/NBIRTH/n", "\x08\x01", ofKind(Sparkplug, event("g/n", Online))},
+		{"spBv1.0/g/NDEATH/n", "", ofKind(Sparkplug, event("g/n", Offline))},
+		{"spBv1.0/g/NDATA/n", "", ofKind(Sparkplug, event("g/n", Heard))},
+		{"spBv1.0/g/DBIRTH/n/d", "", behind("g/n", ofKind(Sparkplug, event("g/n/d", Online)))},
+		{"spBv1.0/g/DDEATH/n/d", "", behind("g/n", ofKind(Sparkplug, event("g/n/d", Offline)))},
+		{"spBv1.0/g/DDATA/n/d", "", behind("g/n", ofKind(Sparkplug, event("g/n/d", Heard)))},
 		{topic: "spBv1.0/g/NCMD/n"},
 		{topic: "spBv1.0/g/DCMD/n/d"},
 		{topic: "spBv1.0/g/DBIRTH/n"},
@@ -224,9 +234,9 @@ func FuzzRead(f *testing.F) {
 			t.Errorf("%+v takes others", sig)
 		case sig.Status != (offline != nil), sig.Status && s.Shared(topic):
 			t.Errorf("%+v has the offline payload %q", sig, offline)
-		case sig.Status && s.Read(topic, offline) != status(sig.ID, Offline):
+		case sig.Status && s.Read(topic, offline) != behind(sig.Hub, ofKind(sig.Kind, status(sig.ID, Offline))):
 			t.Errorf("%q does not read as offline", offline)
-		case sig.Status && s.Read(topic, s.OnlinePayload(topic, offline)) != status(sig.ID, Online):
+		case sig.Status && s.Read(topic, s.OnlinePayload(topic, offline)) != behind(sig.Hub, ofKind(sig.Kind, status(sig.ID, Online))):
 			t.Errorf("the reverse of %q does not read as online", offline)
 		}
 	})

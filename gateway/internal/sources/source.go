@@ -31,6 +31,13 @@ import (
 // A Source describes how one kind of firmware reports its status. It is the
 // form of a [[sources]] entry, and of the presets.
 type Source struct {
+	// Preset names a built-in source, and takes the place of every other field but Prefix
+	// and IDPrefix. Prefix says where its topics are, if not in their usual place.
+	Preset string `toml:"preset"`
+	Prefix string `toml:"prefix"`
+	// IDPrefix is put before the id of each of the source's devices.
+	IDPrefix string `toml:"id_prefix"`
+
 	// Topic is the pattern of a status topic, whose payload is one of the
 	// words below. Case matters; space around the payload does not.
 	Topic   string   `toml:"topic"`
@@ -40,6 +47,9 @@ type Source struct {
 	// Field is the top-level key that holds the word in a JSON object. A
 	// payload that is no object still counts as a bare word.
 	Field string `toml:"field"`
+	// Absent is the word that an object without Field stands for. The default is false
+	// or 0, if that is among the words, since some encoders leave such a field out.
+	Absent string `toml:"absent"`
 
 	// OnlineTopic and OfflineTopic take the place of all the above where the
 	// topic alone tells the state.
@@ -59,6 +69,10 @@ type Source struct {
 	// IDField is the top-level JSON key that holds the id, in place of ID.
 	IDField string `toml:"id_field"`
 
+	// Hub makes the id of a device's hub, as ID does its own. The device goes when that
+	// hub says offline, and returns when it says online.
+	Hub string `toml:"hub"`
+
 	// TakesChildren makes a device that goes offline take with it those whose
 	// ids continue its own with a slash.
 	TakesChildren bool `toml:"takes_children"`
@@ -66,13 +80,39 @@ type Source struct {
 
 // Check reports each fault of s. The problem continues a sentence that starts
 // with the key.
-func (s Source) Check(report func(key, problem string)) { s.compile(report) }
+func (s Source) Check(report func(key, problem string)) {
+	if s.Preset == "" {
+		definition{Source: s}.compile(report)
+		return
+	}
+	s.checkPreset(report)
+}
 
-// compile turns s into a rule, which is of use only if compile reported no fault.
-func (s Source) compile(report func(key, problem string)) *rule {
+// A definition is a source, with what only a preset can say of it.
+type definition struct {
+	Source
+
+	// kind is that of every signal, unless its topic is one of documents.
+	kind Kind
+	// documents holds the patterns of topics whose payload says more than a word.
+	documents map[Kind]string
+}
+
+// compile turns a definition into a rule, which is of use only if compile reported no fault.
+func (def definition) compile(report func(key, problem string)) *rule {
+	s := def.Source
 	s.checkWords(report)
+	if s.Prefix != "" {
+		report("prefix", "needs preset")
+	}
 	s.Online, s.Offline, s.Asleep = slices.Clone(s.Online), slices.Clone(s.Offline), slices.Clone(s.Asleep)
-	r := &rule{Source: s, id: s.compileID(report)}
+	r := &rule{Source: s, id: s.compileID(report), kind: def.kind}
+	r.hub = s.compileHub(r.id, report)
+	for _, word := range []string{"false", "0"} {
+		if r.Absent == "" && r.stateOf(word) != None {
+			r.Absent = word
+		}
+	}
 	add := func(key string, means meaning, texts ...string) {
 		for _, text := range texts {
 			p, problem := parsePattern(text, r.id.names, means)
@@ -91,6 +131,10 @@ func (s Source) compile(report func(key, problem string)) *rule {
 	addIfSet("topic", meansPayload, s.Topic)
 	addIfSet("online_topic", meansOnline, s.OnlineTopic)
 	addIfSet("offline_topic", meansOffline, s.OfflineTopic)
+	for kind, text := range def.documents {
+		add("heard", meansHeard, text)
+		r.patterns[len(r.patterns)-1].kind = kind
+	}
 	add("heard", meansHeard, s.Heard...)
 	return r
 }
@@ -131,6 +175,27 @@ func (s Source) checkWords(report func(key, problem string)) {
 	check("online", s.Online, true)
 	check("offline", s.Offline, true)
 	check("asleep", s.Asleep, false)
+	if s.Absent != "" && (s.Field == "" || !slices.Contains(seen, s.Absent)) {
+		report("absent", "needs field, and must be one of the words in online, offline or asleep")
+	}
+}
+
+// compileHub returns a template without texts if the source names no hub.
+func (s Source) compileHub(id template, report func(key, problem string)) template {
+	if s.Hub == "" {
+		return template{}
+	}
+	t, problem := parseTemplate(s.Hub)
+	for i, name := range t.names {
+		t.slots[i] = slices.Index(id.names, name)
+		if t.slots[i] < 0 {
+			problem = fmt.Sprintf("can hold <%s> only if id does", name)
+		}
+	}
+	if problem != "" {
+		report("hub", problem)
+	}
+	return t
 }
 
 func (s Source) compileID(report func(key, problem string)) template {

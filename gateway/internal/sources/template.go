@@ -18,6 +18,7 @@ var placeholder = regexp.MustCompile(`<\w+>`)
 // A template makes a device id from the captures of a topic.
 type template struct {
 	names []string
+	slots []int    // slots has the place in captures of each name.
 	texts []string // before, between and after the names
 }
 
@@ -28,7 +29,7 @@ func parseTemplate(text string) (t template, problem string) {
 		if slices.Contains(t.names, name) {
 			return t, fmt.Sprintf("must hold %s once", p)
 		}
-		t.names = append(t.names, name)
+		t.slots, t.names = append(t.slots, len(t.names)), append(t.names, name)
 	}
 	switch {
 	case len(t.names) > maxNames:
@@ -42,7 +43,7 @@ func parseTemplate(text string) (t template, problem string) {
 func (t template) fill(c *captures) string {
 	id := t.texts[0]
 	for i, text := range t.texts[1:] {
-		id += c[i] + text // allocates nothing for a lone placeholder
+		id += c[t.slots[i]] + text // allocates nothing for a lone placeholder
 	}
 	return id
 }

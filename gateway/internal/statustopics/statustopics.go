@@ -5,7 +5,8 @@
 //
 //   - Online becomes offline, in the source's own word, when the device stops
 //     reporting, and also if the device is forgotten before its record says so.
-//   - Online is written back only as the firmware last said it.
+//   - Online is written back as the firmware last said it. A device that has returned
+//     without saying so first gets a few seconds to.
 //   - Nothing is written from a record while a newer one is on its way.
 package statustopics
 
@@ -13,6 +14,7 @@ import (
 	"iter"
 	"log/slog"
 	"sync"
+	"time"
 
 	"example.com/rollcall/broker"
 	"example.com/rollcall/gateway/internal/records"
@@ -21,6 +23,9 @@ import (
 	"example.com/rollcall/internal/wakeup"
 	"example.com/rollcall/internal/wire"
 )
+
+// birthTime is how long a device that is reporting gets to say so on its status topic.
+const birthTime = 2 * time.Second
 
 // A Broker holds the retained messages, as a [broker.Broker] does.
 type Broker interface {
@@ -36,6 +41,9 @@ type Statuses interface {
 	// Lookup returns the firmware's last word on a topic, if that was one for online,
 	// and whether the device is present now, whatever its record says.
 	Lookup(id, topic string) (online string, present bool)
+
+	// IsGroup reports whether a signal is about something that is no device.
+	IsGroup(sources.Signal) bool
 
 	// Forgotten returns the ids of the devices that have been forgotten and not yet pruned.
 	Forgotten() []string
@@ -69,11 +77,14 @@ type Corrector struct {
 	// unchecked holds the devices whose status topic has been written since it was
 	// last checked. Only devices that Statuses knows are among them.
 	unchecked map[string]struct{}
+	// unborn holds the devices that are reporting while their topic says offline, each with
+	// the time at which that is to be corrected.
+	unborn map[string]time.Time
 }
 
 // New returns a corrector that can observe messages, but writes nothing until Start.
 func New(cfg Config) *Corrector {
-	return &Corrector{cfg: cfg, published: wakeup.New(), closing: make(chan struct{}), unchecked: map[string]struct{}{}}
+	return &Corrector{cfg: cfg, published: wakeup.New(), closing: make(chan struct{}), unchecked: map[string]struct{}{}, unborn: map[string]time.Time{}}
 }
 
 // Start returns once what the last run left is corrected. Call Close afterwards.
@@ -81,13 +92,22 @@ func (c *Corrector) Start(b Broker) {
 	c.broker = b
 	c.subscription = c.cfg.Records.Subscribe(c)
 	c.wg.Go(func() {
+		// due is nil unless a device is in unborn. All are looked at together, so that a
+		// fleet that reconnects needs no timer for each device.
+		var due <-chan time.Time
 		for {
 			select {
 			case <-c.published:
 				c.checkPublished()
+			case <-due:
+				due = nil
+				c.checkUnborn()
 			case <-c.closing:
 				c.checkPublished()
 				return
+			}
+			if due == nil && c.hasUnborn() {
+				due = time.After(birthTime / 2)
 			}
 		}
 	})
@@ -123,6 +143,44 @@ func (c *Corrector) checkPublished() {
 	}
 }
 
+func (c *Corrector) hasUnborn() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.unborn) > 0
+}
+
+// checkUnborn corrects the topics of the devices whose time to say online is up.
+func (c *Corrector) checkUnborn() {
+	var late []string
+	c.mu.Lock()
+	for id, due := range c.unborn {
+		if !time.Now().Before(due) {
+			late = append(late, id)
+		}
+	}
+	c.mu.Unlock()
+	for _, id := range late {
+		c.correct(id, c.cfg.Statuses.Topic(id))
+	}
+}
+
+// awaitBirth notes whether a device is reporting without having said so, and reports
+// whether that has lasted for birthTime.
+func (c *Corrector) awaitBirth(id string, unborn bool) (overdue bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	due, waiting := c.unborn[id]
+	switch {
+	case unborn && !waiting:
+		c.unborn[id] = time.Now().Add(birthTime)
+		c.published.Notify()
+	case !unborn || !time.Now().Before(due):
+		delete(c.unborn, id)
+		return unborn
+	}
+	return false
+}
+
 // Reconcile implements [records.Follower].
 func (c *Corrector) Reconcile() {
 	for _, id := range c.cfg.Statuses.Forgotten() {
@@ -156,6 +214,10 @@ func (c *Corrector) prune(id string) {
 
 // correct makes a device's status topic agree with its record.
 func (c *Corrector) correct(id, topic string) {
+	if topic == "" || c.cfg.Statuses.IsGroup(c.cfg.Sources.Read(topic, nil)) {
+		c.awaitBirth(id, false)
+		return
+	}
 	c.amend(topic, func(retained []byte) []byte { return c.truePayload(id, topic, retained) })
 }
 
@@ -178,9 +240,13 @@ func (c *Corrector) truePayload(id, topic string, retained []byte) []byte {
 	online, present := c.cfg.Statuses.Lookup(id, topic)
 	says := c.cfg.Sources.Read(topic, retained).State
 	overslept := record.Reason == wire.LeaseExpired || record.Reason == wire.Silent
+	wronglyOffline := record.IsReporting && present && says == sources.Offline
+	overdue := c.awaitBirth(id, wronglyOffline && online == "")
 
 	switch {
-	case record.IsReporting && present && says == sources.Offline && online != "":
+	case overdue:
+		return c.cfg.Sources.OnlinePayload(topic, retained)
+	case wronglyOffline && online != "":
 		return []byte(online)
 	case record.IsReporting:
 		return retained

@@ -97,7 +97,7 @@ func (b backend) Device(ctx context.Context, id string) (report.Device, error) {
 	}
 	x := explanation{record: history[0], details: details, limits: b.cfg.Engine.Stats().Config, clock: b.cfg.Records.Clock}
 	if hub, known := b.cfg.Engine.Inspect(x.record.Via); known {
-		x.hubConnected = hub.Direct != nil
+		x.hubConnected = hub.Direct != nil || hub.Holder != nil
 	}
 	clientID := id
 	if details.Direct != nil {

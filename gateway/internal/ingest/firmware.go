@@ -1,0 +1,231 @@
+package ingest
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"example.com/rollcall/gateway/internal/presence"
+	"example.com/rollcall/gateway/internal/sources"
+	"example.com/rollcall/internal/wire"
+)
+
+// birthWindow is how long a Sparkplug node may pause between births before its other
+// devices count as gone. Ending them at its own birth would make each rebirth an outage.
+const birthWindow = 2 * time.Second
+
+// A firmware applies one message of a source that may change a binding. It is used with
+// the lock of statuses held, which keeps the notes in the order of the bindings.
+type firmware struct {
+	statuses *Statuses
+	rights   Rights
+	// carrier is the link that the message came through.
+	carrier *presence.Link
+}
+
+func (f firmware) apply(m Message) error {
+	m.Hub = cmp.Or(m.Hub, f.statuses.peekLocked(m.ID).hub)
+	list := f.statuses.lists[m.Hub]
+	if m.Status {
+		list.withdraw(m.ID)
+	}
+	switch {
+	case list.hasGroup(m.ID):
+	case m.binds():
+		return f.online(m)
+	case m.leaves():
+		return f.offline(m)
+	case !f.carrier.Open():
+	case m.Status:
+		f.unknownWord(m)
+	case m.Kind == sources.Describes:
+		f.describe(m)
+	case m.Kind == sources.ListsDevices, m.Kind == sources.ListsGroups:
+		f.list(m)
+	}
+	if m.State == sources.Heard {
+		hear(f.carrier, m)
+	} else {
+		f.carrier.Active()
+	}
+	return nil
+}
+
+// hear passes on a sign of life from a device, which is also one from its hub.
+func hear(carrier *presence.Link, m Message) {
+	if link := carrier.Relay(m.Hub); m.Kind == sources.Sparkplug {
+		// Births are not retained, so data is all that shows a device to be still there
+		// once a bridge or the gateway has been away.
+		link.HeardAgain(m.ID)
+	} else {
+		link.Heard(m.ID)
+	}
+	if m.Hub != "" {
+		carrier.Heard(m.Hub)
+	}
+}
+
+func (f firmware) online(m Message) error {
+	list := f.statuses.lists[m.Hub]
+	attributes, listed := list.lookup(m.ID)
+	if !listed {
+		list.postpone(m)
+		return nil
+	}
+	isNode := m.Kind == sources.Sparkplug && m.Hub == ""
+	if isNode {
+		f.carrier.ExpectBinds(m.ID, birthWindow)
+	}
+	link := f.carrier.Relay(m.Hub)
+	if err := f.bind(link, m.ID, m.Hub, attributes); err != nil {
+		return err
+	}
+
+	s, known := link.Standing(m.ID)
+	switch {
+	case !known:
+	case m.Status:
+		f.statuses.noteLocked(m, s.Handle, f.carrier.PeerID())
+		// A hub does not announce its devices again, so those that it left online return with it.
+		if devices := f.statuses.leftOnlineLocked(m.ID, f.rights.MayBind); len(devices) > 0 {
+			f.carrier.Relay(m.ID).Resume(devices)
+		}
+		if !s.Bound {
+			return ErrOutOfDate
+		}
+	case isNode:
+		f.noteBirth(m, s.Handle)
+	}
+	return nil
+}
+
+// bind binds a device through a link, unless its hub has said that it is offline. A bridge
+// sends the retained messages of a dead hub's devices, which still say online.
+func (f firmware) bind(link *presence.Link, id, hub string, attributes wire.Attributes) error {
+	if link != f.carrier && f.statuses.peekLocked(hub).saidOffline {
+		err := link.BindLost(id)
+		if attributes != "" {
+			link.Describe(id, attributes)
+		}
+		return err
+	}
+	err := link.Bind(id, wire.Bind{Attributes: attributes, SetAttributes: attributes != ""})
+	if err != nil && attributes != "" {
+		err = link.Bind(id, wire.Bind{}) // The device counts for more than its attributes.
+	}
+	if err == nil && hub != "" {
+		f.carrier.Heard(hub)
+	}
+	return err
+}
+
+func (f firmware) noteBirth(m Message, node presence.Handle) {
+	st := f.statuses.entryLocked(m.ID, node)
+	if number, ok := sources.SessionNumber(m.Payload); !ok {
+		st.births = nil
+	} else if len(st.births) == 0 || st.births[0] != number {
+		st.births = append([]uint64{number}, st.births[:min(len(st.births), 1)]...)
+	}
+}
+
+// isLateDeath reports whether a Sparkplug node's death is that of its session before the
+// current one, as a will that crosses a bridge can be. Any other number is believed, since
+// some clients do not pair their births and deaths as they should.
+func (f firmware) isLateDeath(m Message) bool {
+	if m.Kind != sources.Sparkplug {
+		return false
+	}
+	number, ok := sources.SessionNumber(m.Payload)
+	return ok && slices.Index(f.statuses.peekLocked(m.ID).births, number) == 1
+}
+
+func (f firmware) offline(m Message) error {
+	if f.isLateDeath(m) {
+		return nil
+	}
+	if m.Takes != "" {
+		f.carrier.DropChildren(m.ID, m.Takes)
+	}
+	link := f.carrier.Relay(m.Hub)
+	// Some firmware says "offline" before each sleep. If a rule gives the device a ttl,
+	// its own word for offline therefore leaves the lease running.
+	s, _ := link.Standing(m.ID)
+	sleeps := s.Leased && (m.State == sources.Asleep || m.Status && m.ID == link.PeerID() && s.AlwaysLeased)
+	switch {
+	case sleeps && !link.Open():
+		return presence.ErrLinkEnded
+	case sleeps && m.State == sources.Asleep:
+		return nil // "Asleep" is true of a device under a lease, and so is passed on.
+	case sleeps:
+		return ErrOutOfDate
+	}
+
+	f.carrier.LoseHub(m.ID)
+	if err := link.Remove(m.ID); err != nil || !m.Status {
+		return err
+	}
+	s, _ = link.Standing(m.ID)
+	if s.Bound {
+		return ErrOutOfDate
+	}
+	f.statuses.noteLocked(m, s.Handle, f.carrier.PeerID())
+	return nil
+}
+
+// unknownWord follows a payload on a status topic that is empty, or that the source does
+// not know. Neither is the gateway's to correct.
+func (f firmware) unknownWord(m Message) {
+	link := f.carrier.Relay(m.Hub)
+	if s, _ := link.Standing(m.ID); len(m.Payload) == 0 && s.IsHub {
+		// A hub clears the topic of a device that it has renamed or removed. If the
+		// link has ended meanwhile, the device has gone with it.
+		_ = link.Remove(m.ID)
+	}
+	if st := f.statuses.byDevice[m.ID]; st != nil && st.topic == m.Topic {
+		st.online = ""
+	}
+}
+
+// describe follows a device's word on which hub it is behind.
+func (f firmware) describe(m Message) {
+	hub, ok := f.statuses.sources.Root(m.Topic, m.Payload)
+	if !ok || hub == m.Hub {
+		return
+	}
+	s, _ := f.carrier.Relay(m.Hub).Standing(m.ID)
+	f.statuses.setHubLocked(f.statuses.entryLocked(m.ID, s.Handle), hub)
+	if s.IsHub {
+		// The device is known, so only a link that has ended meanwhile can refuse it.
+		_ = f.bind(f.carrier.Relay(hub), m.ID, hub, "")
+	}
+}
+
+// list follows a hub's list of its devices or groups.
+func (f firmware) list(m Message) {
+	list := f.statuses.readListLocked(m)
+	if list == nil {
+		return
+	}
+	link := f.carrier.Relay(m.ID)
+	for st := range f.statuses.byHub[m.ID] {
+		id := st.device.ID()
+		switch attributes, listed := list.lookup(id); {
+		case !f.rights.MayBind(id):
+		case !listed || list.hasGroup(id):
+			if st.online != "" {
+				st.online = ""
+				_ = link.Remove(id) // If the link has ended meanwhile, the device has gone with it.
+			}
+		case attributes != "":
+			link.Describe(id, attributes)
+		}
+	}
+	for id, online := range list.unlisted {
+		if _, listed := list.lookup(id); listed && f.rights.MayBind(id) {
+			list.withdraw(id)
+			// The message has been acknowledged, so a refusal has nobody to go to. The
+			// hub's next word for the device is refused in the usual way.
+			_ = f.online(online)
+		}
+	}
+}

@@ -1,0 +1,219 @@
+package presence
+
+import (
+	"time"
+
+	"example.com/rollcall/internal/wire"
+)
+
+// A relay is the state of a link that [Link.Relay] has returned. The engine's lock guards it.
+type relay struct {
+	// carrier is the link that the hub's messages come through.
+	carrier *Link
+
+	// After [Link.ExpectBinds], a device is unbound unless it is bound again before
+	// bindWindow has passed since lastBind.
+	bindWindow, lastBind time.Duration
+}
+
+// Relay returns a link for what a hub says through l, whether l's peer is that hub or
+// only passes its messages on. The devices that are bound through it have that hub in
+// their record. They are lost when l ends, or with [Link.LoseHub].
+//
+// Without a hub, and for a tool, Relay returns l. The result must not be kept or ended.
+func (l *Link) Relay(hub string) *Link {
+	if hub == "" || l.peer.Tool {
+		return l
+	}
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	if r := l.relays[hub]; r != nil {
+		return r
+	}
+	// The carrier learns of the relay once that holds a device. See [Link.hold].
+	r := &Link{engine: l.engine, peer: l.peer, number: l.number, relay: &relay{carrier: l}}
+	r.peer.ID = hub
+	return r
+}
+
+// LoseHub says that a hub has gone, and with it the devices that it bound through l. A
+// tool says so for whichever link carries the hub.
+func (l *Link) LoseHub(hub string) {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	if !l.openLocked() {
+		return
+	}
+	carriers := []*Link{l}
+	if l.peer.Tool {
+		carriers = l.engine.carriersLocked(hub)
+	}
+	for _, carrier := range carriers {
+		if r := carrier.relays[hub]; r != nil {
+			r.eachHeldLocked(l.engine.dropLocked)
+		}
+	}
+}
+
+// ExpectBinds says that a hub has started afresh, and is about to bind the devices that
+// it still has. The others are unbound once the window passes without such a bind.
+func (l *Link) ExpectBinds(hub string, window time.Duration) {
+	e := l.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !l.openLocked() {
+		return
+	}
+	// An earlier connection of the hub may still hold its devices.
+	for _, carrier := range append(e.carriersLocked(hub), l) {
+		r := carrier.relays[hub]
+		if r == nil {
+			continue
+		}
+		r.relay.bindWindow, r.relay.lastBind = window, e.clock.Now()
+		r.eachHeldLocked(func(d *device) {
+			d.ensureTiming().rebindEnd = e.clock.Now() + window
+			e.fleet.changed(d)
+		})
+	}
+}
+
+// carriersLocked returns the links that bind a device.
+func (e *Engine) carriersLocked(id string) (links []*Link) {
+	d := e.fleet.devices[id]
+	if d == nil {
+		return nil
+	}
+	for _, l := range []*Link{d.direct, d.holder} {
+		if l != nil {
+			links = append(links, l.carrier())
+		}
+	}
+	return links
+}
+
+// rebindEndPassedLocked unbinds a device that its hub has not bound again, unless the hub
+// is still binding others.
+func (e *Engine) rebindEndPassedLocked(d *device, now time.Duration) {
+	r := d.holder.relay
+	d.timing.rebindEnd = r.lastBind + r.bindWindow
+	if passed(d.timing.rebindEnd, now) {
+		d.setHolder(nil)
+		d.bindingEnded(wire.Unbound, now, &e.cfg)
+	}
+}
+
+// Resume gives the link those of the devices that an earlier link of its peer
+// still holds, or lost only by ending. That is no sign of life from them, so
+// their heartbeats run on.
+func (l *Link) Resume(devices []Handle) {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	all := func(yield func(*device) bool) {
+		for _, h := range devices {
+			if !yield(h.device) {
+				return
+			}
+		}
+	}
+	for d := range l.engine.mu.inBatches(all) {
+		if !l.openLocked() {
+			return
+		}
+		heldByOlder := d.holder != nil && d.holder.number < l.number
+		if !d.forgotten && d.via == l.peer.ID && (heldByOlder || d.cutOff()) {
+			l.resumeLocked(d)
+		}
+	}
+}
+
+func (l *Link) resumeLocked(d *device) {
+	e, before := l.engine, d.status()
+	d.setHolder(l)
+	d.address = l.peer.Address
+	d.endGrace()
+	if d.heard() == 0 { // The device has not been heard in this run.
+		l.renewLocked(d)
+	}
+	if passed(d.heartbeatEnd(), e.clock.Now()) {
+		d.silent = true
+	}
+	e.fleet.changed(d)
+	if d.status() != before {
+		e.evaluator.submitWhenRoomLocked(d, Bind)
+	}
+}
+
+// BindLost is Bind for a device whose hub is known to be down. The device reads hub_lost
+// until [Link.Resume], unless something else binds it.
+func (l *Link) BindLost(id string) error {
+	e := l.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !l.openLocked() {
+		return ErrLinkEnded
+	}
+	d, err := e.fleet.admit(id, "")
+	if err != nil {
+		return err
+	}
+	before := d.status()
+	if l.holds(d) {
+		d.setHolder(nil)
+	}
+	if !d.countsAsBound() {
+		d.via, d.loss = l.via(d), wire.HubLost
+	}
+	e.fleet.changed(d)
+	if d.status() != before {
+		e.evaluator.submitLocked(d, Unbind)
+	}
+	return nil
+}
+
+// Remove is Unbind for a device that the peer knows to be gone. It also applies to one
+// that the peer has not bound again since an earlier link of its own ended.
+func (l *Link) Remove(id string) error {
+	e := l.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !l.openLocked() {
+		return ErrLinkEnded
+	}
+	switch d := e.fleet.devices[id]; {
+	case d != nil && l.unbindLocked(d, e.evaluator.submitWhenRoomLocked):
+	case d != nil && d.cutOff() && d.via == l.peer.ID:
+		d.loss = wire.Unbound
+		e.evaluator.submitWhenRoomLocked(d, Unbind)
+	default:
+		e.staleUnbinds++
+	}
+	return nil
+}
+
+// HeardAgain is Heard for a device that will not announce itself again. It also binds the
+// device, if the peer was its hub until an earlier link ended.
+func (l *Link) HeardAgain(id string) {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	if d := l.engine.fleet.devices[id]; d != nil && l.openLocked() && d.cutOff() && d.via == l.peer.ID {
+		_ = l.bindLocked(id, wire.Bind{}) // A known device without new attributes is never refused.
+	}
+	l.heardLocked(id)
+}
+
+// Describe sets the attributes of a device whose hub is the peer, if there is room for
+// them. That neither binds the device nor counts as hearing it.
+func (l *Link) Describe(id string, attributes wire.Attributes) {
+	e := l.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	d := e.fleet.devices[id]
+	if d == nil || !l.openLocked() || d.via != l.peer.ID || d.attributes == attributes {
+		return
+	}
+	if _, err := e.fleet.admit(id, attributes); err == nil {
+		e.fleet.setAttributes(d, attributes)
+		e.evaluator.submitWhenRoomLocked(d, Recheck)
+	}
+}
