@@ -18,6 +18,10 @@ const (
 
 	// stepMessages is the most messages that one step takes from one source.
 	stepMessages = 64
+
+	// From minSharedBytes on, the properties and payload of a message are not copied for
+	// each subscriber. That costs a write of their own.
+	minSharedBytes = 16 << 10
 )
 
 // A batch encodes the next messages of a session, for one write. It is used with the
@@ -30,9 +34,10 @@ type batch struct {
 	encoder  codec.Encoder
 	window   int
 
-	packets  []byte
-	sent     uint64 // sent counts the messages in packets that were never sent before.
-	tooLarge uint64 // tooLarge counts the messages that exceeded the client's Maximum Packet Size.
+	packets []byte
+	tail    codec.Tail // tail, if there is one, is the end of the last packet. It fills the batch.
+	sent    uint64     // sent counts the messages in packets that were never sent before.
+	dropped uint64     // dropped counts the messages that were too large for the client, or no longer there to resend.
 
 	// These buffers are kept only to be reused.
 	payload []byte
@@ -60,7 +65,7 @@ func (b *batch) fill() (more bool, err error) {
 	return more, err
 }
 
-func (b *batch) full() bool { return len(b.packets) >= batchBytes }
+func (b *batch) full() bool { return len(b.packets) >= batchBytes || b.tail.Len() > 0 }
 
 // room returns how many more messages the client may be sent before it acknowledges one.
 func (b *batch) room() int { return b.outbox.room(b.window) }
@@ -75,21 +80,29 @@ func (b *batch) step() (progress bool, err error) {
 		return false, nil
 	}
 	if r := b.outbox.frontReplay(); r != nil {
+		if !b.outbox.mayReplay() {
+			return false, nil
+		}
 		return true, b.continueReplay(r)
 	}
-	// Each gets half of the room. If there is room for one message, they alternate.
-	for range min(stepMessages, (b.room()+int(b.outbox.nextNumber%2))/2) {
+	// Each gets half of the room. If there is room for one message, they alternate. The
+	// Feed goes first, since nothing may follow a message that fills the batch.
+	forQueue := min(stepMessages, (b.room()+b.outbox.nextTurn())/2, len(b.outbox.queue))
+	changes, err := b.addFeedChanges(math.MaxUint64, b.room()-forQueue)
+	if changes == 0 {
+		forQueue = stepMessages
+	}
+	for range forQueue {
 		added := b.addQueued()
 		if !added {
 			break
 		}
 		progress = true
+		if b.full() {
+			break
+		}
 	}
-	changes, err := b.addFeedChanges(math.MaxUint64)
-	if !progress && changes == 0 {
-		return b.addQueued(), err
-	}
-	return true, err
+	return progress || changes > 0, err
 }
 
 // resend repeats a message that an earlier connection left unacknowledged, and
@@ -99,40 +112,58 @@ func (b *batch) resend() bool {
 	if !ok {
 		return false
 	}
-	if f.released {
-		b.packets = b.encoder.AppendAck(b.packets, codec.Ack{Type: codec.TypePubrel, PacketID: f.packetID()})
-		return true
-	}
-	sent := b.peer.MayRead(f.msg.Topic) && b.appendPublish(f.msg, f.delivery, f.packetID(), true)
-	if !sent {
-		b.outbox.complete(f.packetID())
+	switch {
+	case f.released:
+		b.appendPubrel(f.packetID())
+	case f.msg == nil:
+		b.dropped++
+		b.abandon(f)
+	default:
+		sent := b.peer.MayRead(f.msg.Topic) && b.appendPublish(f.msg.Message, f, true)
+		if !sent {
+			b.abandon(f)
+		}
 	}
 	return true
+}
+
+// abandon gives up a message that cannot be resent. At QoS 2 the client may have had it,
+// and would then take the next message under its packet id for a repeat, so it is released.
+func (b *batch) abandon(f inflight) {
+	if f.delivery.qos == 2 {
+		b.outbox.markReleased(f.packetID())
+		b.appendPubrel(f.packetID())
+	} else {
+		b.outbox.complete(f.packetID())
+	}
+}
+
+func (b *batch) appendPubrel(packetID uint16) {
+	b.packets = b.encoder.AppendAck(b.packets, codec.Ack{Type: codec.TypePubrel, PacketID: packetID})
 }
 
 // addQueued takes the front of the queue, if that is a message and there is room,
 // and reports whether it did.
 func (b *batch) addQueued() bool {
-	if b.room() <= 0 || b.full() {
+	if b.room() <= 0 {
 		return false
 	}
-	m, d := b.outbox.popMessage()
-	if m == nil {
+	item, ok := b.outbox.popMessage()
+	if !ok {
 		return false
 	}
-	if !m.expired() {
-		b.add(m, inflight{msg: m, delivery: d})
-	}
+	defer b.outbox.release(item.msg)
+	b.add(inflight{msg: item.msg, delivery: item.delivery, since: item.since})
 	return true
 }
 
-// addFeedChanges adds the Feed's changes up to a Seq, and returns how many it read.
-func (b *batch) addFeedChanges(upTo uint64) (int, error) {
+// addFeedChanges adds at most limit of the Feed's changes up to a Seq, and returns how many it read.
+func (b *batch) addFeedChanges(upTo uint64, limit int) (int, error) {
 	changes := b.feed.changes()
 	if changes == nil {
 		return 0, nil
 	}
-	entries, err := b.read(changes, upTo)
+	entries, err := b.read(changes, upTo, limit)
 	for _, e := range entries {
 		b.matches = b.feed.match(b.matches[:0], e)
 		if len(b.matches) > 0 {
@@ -147,15 +178,17 @@ func (b *batch) addFeedChanges(upTo uint64) (int, error) {
 // continueReplay adds the next messages of the replay at the front of the queue, and
 // takes it off the queue at its end.
 func (b *batch) continueReplay(r *replay) error {
+	limit := 1 // Any retained message may be large enough to fill the batch.
 	if r.fromFeed {
 		// The changes for the session's other filters go first, because they would be
 		// stale after the current values.
-		changes, err := b.addFeedChanges(r.upTo)
+		limit = b.room()
+		changes, err := b.addFeedChanges(r.upTo, limit)
 		if changes > 0 || err != nil {
 			return err
 		}
 	}
-	entries, err := b.read(r.cursor, r.upTo)
+	entries, err := b.read(r.cursor, r.upTo, limit)
 	if len(entries) == 0 {
 		b.outbox.popReplay()
 	}
@@ -170,22 +203,39 @@ func (b *batch) continueReplay(r *replay) error {
 			d.qos = min(r.sub.qos, feedQoS)
 			b.addFeedEntry(e, inflight{delivery: d, fromReplay: true})
 		} else if topic.Match(r.sub.filter, e.Topic) {
-			if m := b.retained.decode(e); m != nil {
-				d.qos = min(r.sub.qos, m.QoS)
-				b.add(m, inflight{msg: m, delivery: d})
-			}
+			b.addRetained(e, d)
 		}
 	}
 	return err
 }
 
-// read returns no more entries than there is room to send.
-func (b *batch) read(c Cursor, upTo uint64) ([]Entry, error) {
-	room := min(b.room(), len(b.entries))
-	if room <= 0 {
+// addRetained adds a retained message, at the QoS of d or at its own if that is lower.
+func (b *batch) addRetained(e Entry, d delivery) {
+	budget := b.outbox.budget
+	if kept := b.outbox.resumable && d.qos > 0; !kept && len(e.Value) < minSharedBytes {
+		// Nothing will hold this message, so there is nothing to share.
+		if m := b.retained.decode(e); m != nil && b.peer.MayRead(m.Topic) {
+			d.qos = min(d.qos, m.QoS)
+			b.addAllowed(m, inflight{delivery: d})
+		}
+		return
+	}
+	m, _ := budget.cache.get(messageID{retainedSeq: e.Seq}, func() (*Message, error) { return b.retained.decode(e), nil })
+	if m == nil {
+		return
+	}
+	budget.hold(m)
+	defer budget.release(m)
+	d.qos = min(d.qos, m.QoS)
+	b.add(inflight{msg: m, delivery: d, since: budget.now(), replaySize: m.size()})
+}
+
+// read returns at most limit entries.
+func (b *batch) read(c Cursor, upTo uint64, limit int) ([]Entry, error) {
+	if limit <= 0 {
 		return nil, nil
 	}
-	n, err := c.Next(b.entries[:room], upTo)
+	n, err := c.Next(b.entries[:min(limit, len(b.entries))], upTo)
 	return b.entries[:n], err
 }
 
@@ -197,18 +247,20 @@ func (b *batch) addFeedEntry(e Entry, f inflight) {
 	b.addAllowed(&Message{Topic: e.Topic, Payload: b.payload}, f)
 }
 
-// add adds m if the client may read it. Its rights may have changed since m was queued.
-func (b *batch) add(m *Message, f inflight) {
-	if b.peer.MayRead(m.Topic) {
-		b.addAllowed(m, f)
+// add adds the message of f, if it has not expired and the client may read it. Its rights
+// may have changed since the message was queued.
+func (b *batch) add(f inflight) {
+	if !f.msg.expired() && b.peer.MayRead(f.msg.Topic) {
+		b.addAllowed(f.msg.Message, f)
 	}
 }
 
 // addAllowed encodes m for the first time. Above QoS 0, f then awaits the acknowledgement.
 func (b *batch) addAllowed(m *Message, f inflight) {
-	fits := b.appendPublish(m, f.delivery, b.outbox.nextPacketID(), false)
+	f.number = b.outbox.nextNumber
+	fits := b.appendPublish(m, f, false)
 	if !fits {
-		b.tooLarge++
+		b.dropped++
 		return
 	}
 	b.sent++
@@ -217,10 +269,19 @@ func (b *batch) addAllowed(m *Message, f inflight) {
 	}
 }
 
-func (b *batch) appendPublish(m *Message, d delivery, packetID uint16, dup bool) (fits bool) {
-	b.packets, fits = b.encoder.AppendPublish(b.packets, &codec.Publish{
+// appendPublish encodes m as f says. It copies a large message only if f has no msg to hold.
+func (b *batch) appendPublish(m *Message, f inflight, dup bool) (fits bool) {
+	var tail codec.Tail
+	d := f.delivery
+	b.packets, tail, fits = b.encoder.AppendPublishHead(b.packets, &codec.Publish{
 		Topic: m.Topic, Payload: m.Payload, Properties: m.properties, Expiry: m.remainingLifetime(),
-		QoS: d.qos, Retain: d.retain, SubscriptionIDs: d.subscriptionIDs, PacketID: packetID, Dup: dup,
+		QoS: d.qos, Retain: d.retain, SubscriptionIDs: d.subscriptionIDs, PacketID: f.packetID(), Dup: dup,
 	})
+	if f.msg != nil && tail.Len() >= minSharedBytes {
+		b.tail = tail
+		b.outbox.startWrite(f.msg)
+	} else {
+		b.packets = tail.Append(b.packets)
+	}
 	return fits
 }

@@ -70,11 +70,11 @@ func New(cfg Config) (*Broker, error) {
 	}
 	limits, refusals := &cfg.Limits, newRefusalCounts()
 	counters := &counters{refusals: refusals}
-	retained := newRetainedStore(cfg.Retained, limits)
-	router := &router{feedRoot: cfg.Feed.Root(), retained: retained, observe: cfg.Observe}
+	retained, budget := newRetainedStore(cfg.Retained, limits), newQueueBudget(limits)
+	router := &router{feedRoot: cfg.Feed.Root(), retained: retained, budget: budget, observe: cfg.Observe}
 	sessions := newSessionTable(limits, cfg.CatchingUp, router, refusals, &sessionDeps{
 		index: router, retained: retained, feed: cfg.Feed, store: cfg.Sessions,
-		budget: &queueBudget{limits: limits}, limits: limits, counters: counters, log: cfg.Log,
+		budget: budget, limits: limits, counters: counters, log: cfg.Log,
 	})
 	loader := &loader{store: cfg.Sessions, feed: cfg.Feed, sessions: sessions, limits: limits, log: cfg.Log}
 	loader.load()

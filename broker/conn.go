@@ -111,6 +111,8 @@ func (c *conn) endBatch() {
 // queue adds whole packets to the next flush.
 func (c *conn) queue(packets []byte) { c.socket.queue(packets) }
 
+func (c *conn) queueShared(packets []byte, tail codec.Tail) { c.socket.queueShared(packets, tail) }
+
 func (c *conn) queueAck(ack codec.Ack) {
 	var scratch [4]byte
 	c.queue(c.encoder.AppendAck(scratch[:0], ack))

@@ -15,7 +15,9 @@
 //     Outside the Feed, a change that its queue has no room for is lost to it:
 //     see [Limits].
 //   - No client can publish under the Feed's root, by will or otherwise.
-//   - A subscriber that stalls delays nobody else.
+//   - A subscriber that stalls delays nobody else, and no backlog costs a
+//     subscriber that keeps up a message.
+//   - A message is in memory once, however many subscribers wait for it.
 //   - A session that outlives its connection survives [Broker.Close] whole. A
 //     crash loses its messages, but no subscription that was acknowledged, and
 //     it is then sent the Feed's current messages.
@@ -36,14 +38,17 @@ package broker
 //	sessionTable  who owns each client id; when sessions expire and wills are due
 //	session       one client's subscriptions, outbox and feedReader
 //	router        the index of all subscriptions; passes a message to their sessions
+//	queueBudget   the memory that all outboxes share, and who pays when it is used up
 //	retainedStore the retained messages outside the Feed
 //
 // Locks are taken in this order, and any of them may be skipped:
 //
-//	sessionTable.mu, claim.publishing, router.mu, retainedStore.mu, session.mu
+//	sessionTable.mu, claim.publishing, router.mu, retainedStore.mu,
+//	queueBudget.reclaiming, session.mu
 //
 // The locks of subackQueue, sender, socket and refusalCounts may be taken under any of
-// those, in that order. Apart from all these, acceptor.mu comes before pendingConns.mu.
+// those, in that order, and so may queueBudget.mu and messageCache.mu.
+// Apart from all these, acceptor.mu comes before pendingConns.mu.
 //
 // A lock that is held while the Handler, a Peer, the Feed, a Store or a net.Conn
 // is called is released by defer, so that a panic there leaves none held.

@@ -36,11 +36,15 @@ type Limits struct {
 	// SessionExpiry is the longest that a session outlives its connection.
 	SessionExpiry time.Duration
 
-	// MaxQueuedMessages caps the messages that wait for one subscriber, and
-	// MaxQueuedBytes those for all, of which one subscriber may use a quarter.
-	// Past either, new messages for that subscriber are dropped, retained or
-	// not. The Feed's messages, and the retained ones for a new subscription, are
-	// read when their turn comes and do not wait in the queue.
+	// MaxQueuedMessages caps the messages that wait for one subscriber. Past it,
+	// or past a quarter of MaxQueuedBytes, new messages for that subscriber are
+	// dropped, retained or not. The Feed's messages, and the retained ones for a
+	// new subscription, are read when their turn comes and do not wait in the queue.
+	//
+	// MaxQueuedBytes caps the memory of the messages for all subscribers, in which
+	// each counts once. When it is used up, the subscribers that are stalled or
+	// away lose their newest messages, beginning with those who hold most. One
+	// that is stalled in the middle of a large message may be disconnected.
 	MaxQueuedMessages int
 	MaxQueuedBytes    int
 

@@ -18,7 +18,7 @@ type loader struct {
 	log      *slog.Logger
 
 	feedHorizon uint64
-	messages    map[uint64]*Message // messages lets the outboxes share what they shared before.
+	messages    map[uint64]*sharedMessage // messages lets the outboxes share what they shared before.
 }
 
 // A storedSession is the entries of one client id, of which only the terms are decoded.
@@ -34,9 +34,9 @@ type loadedSession struct {
 	id          string
 	terms       sessionTerms
 	subs        []*subscription
-	outbox      *storedOutbox       // outbox is nil after a crash, or if it is out of date.
-	messages    map[uint64]*Message // messages has every message that outbox refers to.
-	feedHorizon uint64              // The Feed has the deletions after the Seq feedHorizon.
+	outbox      *storedOutbox             // outbox is nil after a crash, or if it is out of date.
+	messages    map[uint64]*sharedMessage // messages has every message that outbox refers to.
+	feedHorizon uint64                    // The Feed has the deletions after the Seq feedHorizon.
 }
 
 // load restores the sessions, and takes their outboxes off the disk: once a message has
@@ -46,7 +46,7 @@ func (l *loader) load() {
 	if keysBefore == 0 {
 		return
 	}
-	l.feedHorizon, l.messages = l.feed.Horizon(), map[uint64]*Message{}
+	l.feedHorizon, l.messages = l.feed.Horizon(), map[uint64]*sharedMessage{}
 	droppedMessages := 0
 	for _, stored := range readSessions(l.store) {
 		dropped, err := l.restore(stored)
@@ -161,6 +161,6 @@ func (l *loader) readMessage(number uint64) error {
 	if err != nil {
 		return err
 	}
-	l.messages[number] = m
+	l.messages[number] = &sharedMessage{Message: m}
 	return nil
 }

@@ -32,7 +32,7 @@ func FuzzStoredMessage(f *testing.F) {
 			t.Errorf("got QoS %d", m.QoS)
 		}
 		b := batch{encoder: codec.Encoder{Version: codec.V5}}
-		b.appendPublish(m, delivery{qos: m.QoS}, 1, false)
+		b.appendPublish(m, inflight{delivery: delivery{qos: m.QoS}}, false)
 		if !bytes.HasSuffix(b.packets, m.Payload) {
 			t.Errorf("%+v is sent as %q", m, b.packets)
 		}

@@ -3,29 +3,16 @@ package broker
 import (
 	"math"
 	"slices"
-	"sync/atomic"
 )
-
-// guaranteedQueueBytes is what a session may queue although others have used up
-// MaxQueuedBytes, so that stalled subscribers cannot starve one that reads.
-const guaranteedQueueBytes = 8 << 10
-
-// A queueBudget is the memory that all outboxes share.
-type queueBudget struct {
-	limits    *Limits
-	usedBytes atomic.Int64
-}
-
-// allows reports whether an outbox that holds queuedBytes may take m as well.
-func (b *queueBudget) allows(queuedBytes int, m *Message) bool {
-	limit := b.limits.MaxQueuedBytes
-	return queuedBytes+m.size() <= guaranteedQueueBytes || queuedBytes < limit/4 && b.usedBytes.Load() < int64(limit)
-}
 
 // An outbox holds, in order, what a session has yet to be sent or to acknowledge.
 // The session's lock guards it.
 type outbox struct {
 	budget *queueBudget
+
+	// resumable is set if the session outlives its connection. Otherwise nothing is ever
+	// resent, so a message is let go as soon as it has been written.
+	resumable bool
 
 	queue          []queueItem
 	queuedMessages int // queuedMessages counts the items in queue that are not replays.
@@ -34,8 +21,15 @@ type outbox struct {
 	toResend   int        // toResend counts the messages at the end of inflight that this connection has not been sent.
 	nextNumber uint64     // nextNumber is the number of the next message to go in flight.
 
-	bytes    int  // bytes is the size of the messages in queue and inflight.
-	dropping bool // dropping is set if a message did not fit, and the queue has not emptied since.
+	turn int // turn is 0 or 1; see nextTurn.
+
+	// writing is the message whose payload the socket is being given, since writingSince.
+	writing      *sharedMessage
+	writingSince moment
+
+	bytes       int  // bytes is the size of the messages in queue and inflight.
+	replayBytes int  // replayBytes is the sum of replaySize over inflight.
+	dropping    bool // dropping is set if a message has been dropped, and the queue has not emptied since.
 }
 
 // A delivery is how a message is sent to one subscriber.
@@ -47,8 +41,9 @@ type delivery struct {
 
 // A queueItem is either a message with its delivery, or a replay.
 type queueItem struct {
-	msg      *Message
+	msg      *sharedMessage
 	delivery delivery
+	since    moment // since is when the message was queued.
 	replay   *replay
 }
 
@@ -70,12 +65,19 @@ type inflight struct {
 	delivery delivery
 	released bool // released is set once the PUBREC of a QoS 2 message has come.
 
-	// msg is nil for a message of the Feed, which is read again instead of being
-	// resent. Only such a message has feedSeq and fromReplay.
-	msg        *Message
+	// msg is kept only while it may have to be resent, and there is room for it.
+	msg   *sharedMessage
+	since moment // since is when the message was queued, or read for a replay.
+
+	// replaySize is the size of a retained message that a replay has sent to a resumable session.
+	replaySize int
+
+	// Only a message of the Feed, which is read again instead of being resent, has these.
 	feedSeq    uint64
 	fromReplay bool
 }
+
+func (f inflight) fromFeed() bool { return f.feedSeq != 0 }
 
 func (f inflight) packetID() uint16 { return packetIDOf(f.number) }
 
@@ -86,40 +88,47 @@ func (o *outbox) empty() bool { return len(o.queue) == 0 && len(o.inflight) == 0
 
 func (o *outbox) awaitsAck() bool { return len(o.inflight) > 0 }
 
-// offer queues m if the limits allow. If they do not, firstDrop reports whether m is
-// the first message to be dropped since the queue was last empty.
-func (o *outbox) offer(m *Message, d delivery) (queued, firstDrop bool) {
-	if o.atMessageLimit() || !o.budget.allows(o.bytes, m) {
-		firstDrop = !o.dropping
-		o.dropping = true
-		return false, firstDrop
+// offer queues a message, and reports whether the limits allowed that.
+func (o *outbox) offer(item queueItem) bool {
+	if o.atMessageLimit() || !o.budget.allows(o.bytes, item.msg.Message) {
+		return false
 	}
 	if o.queuedMessages == 0 {
 		o.dropping = false
 	}
-	o.pushMessage(m, d)
-	return true, false
+	o.pushMessage(item)
+	return true
+}
+
+// noteDrop reports whether a message is the first to be dropped since the queue was last empty.
+func (o *outbox) noteDrop() (first bool) {
+	first, o.dropping = !o.dropping, true
+	return first
 }
 
 func (o *outbox) atMessageLimit() bool { return o.queuedMessages >= o.budget.limits.MaxQueuedMessages }
 
-func (o *outbox) pushMessage(m *Message, d delivery) {
-	o.queue = append(o.queue, queueItem{msg: m, delivery: d})
+func (o *outbox) pushMessage(item queueItem) {
+	o.queue = append(o.queue, item)
 	o.queuedMessages++
-	o.addBytes(m.size())
+	o.hold(item.msg)
 }
 
-// popMessage returns nil unless a message is at the front of the queue.
-func (o *outbox) popMessage() (*Message, delivery) {
+// popMessage takes the front of the queue, if that is a message. The caller must release it.
+func (o *outbox) popMessage() (item queueItem, ok bool) {
 	if len(o.queue) == 0 || o.queue[0].msg == nil {
-		return nil, delivery{}
+		return queueItem{}, false
 	}
-	item := o.queue[0]
+	item = o.queue[0]
 	o.queue = dropFirst(o.queue)
 	o.queuedMessages--
-	o.addBytes(-item.msg.size())
-	return item.msg, item.delivery
+	return item, true
 }
+
+// mayReplay reports whether a replay may send another retained message before the client
+// acknowledges one. A replay takes at most half of the session's share of the budget,
+// which leaves room for the messages that wait behind it.
+func (o *outbox) mayReplay() bool { return o.replayBytes <= o.budget.limits.MaxQueuedBytes/8 }
 
 func (o *outbox) pushReplay(r *replay) {
 	o.queue = append(o.queue, queueItem{replay: r})
@@ -165,9 +174,13 @@ func (o *outbox) room(window int) int {
 	return min(window-(len(o.inflight)-o.toResend), freeIDs)
 }
 
-func (o *outbox) nextPacketID() uint16 { return packetIDOf(o.nextNumber) }
+// nextTurn returns 1 and 0 in turn, by which the queue and the Feed share an odd place in the window.
+func (o *outbox) nextTurn() int {
+	o.turn = 1 - o.turn
+	return o.turn
+}
 
-// track records that f has been sent under nextPacketID.
+// track records that f has been sent under nextNumber.
 func (o *outbox) track(f inflight) {
 	f.number = o.nextNumber
 	o.nextNumber++
@@ -175,9 +188,21 @@ func (o *outbox) track(f inflight) {
 }
 
 func (o *outbox) appendInflight(f inflight) {
-	o.inflight = append(o.inflight, f)
+	if !o.resumable {
+		f.msg, f.replaySize = nil, 0
+	}
 	if f.msg != nil {
-		o.addBytes(f.msg.size())
+		o.hold(f.msg)
+	}
+	o.inflight = append(o.inflight, f)
+	o.replayBytes += f.replaySize
+}
+
+// dropCopy lets go of the message that is kept for resending f.
+func (o *outbox) dropCopy(f *inflight) {
+	if f.msg != nil {
+		o.release(f.msg)
+		f.msg = nil
 	}
 }
 
@@ -189,6 +214,7 @@ func (o *outbox) indexOf(packetID uint16) int {
 func (o *outbox) markReleased(packetID uint16) {
 	if i := o.indexOf(packetID); i >= 0 {
 		o.inflight[i].released = true
+		o.dropCopy(&o.inflight[i])
 	}
 }
 
@@ -198,9 +224,8 @@ func (o *outbox) complete(packetID uint16) bool {
 	if i < 0 {
 		return false
 	}
-	if m := o.inflight[i].msg; m != nil {
-		o.addBytes(-m.size())
-	}
+	o.dropCopy(&o.inflight[i])
+	o.replayBytes -= o.inflight[i].replaySize
 	if i >= len(o.inflight)-o.toResend {
 		o.toResend--
 	}
@@ -213,11 +238,12 @@ func (o *outbox) complete(packetID uint16) bool {
 // Those of the Feed are not resent: they are removed and returned.
 func (o *outbox) suspend() (fromFeed []inflight) {
 	o.inflight = slices.DeleteFunc(o.inflight, func(f inflight) bool {
-		if f.msg == nil {
+		if f.fromFeed() {
 			fromFeed = append(fromFeed, f)
 		}
-		return f.msg == nil
+		return f.fromFeed()
 	})
+	o.finishWrite()
 	o.toResend = len(o.inflight)
 	return fromFeed
 }
@@ -234,15 +260,87 @@ func (o *outbox) takeResend(window int) (f inflight, ok bool) {
 	return o.inflight[i], true
 }
 
-// discard empties the outbox, and returns its bytes to the budget.
+// startWrite keeps m in the budget until finishWrite.
+func (o *outbox) startWrite(m *sharedMessage) {
+	o.budget.hold(m)
+	o.writing, o.writingSince = m, o.budget.now()
+}
+
+func (o *outbox) finishWrite() {
+	if o.writing != nil {
+		o.budget.release(o.writing)
+		o.writing = nil
+	}
+}
+
+// heldBytes returns the size of all the messages that the outbox keeps in memory.
+func (o *outbox) heldBytes() int {
+	if o.writing != nil {
+		return o.bytes + o.writing.size()
+	}
+	return o.bytes
+}
+
+// usage leaves it to the caller to say who the holder is.
+func (o *outbox) usage() usage {
+	u := usage{bytes: o.heldBytes(), since: math.MaxInt64}
+	count := func(m *sharedMessage, since moment) {
+		if m != nil {
+			u.cost += holdBytes + m.size()/int(m.holders.Load())
+			u.since = min(u.since, since)
+		}
+	}
+	count(o.writing, o.writingSince)
+	for _, f := range o.inflight {
+		count(f.msg, f.since)
+	}
+	for _, item := range o.queue {
+		count(item.msg, item.since)
+	}
+	return u
+}
+
+// shed drops the newest messages of the queue, and then the copies of those in flight,
+// until at most maxBytes are held. It returns how many it took off the queue.
+func (o *outbox) shed(maxBytes int) (dropped int) {
+	for i := len(o.queue) - 1; i >= 0 && o.heldBytes() > maxBytes; i-- {
+		if item := &o.queue[i]; item.msg != nil {
+			o.release(item.msg)
+			item.msg = nil
+			dropped++
+		}
+	}
+	if dropped > 0 {
+		o.queuedMessages -= dropped
+		o.compactQueue()
+	}
+	for i := len(o.inflight) - 1; i >= 0 && o.heldBytes() > maxBytes; i-- {
+		o.dropCopy(&o.inflight[i])
+	}
+	return dropped
+}
+
+// compactQueue removes the items whose message has been taken away, and frees their memory.
+func (o *outbox) compactQueue() {
+	kept := slices.DeleteFunc(o.queue, func(item queueItem) bool { return item.msg == nil && item.replay == nil })
+	o.queue = append([]queueItem(nil), kept...)
+}
+
+// discard empties the outbox, and returns its memory to the budget.
 func (o *outbox) discard() {
-	o.addBytes(-o.bytes)
+	o.finishWrite()
+	o.shed(0)
 	*o = outbox{budget: o.budget}
 }
 
-func (o *outbox) addBytes(n int) {
-	o.bytes += n
-	o.budget.usedBytes.Add(int64(n))
+func (o *outbox) hold(m *sharedMessage) {
+	o.bytes += m.size()
+	o.budget.hold(m)
+}
+
+func (o *outbox) release(m *sharedMessage) {
+	o.bytes -= m.size()
+	o.budget.release(m)
 }
 
 // save puts the contents of a suspended outbox into stored. It refers to each message
@@ -250,23 +348,32 @@ func (o *outbox) addBytes(n int) {
 func (o *outbox) save(stored *storedOutbox, numberOf func(*Message) uint64) {
 	stored.nextNumber = o.nextNumber
 	for _, f := range o.inflight {
-		stored.inflight = append(stored.inflight, storedInflight{f.number, numberOf(f.msg), f.delivery, f.released})
+		switch {
+		case f.msg != nil:
+			stored.inflight = append(stored.inflight, storedInflight{f.number, numberOf(f.msg.Message), f.delivery, false})
+		case f.delivery.qos == 2:
+			// Only its PUBREL is left to send, but the format wants a message.
+			stored.inflight = append(stored.inflight, storedInflight{f.number, numberOf(&Message{Topic: "released"}), f.delivery, true})
+		}
 	}
 	for _, item := range o.queue {
 		if r := item.replay; r != nil {
 			stored.queue = append(stored.queue, storedItem{filter: r.sub.filter, after: r.after, upTo: r.upTo})
 		} else if !item.msg.expired() {
-			stored.queue = append(stored.queue, storedItem{message: numberOf(item.msg), delivery: item.delivery})
+			stored.queue = append(stored.queue, storedItem{message: numberOf(item.msg.Message), delivery: item.delivery})
 		}
 	}
 }
 
 // restore is the reverse of save, and returns how many messages no longer fit the limits.
-func (o *outbox) restore(stored *storedOutbox, messages map[uint64]*Message, reopen func(storedItem) *replay) (dropped int) {
+func (o *outbox) restore(stored *storedOutbox, messages map[uint64]*sharedMessage, reopen func(storedItem) *replay) (dropped int) {
 	o.nextNumber = stored.nextNumber
-	// Messages in flight count against the limits, but as at any other time they are never dropped.
 	for _, f := range stored.inflight {
-		o.appendInflight(inflight{number: f.number, msg: messages[f.message], delivery: f.delivery, released: f.released})
+		restored := inflight{number: f.number, delivery: f.delivery, released: f.released}
+		if !f.released {
+			restored.msg = messages[f.message]
+		}
+		o.appendInflight(restored)
 	}
 	o.toResend = len(o.inflight)
 
@@ -278,10 +385,10 @@ func (o *outbox) restore(stored *storedOutbox, messages map[uint64]*Message, reo
 		case item.isReplay():
 			o.pushReplay(reopen(item))
 		case m.expired():
-		case o.atMessageLimit(), lowered && !o.budget.allows(o.bytes, m):
+		case o.atMessageLimit(), lowered && !o.budget.allows(o.bytes, m.Message):
 			dropped++
 		default:
-			o.pushMessage(m, item.delivery)
+			o.pushMessage(queueItem{msg: m, delivery: item.delivery})
 		}
 	}
 	return dropped

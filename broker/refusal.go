@@ -84,7 +84,7 @@ func newRefusalCounts() *refusalCounts {
 	for _, kind := range []Refusal{
 		"bad_client_id", "bad_login", "not_authorized", "unavailable", "bad_topic", "bad_payload", refusalProtocolError,
 		"max_packet_size", "max_connections", "max_pending_connections", refusalConnectTimeout, refusalWriteTimeout,
-		"max_subscriptions", "max_sessions", "session_expiry", "max_retained_messages", "max_retained_bytes",
+		"max_subscriptions", "max_sessions", "session_expiry", "max_queued_bytes", "max_retained_messages", "max_retained_bytes",
 	} {
 		r.counts[kind] = 0
 	}

@@ -22,6 +22,7 @@ func isBridgeState(name string) bool { return topic.Match(bridgeStateFilter, nam
 type router struct {
 	feedRoot string
 	retained retainer
+	budget   *queueBudget
 	observe  func(*Message) // observe may be nil.
 
 	// mu is held for reading while a message is both retained and routed. A new
@@ -112,6 +113,11 @@ func (r *router) routeLocked(m *Message, from *session) {
 	subs := slices.DeleteFunc(r.subs.Match(scratch[:0], m.Topic), func(sub *subscription) bool {
 		return sub.noLocal && sub.session == from || !sub.session.mayRead(m.Topic)
 	})
+	if len(subs) == 0 {
+		return
+	}
+	r.budget.makeRoom()
+	shared, now := &sharedMessage{Message: m}, r.budget.now()
 	slices.SortFunc(subs, func(x, y *subscription) int {
 		return cmp.Or(strings.Compare(x.share, y.share), cmp.Compare(x.session.number, y.session.number))
 	})
@@ -125,7 +131,7 @@ func (r *router) routeLocked(m *Message, from *session) {
 			i := chooseMember(chosen)
 			chosen = chosen[i : i+1]
 		}
-		chosen[0].session.enqueue(m, mergeDelivery(chosen, m.QoS, m.Retain))
+		chosen[0].session.enqueue(queueItem{msg: shared, delivery: mergeDelivery(chosen, m.QoS, m.Retain), since: now})
 		subs = subs[n:]
 	}
 }

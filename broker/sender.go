@@ -15,6 +15,7 @@ const maxWindow = 1024
 // A packetWriter is what a sender needs of its connection.
 type packetWriter interface {
 	queue(packets []byte)
+	queueShared(packets []byte, tail codec.Tail)
 	flush(wait bool)
 	kick(code codec.Code, err error)
 	guard(func()) (returned bool)
@@ -122,12 +123,19 @@ func (s *sender) keepRunning(more bool) bool {
 // paused reports whether messages have to wait.
 func (s *sender) paused() bool { return s.subacks.holding() }
 
+// evict ends the connection, to free the message that is being written to it.
+func (s *sender) evict(err error) { s.conn.kick(codec.QuotaExceeded, err) }
+
 // sendBatch reports whether more messages may be ready.
 func (s *sender) sendBatch() bool {
-	more, err := s.session.nextBatch(s.encoder, s.window, s.conn.queue)
+	s.session.deps.budget.makeRoom()
+	more, shared, err := s.session.nextBatch(s.encoder, s.window, s.conn.queueShared)
 	if err != nil {
 		s.conn.kick(codec.QuotaExceeded, fmt.Errorf("deliver retained messages: %w", err))
 	}
 	s.conn.flush(true)
+	if shared {
+		s.session.finishWrite()
+	}
 	return more && err == nil
 }

@@ -54,6 +54,9 @@ type consumer interface {
 	noteAcknowledgement()
 	busy() bool
 	paused() bool
+
+	// Only evict is called without the lock.
+	evict(error)
 }
 
 // A session is what MQTT keeps for a client id, perhaps across connections: its
@@ -80,14 +83,15 @@ type session struct {
 	outbox   outbox
 	scope    readScope
 	feed     feedReader
+	listed   bool // listed is set while the session is among the budget's holders.
 	broken   bool // broken is set if the client may have missed a message that cannot be sent again.
 }
 
-func newSession(deps *sessionDeps, id, user string, number uint64) *session {
+func newSession(deps *sessionDeps, id, user string, number uint64, persistent bool) *session {
 	s := &session{
 		deps: deps, id: id, user: user, number: number,
 		writer: sessionWriter{store: deps.store, id: id},
-		outbox: outbox{budget: deps.budget},
+		outbox: outbox{budget: deps.budget, resumable: persistent},
 	}
 	s.feed = feedReader{source: deps.feed, scope: &s.scope}
 	return s
@@ -160,39 +164,98 @@ func (s *session) discard() {
 			s.deps.index.removeLocked(sub)
 		}
 		s.outbox.discard()
+		s.unlistLocked()
 	})
 }
 
 // enqueue adds a message to the outbox, or drops it if it does not fit.
-func (s *session) enqueue(m *Message, d delivery) {
-	firstDrop := s.offer(m, d)
+func (s *session) enqueue(item queueItem) {
+	firstDrop := s.offer(item)
 	if firstDrop {
 		s.deps.log.Warn("dropping messages: a subscriber's queue is full", "client", s.id)
 	}
 }
 
-func (s *session) offer(m *Message, d delivery) (firstDrop bool) {
+func (s *session) offer(item queueItem) (firstDrop bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.consumer == nil && d.qos == 0 {
+	if s.consumer == nil && item.delivery.qos == 0 {
 		return false // MQTT keeps no QoS 0 message for a client that is away.
 	}
-	queued, firstDrop := s.outbox.offer(m, d)
+	queued := s.outbox.offer(item)
 	if !queued {
 		s.deps.counters.dropped.Add(1)
-	} else if s.consumer != nil {
+		return s.outbox.noteDrop()
+	}
+	s.listLocked()
+	if s.consumer != nil {
 		s.consumer.wake()
 	}
-	return firstDrop
+	return false
+}
+
+// listLocked follows any change that may have added to what the outbox holds.
+func (s *session) listLocked() {
+	if !s.listed && s.outbox.heldBytes() > 0 {
+		s.listed = true
+		s.deps.budget.addHolder(s)
+	}
+}
+
+func (s *session) unlistLocked() {
+	if s.listed {
+		s.listed = false
+		s.deps.budget.removeHolder(s)
+	}
+}
+
+func (s *session) usage() usage {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	u := s.outbox.usage()
+	u.holder, u.parked = s, s.consumer == nil
+	if u.bytes == 0 {
+		s.unlistLocked()
+	}
+	return u
+}
+
+// shed drops messages until at most maxBytes are held. Part of a packet cannot be taken
+// back, so if the one that is being written is too much, the connection has to end.
+func (s *session) shed(maxBytes int) {
+	s.mu.Lock()
+	dropped := s.outbox.shed(maxBytes)
+	firstDrop := dropped > 0 && s.outbox.noteDrop()
+	var stalled consumer
+	if s.outbox.heldBytes() > maxBytes {
+		stalled = s.consumer
+		s.outbox.finishWrite()
+	}
+	s.mu.Unlock()
+
+	s.deps.counters.dropped.Add(uint64(dropped))
+	if firstDrop {
+		s.deps.log.Warn("dropping a subscriber's messages: max_queued_bytes is used up", "client", s.id)
+	}
+	if stalled != nil {
+		stalled.evict(fmt.Errorf("%w, and the client is slow to read a large message", &LimitError{"max_queued_bytes", s.deps.limits.MaxQueuedBytes}))
+	}
+}
+
+// finishWrite follows the write of a batch that had a shared tail.
+func (s *session) finishWrite() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.outbox.finishWrite()
 }
 
 // nextBatch encodes the next messages, and reports whether more may be ready. It calls
 // queue under the session's lock, which keeps the packets in order with any SUBACK.
-func (s *session) nextBatch(encoder codec.Encoder, window int, queue func(packets []byte)) (more bool, err error) {
+func (s *session) nextBatch(encoder codec.Encoder, window int, queue func([]byte, codec.Tail)) (more, shared bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.consumer.paused() {
-		return false, nil
+		return false, false, nil
 	}
 	b := batches.Get().(*batch)
 	b.outbox, b.feed, b.retained = &s.outbox, &s.feed, s.deps.retained
@@ -205,14 +268,15 @@ func (s *session) nextBatch(encoder codec.Encoder, window int, queue func(packet
 	s.broken = wasBroken || err != nil
 
 	if len(b.packets) > 0 {
-		queue(b.packets)
+		queue(b.packets, b.tail)
 		s.deps.counters.sent.Add(b.sent)
 	}
-	if b.tooLarge > 0 {
-		s.deps.counters.dropped.Add(b.tooLarge)
+	if b.dropped > 0 {
+		s.deps.counters.dropped.Add(b.dropped)
 	}
 	b.recycle()
-	return more, err
+	s.listLocked()
+	return more, s.outbox.writing != nil, err
 }
 
 // awaitedAck returns the next acknowledgement that a message needs, if it is in flight.
@@ -400,6 +464,7 @@ func (s *session) restore(loaded *loadedSession) (dropped int) {
 			r.after, r.upTo = item.after, item.upTo
 			return r
 		})
+		s.listLocked()
 	})
 	s.deps.counters.dropped.Add(uint64(dropped))
 	return dropped

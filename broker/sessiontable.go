@@ -215,7 +215,7 @@ func (t *sessionTable) openSession(c *claim, cleanStart bool) (s *session, resum
 	user, e := c.peer.User(), t.entries[c.id]
 	switch {
 	case e == nil:
-		e = t.addLocked(c.id, user)
+		e = t.addLocked(c.id, user, c.persistent())
 	case e.session.user == user && !cleanStart:
 		resumed = true
 		t.timers.Stop(&e.timer)
@@ -224,7 +224,7 @@ func (t *sessionTable) openSession(c *claim, cleanStart bool) (s *session, resum
 		e = t.replaceKeepingStoredLocked(e)
 	default:
 		t.discardLocked(e)
-		e = t.addLocked(c.id, user)
+		e = t.addLocked(c.id, user, c.persistent())
 	}
 	c.entry, e.claim, e.expiry = e, c, c.expiry
 	// The session gets a copy, since a pointer into the claim would keep the connection in memory.
@@ -245,7 +245,7 @@ func (t *sessionTable) replaceKeepingStoredLocked(old *sessionEntry) *sessionEnt
 	t.setPersistentLocked(old, false)
 	t.discardLocked(old)
 
-	e := t.addLocked(old.session.id, old.session.user)
+	e := t.addLocked(old.session.id, old.session.user, true)
 	e.session.writer.inherit(&old.session.writer)
 	e.replacedFilters = filters
 	if len(filters) > 0 {
@@ -331,7 +331,7 @@ func (t *sessionTable) restore(loaded *loadedSession) (dropped int, err error) {
 	if t.persistent >= t.limits.MaxSessions {
 		return 0, &LimitError{"max_sessions", t.limits.MaxSessions}
 	}
-	e := t.addLocked(loaded.id, loaded.terms.user)
+	e := t.addLocked(loaded.id, loaded.terms.user, true)
 	e.expiry, e.disconnectedAt = loaded.terms.expiry, t.timers.Now()-loaded.terms.away
 	t.setPersistentLocked(e, true)
 	t.scheduleExpiryLocked(e)
@@ -379,9 +379,9 @@ func (t *sessionTable) saveTerms() []*session {
 	return sessions
 }
 
-func (t *sessionTable) addLocked(id, user string) *sessionEntry {
+func (t *sessionTable) addLocked(id, user string, persistent bool) *sessionEntry {
 	t.lastNumber++
-	e := &sessionEntry{session: newSession(t.sessionDeps, id, user, t.lastNumber)}
+	e := &sessionEntry{session: newSession(t.sessionDeps, id, user, t.lastNumber, persistent)}
 	e.timer.Owner = e
 	t.entries[id] = e
 	return e

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"example.com/rollcall/broker/internal/codec"
 )
 
 const (
@@ -44,6 +46,10 @@ type socket struct {
 	queued   *[]byte   // queued is nil if nothing waits to be written.
 	flushing bool      // flushing is set during a flush, which also writes what is queued meanwhile.
 	writeErr error     // writeErr is from the first write that failed. Later bytes are discarded.
+
+	// shared is written after the first sharedAt bytes of queued, from the memory that it is in.
+	shared   codec.Tail
+	sharedAt int
 }
 
 func (s *socket) init(nc net.Conn, writeTimeout time.Duration, catchingUp func() bool) {
@@ -54,13 +60,20 @@ func (s *socket) init(nc net.Conn, writeTimeout time.Duration, catchingUp func()
 func (s *socket) remoteAddr() net.Addr { return s.nc.RemoteAddr() }
 
 // queue adds whole packets to the next flush.
-func (s *socket) queue(p []byte) {
+func (s *socket) queue(p []byte) { s.queueShared(p, codec.Tail{}) }
+
+// queueShared is queue for packets of which the last ends in tail, which is not copied.
+// If there is a tail, a flush that waits must come before the next one.
+func (s *socket) queueShared(p []byte, tail codec.Tail) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.queued == nil {
 		s.queued = writeBuffers.Get().(*[]byte)
 	}
 	*s.queued = append(*s.queued, p...)
+	if tail.Len() > 0 {
+		s.shared, s.sharedAt = tail, len(*s.queued)
+	}
 }
 
 // flush writes what is queued. If another flush is under way and less than
@@ -80,11 +93,17 @@ func (s *socket) flush(wait bool) error {
 		s.flushed.Broadcast()
 	}()
 	for s.queued != nil {
-		buf := s.queued
-		s.queued = nil
-		for chunk := range slices.Chunk(*buf, writeChunk) {
-			s.writeLocked(chunk)
+		buf, shared, sharedAt := s.queued, s.shared, s.sharedAt
+		s.queued, s.shared, s.sharedAt = nil, codec.Tail{}, 0
+		s.writeLocked((*buf)[:sharedAt])
+		for rest := shared.Properties; rest != ""; {
+			// A string has to be copied to be written, so that is done a little at a time.
+			n := min(len(rest), minSharedBytes)
+			s.writeLocked([]byte(rest[:n]))
+			rest = rest[n:]
 		}
+		s.writeLocked(shared.Payload)
+		s.writeLocked((*buf)[sharedAt:])
 		if cap(*buf) <= maxUnwritten {
 			*buf = (*buf)[:0]
 			writeBuffers.Put(buf)
@@ -95,6 +114,12 @@ func (s *socket) flush(wait bool) error {
 
 // writeLocked releases mu while it writes.
 func (s *socket) writeLocked(p []byte) {
+	for chunk := range slices.Chunk(p, writeChunk) {
+		s.writeChunkLocked(chunk)
+	}
+}
+
+func (s *socket) writeChunkLocked(p []byte) {
 	if s.writeErr != nil {
 		return
 	}

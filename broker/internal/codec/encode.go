@@ -27,6 +27,24 @@ func (e Encoder) Fits(size int) bool { return e.MaxPacketSize == 0 || size <= e.
 // AppendPublish appends a PUBLISH, unless it is too large for the client. It does
 // not use mochi's encoder, which needs several buffers for each packet.
 func (e Encoder) AppendPublish(b []byte, p *Publish) (_ []byte, fits bool) {
+	b, tail, fits := e.AppendPublishHead(b, p)
+	return tail.Append(b), fits
+}
+
+// A Tail is the end of a PUBLISH, which is the same for every subscriber.
+type Tail struct {
+	Properties string
+	Payload    []byte
+}
+
+// Len returns the size of t.
+func (t Tail) Len() int { return len(t.Properties) + len(t.Payload) }
+
+// Append appends t to its head.
+func (t Tail) Append(b []byte) []byte { return append(append(b, t.Properties...), t.Payload...) }
+
+// AppendPublishHead is [Encoder.AppendPublish], except that it does not copy the Tail.
+func (e Encoder) AppendPublishHead(b []byte, p *Publish) (_ []byte, tail Tail, fits bool) {
 	var scratch [32]byte
 	perClient := scratch[:0] // These are the properties that differ between subscribers.
 	if e.Version == V5 {
@@ -51,7 +69,7 @@ func (e Encoder) AppendPublish(b []byte, p *Publish) (_ []byte, fits bool) {
 	}
 	size := e.publishSize(p, topic, len(perClient))
 	if !e.Fits(packetSize(size)) {
-		return b, false
+		return b, Tail{}, false
 	}
 
 	first := byte(TypePublish)<<4 | p.QoS<<1
@@ -68,9 +86,10 @@ func (e Encoder) AppendPublish(b []byte, p *Publish) (_ []byte, fits bool) {
 	}
 	if e.Version == V5 {
 		b = binary.AppendUvarint(b, uint64(len(perClient)+len(p.Properties)))
-		b = append(append(b, perClient...), p.Properties...)
+		b, tail.Properties = append(b, perClient...), p.Properties
 	}
-	return append(b, p.Payload...), true
+	tail.Payload = p.Payload
+	return b, tail, true
 }
 
 // publishSize returns the size of p's body with this topic, and with more bytes of properties.
