@@ -20,7 +20,7 @@ var (
 
 // An arrival is a CONNECT, from when it has been read until it is admitted or refused.
 // The Handler answers CONNECTs in any order, and a client that tires of waiting tries
-// again. What it left behind must not take the client id from the later attempt.
+// again. Its earlier CONNECT must not take the client id from the later one.
 type arrival struct {
 	number     uint64 // number rises in the order in which CONNECTs are read.
 	acceptedAt time.Time
@@ -54,7 +54,7 @@ func (a *arrival) yieldsTo(rival time.Time) bool {
 // watch calls admit, and cancels the arrival if its client gives up meanwhile. The
 // goroutine that reads c must be the caller.
 func (a *arrival) watch(c *conn, admit func()) {
-	var mu sync.Mutex // mu lends c's reader to the timer until admit returns.
+	var mu sync.Mutex // mu lets the timer use c's reader, but only until admit returns.
 	var timer *time.Timer
 	mu.Lock()
 	timer = time.AfterFunc(hangUpInterval, func() {

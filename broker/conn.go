@@ -67,7 +67,7 @@ func newConn(nc net.Conn, limits *Limits, catchingUp func() bool, refusals *refu
 	return c
 }
 
-// readUntilIdle handles packets until a client that sends rarely has no more.
+// readUntilIdle handles packets, and returns nil when the reader reports that the client is idle.
 func (c *conn) readUntilIdle() error {
 	c.reader.resetIdle()
 	for !c.reader.idle() {

@@ -83,7 +83,7 @@ func (h *handshaker) answer(c *conn, l net.Listener, connect *codec.Connect) err
 	h.configure(c, connect)
 	claim, err := h.admit(c, l, connect)
 	if errors.Is(err, errOvertaken) && claim != nil {
-		// The client was allowed in. It is told what it would have been if the Handler had
+		// The client was allowed in. It gets the packets that it would have got had the Handler
 		// answered in order: that it was connected, and then taken over.
 		c.queue(c.encoder.AppendConnack(nil, h.connack(c.clientID, connect, !connect.CleanStart && h.sessions.contains(c.clientID))))
 		c.queue(c.encoder.AppendDisconnect(nil, codec.SessionTakenOver))

@@ -170,7 +170,7 @@ func (t *sessionTable) depart(id string, a *arrival) {
 func (t *sessionTable) acquire(c *claim, a *arrival) error {
 	previous, err := t.replaceOwner(c, a)
 	if previous != nil {
-		// That connection has in turn waited for the one before it.
+		// Waiting for the previous owner is enough, since it waited for its own predecessor.
 		previous.conn.end(TakenOver, codec.SessionTakenOver)
 		previous.conn.waitReleased()
 	}

@@ -13,7 +13,7 @@ const maxHeldSubacks = 128 << 10
 type subackQueue struct {
 	conn packetWriter
 
-	// sync waits for the disk, and emptied is called after the last packet has gone. It must not block.
+	// sync waits for the disk. emptied is called after the last packet has gone, and must not block.
 	sync, emptied func()
 
 	mu      sync.Mutex

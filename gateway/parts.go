@@ -32,7 +32,7 @@ const drainTime = 5 * time.Second
 
 // parts builds the gateway's parts, joins them, and takes them apart again.
 type parts struct {
-	// cfg is the config of the start, for what no reload changes.
+	// cfg is the config at the start. Use it only for settings that no reload changes.
 	cfg     Config
 	log     *slog.Logger
 	started time.Time
@@ -51,7 +51,7 @@ type parts struct {
 	corrector *statustopics.Corrector
 	uplink    *uplink.Uplink
 
-	// At a stop, the functions of beforeEngine are called before the engine is closed.
+	// At a stop, the functions of beforeEngine are called, last first, before the engine is closed.
 	// Those of afterEngine are called once its last records are committed.
 	beforeEngine, afterEngine []func()
 }
@@ -95,7 +95,8 @@ func (p *parts) openStore() (err error) {
 	return err
 }
 
-// openEngine returns once no record that can be read claims a connection of an earlier run.
+// openEngine restores the devices. Once it returns, no readable record shows a device as
+// bound by a connection of an earlier run, except during a grace.
 func (p *parts) openEngine() error {
 	opened, last, err := records.Open(p.store)
 	if err != nil {
@@ -119,7 +120,7 @@ func (p *parts) openEngine() error {
 	if err != nil {
 		return err
 	}
-	p.records.Table.Publish()
+	p.records.Table.CommitOrWithhold()
 	return nil
 }
 

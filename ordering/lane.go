@@ -11,7 +11,7 @@ import (
 type lane[K comparable, T any] struct {
 	// The worker that holds the lane reads these two without the pool's lock.
 	key  K
-	task T // ready or running
+	task T // task is the one that is ready or running.
 
 	first, last *link[T] // the blocked tasks, oldest first
 	blocked     int      // the length of that list
@@ -29,7 +29,7 @@ type link[T any] struct {
 type laneTable[K comparable, T any] struct {
 	byKey   map[K]*lane[K, T] // has a key only while its task is ready or running
 	peak    int               // the most keys that this map has held
-	recent  int               // the most since the pool last set its shrinkAlarm
+	recent  int               // recent is the most keys held since the pool last set its shrinkAlarm.
 	blocked int               // sum of blocked over byKey
 
 	// Unlike a free list, a sync.Pool serves a load of any depth and still lets

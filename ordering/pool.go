@@ -40,7 +40,7 @@ type Stats struct {
 // to itself (not NaN).
 type Pool[K comparable, T any] struct {
 	run      func(K, T)
-	epoch    time.Time // instants are durations since this; see now
+	epoch    time.Time // The pool's times are durations since epoch; see now.
 	wg       sync.WaitGroup
 	starting atomic.Int64 // workers created that have not yet had a CPU
 
@@ -49,7 +49,7 @@ type Pool[K comparable, T any] struct {
 	closed  bool
 	lanes   laneTable[K, T]
 	ready   laneQueue[K, T]            // empty while any worker is idle
-	workers map[*worker[K, T]]struct{} // over cfg.MaxWorkers only after Resize, and then none is idle
+	workers map[*worker[K, T]]struct{} // workers exceeds cfg.MaxWorkers only after Resize, and then none is idle.
 	idle    []*worker[K, T]            // longest idle first; empty once closed
 	totals  Stats                      // only the counters are kept here
 

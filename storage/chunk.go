@@ -13,9 +13,9 @@ type chunk struct {
 	// floor is above all keys of earlier chunks. Except in the first chunk, it is not above
 	// any key of this one.
 	floor   string
-	prefix  string   // begins all its keys
+	prefix  string   // Every key of the chunk begins with prefix.
 	entries []*Entry // in key order
-	hints   []uint32 // hold the four bytes of each key that follow the prefix
+	hints   []uint32 // hints holds, for each key, the four bytes that follow the prefix.
 }
 
 // newChunk copies entries, which must be in key order and not empty.

@@ -246,7 +246,7 @@ func (c *Cursor) wantsLocked(e *Entry, inWindow bool) bool {
 	return ok
 }
 
-// offerLocked tells the cursor of a change to one of its keys.
+// offerLocked notifies the cursor of a change to a key that it watches.
 func (c *Cursor) offerLocked(e *Entry) {
 	if len(c.picked) == maxPicked {
 		c.startScanLocked()

@@ -65,7 +65,7 @@ func openBolt(f *os.File, used int64) (*bolt.DB, error) {
 		NoStatistics:   true,
 		PageSize:       pageSize,
 
-		// The mapping has room to replace every entry, since mapping the file again copies all
+		// The mapping has room to replace every entry, since remapping makes bbolt copy all
 		// of a commit.
 		InitialMmapSize: int(min(2*used, 256<<20)),
 	})

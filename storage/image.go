@@ -19,7 +19,7 @@ type image struct {
 	damage error
 	used   int64 // the bytes of the file that are in use
 	tables map[string]*tableImage
-	ours   bool // is set if this package wrote something in the file
+	ours   bool // ours is set if this package wrote something in the file.
 }
 
 // A tableImage is what was read of one of the tables that the Config names.

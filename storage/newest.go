@@ -10,7 +10,7 @@ import (
 // with a million keys a map takes several times the time and the memory.
 type newestByKey struct {
 	entries []*Entry // in the order added; nil where a newer one came
-	slots   []slot   // number a power of two, and are at most three quarters used
+	slots   []slot   // The length of slots is a power of two, and at most three quarters are used.
 	keys    int
 	seed    maphash.Seed
 }

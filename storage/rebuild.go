@@ -82,7 +82,7 @@ func (files *fileSet) rebuild(from *image, keepAs string) (report []slog.Attr, e
 
 // renumber gives the entries that Salvage keeps numbers above used.
 func (files *fileSet) renumber(from *image, used uint64) (manifest, map[string][]*Entry) {
-	// A reader at used has seen things that are gone now, so the horizon lies
+	// A reader whose position is used has seen entries that are gone now, so the horizon lies
 	// beyond it.
 	var horizon uint64
 	if used > 0 {
@@ -183,7 +183,7 @@ func (files *fileSet) replaceDamaged() error {
 	}
 	// Old files are removed before the rebuild, which may need the room.
 	for _, path := range kept[:max(0, len(kept)+1-maxCorrupt)] {
-		_ = os.Remove(path) // one too many is no reason not to start
+		_ = os.Remove(path) // Failing to remove an old copy must not stop the start.
 	}
 	report, err := files.rebuild(files.image, next)
 	if err != nil {

@@ -133,7 +133,7 @@ func unreachable(address string, err error) error {
 type client struct {
 	*paho.Client
 	conn   net.Conn
-	dialer *dialer // made this connection
+	dialer *dialer // dialer is the one that made this connection.
 }
 
 // connect opens a clean session. With an empty id the gateway assigns one, and

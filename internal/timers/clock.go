@@ -26,7 +26,7 @@ type Clock struct {
 	latest  atomic.Pointer[reading] // latest is nil until Start.
 }
 
-// A reading is what a clock read at one moment. It is never changed.
+// A reading is a clock's value at one moment. It is immutable.
 type reading struct {
 	at      time.Time
 	value   time.Duration

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Reloadable returns running with as much of wanted as a reload applies.
+// Reloadable returns the running config, with the reloadable settings taken from wanted.
 func Reloadable(running, wanted Config) Config {
 	next := running
 	next.Auth, next.Devices, next.Log = wanted.Auth, wanted.Devices, wanted.Log

@@ -24,7 +24,7 @@ type clients struct {
 	window time.Duration
 	// owners holds the connection that has each client id.
 	owners map[string]*peer
-	// takeovers has an entry for each of owners that took its id from another connection.
+	// takeovers has an entry for each client id whose owner took it from another connection.
 	takeovers map[string]*takeovers
 	// duplicates holds the entries of takeovers whose id has been found to be a
 	// duplicate, so that a status need not go through them all.

@@ -68,8 +68,8 @@ func (p *peer) MayRead(topic string) bool {
 	return p.identity.MayRead(topic) && (!p.bridge || !p.server.cfg.Ingest.Statuses().CameThrough(topic, p.deviceID))
 }
 
-// mayTakeOver says why p cannot have its client id, which previous has now. An
-// anonymous client gives way, or it could lock a user out.
+// mayTakeOver returns why p cannot have its client id, or nil. Previous, if not nil, has
+// the id now. Anyone may take it from an anonymous client, which could otherwise lock a user out.
 func (p *peer) mayTakeOver(previous *peer) error {
 	if previous != nil && previous.user == p.user {
 		return nil

@@ -124,8 +124,8 @@ func (s *Statuses) Forgotten() (ids []string) {
 	return ids
 }
 
-// Prune drops what is kept of a device if it has been forgotten, and returns that as
-// Topic and Lookup would have. The topic is empty if nothing was dropped.
+// Prune deletes the entry of a forgotten device, and returns its status topic and its
+// last online payload. The topic is empty if nothing was deleted.
 func (s *Statuses) Prune(id string) (topic, online string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

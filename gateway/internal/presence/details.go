@@ -25,7 +25,7 @@ type Details struct {
 	// Loss is why the device last lost its binding.
 	Loss wire.Reason
 
-	// CutOff is set if it lost that only because its hub or the gateway went away.
+	// CutOff is set if the device is unbound only because its hub or the gateway went away.
 	CutOff bool
 
 	// Address is that of the link that last bound the device in this run.
@@ -34,7 +34,7 @@ type Details struct {
 	Heard, Evaluated time.Duration
 	Deadlines        Deadlines
 
-	// Handle follows the device from here on.
+	// Handle reads the device's later state without the engine's lock.
 	Handle Handle
 }
 
@@ -62,7 +62,7 @@ func newDetails(d *device, cfg *Config) Details {
 // record can use a Handle to tell that a newer one is on its way.
 type Handle struct{ device *device }
 
-// ID returns the device's id. Keeping it costs no memory beside the engine's.
+// ID returns the device's id. The string shares the engine's memory, so it is free to keep.
 func (h Handle) ID() string { return h.device.id }
 
 // Present reports whether the device is bound and not silent.

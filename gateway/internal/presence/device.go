@@ -37,7 +37,7 @@ type device struct {
 	// latest event whose result was saved.
 	lastEvent, lastApplied uint64
 
-	// flags is a summary for those who do not take the lock. See updateFlags.
+	// flags lets [Handle] and [Link.Active] read the state without the lock. See updateFlags.
 	flags atomic.Uint32
 
 	// loss is why the device last lost its binding.
@@ -128,11 +128,11 @@ func (d *device) flapping() bool { return d.timing != nil && d.timing.flappingEn
 func (d *device) explicit() bool { return d.holder != nil || d.leased() }
 func (d *device) bound() bool    { return d.direct != nil || d.explicit() }
 
-// countsAsBound is what the record says: a grace stands in for a lost binding.
+// countsAsBound reports whether the record should say bound, as it also does during a grace.
 func (d *device) countsAsBound() bool { return d.bound() || d.inGrace() }
 
 // ownedBy reports whether l's peer last held the device's lease, or the binding
-// that its grace stands in for. It is false for a link older than the one that did.
+// whose loss started its grace. It is false if a newer link of that peer held it.
 func (d *device) ownedBy(l *Link) bool {
 	return d.timing != nil && d.timing.owner == l.peer.ID && d.timing.ownerNumber <= l.number
 }
@@ -192,7 +192,7 @@ func (d *device) bindingEnded(reason wire.Reason, now time.Duration, cfg *Config
 	}
 }
 
-// linkLost is bindingEnded for a binding that ended with l. It also starts the grace.
+// linkLost calls bindingEnded for a binding that ended with l, and starts the grace.
 func (d *device) linkLost(l *Link, reason wire.Reason, now time.Duration, cfg *Config) {
 	d.bindingEnded(reason, now, cfg)
 	if !d.bound() && d.rule.OfflineGrace > 0 {
@@ -235,7 +235,7 @@ func (d *device) countLoss(now time.Duration, flapCount int, window time.Duratio
 	d.timing.losses, d.timing.flappingEnd = nil, now+window
 }
 
-// nextEvent numbers a new event, which overtakes a pending one and a retry.
+// nextEvent numbers a new event, which cancels any pending event and any retry.
 func (d *device) nextEvent() uint64 {
 	d.lastEvent++
 	d.pending = false

@@ -31,7 +31,7 @@ type Engine struct {
 	fleet     *fleet
 	leases    *leases
 	evaluator *evaluator
-	// lastLink is the highest number of any link so far.
+	// lastLink is the highest Link.number given out so far.
 	lastLink uint64
 	// staleUnbinds counts the unbinds whose sender held nothing that it could end.
 	staleUnbinds uint64
@@ -71,7 +71,7 @@ func (e *Engine) restoreLocked(saved SavedDevice, stoppedInOrder bool) {
 		d.via, d.loss = r.Via, r.Loss
 		d.silent = r.Reason == wire.Silent && d.rule.Strategy == Heartbeat
 		e.fleet.setAttributes(d, r.Attributes)
-		d.newAttributes = false // Otherwise a limit lowered since would reject the rechecks below.
+		d.newAttributes = false // Restored attributes are not new, or a lowered MaxAttributeBytes would reject the recheck below.
 	}
 	if r.Flapping {
 		d.ensureTiming().flappingEnd = now + e.cfg.FlapWindow
@@ -163,7 +163,7 @@ func (e *Engine) ApplyConfig(cfg Config) error {
 		d.rule, _ = e.cfg.ruleFor(d.id)
 		switch {
 		case !d.rule.evaluatesLike(old):
-			// The flags change before the time heard is read, so that a concurrent
+			// The flags are updated before heardAt is read, so that a concurrent
 			// [Link.Active] has either set that time or goes on to take the lock.
 			d.updateFlags()
 			d.silent = d.rule.Strategy == Heartbeat && d.heard()+d.rule.Timeout <= e.clock.Now()

@@ -9,7 +9,7 @@ import (
 	"example.com/rollcall/ordering"
 )
 
-// The wait before a Service that failed is asked again doubles between these.
+// After a Service fails, the wait before the next try doubles from firstRetry up to lastRetry.
 const (
 	firstRetry = time.Second
 	lastRetry  = time.Minute
@@ -112,7 +112,7 @@ func (ev *evaluator) submitWhenRoomLocked(d *device, kind EventKind) {
 	d.pending, d.pendingKind = true, kind
 	waiting := len(ev.backlog) > 0
 	ev.enqueueLocked(d)
-	// If others wait, the pool has no room, and finish will feed it when it has.
+	// A backlog that was not empty means that the pool is busy. Its next finish feeds it.
 	if !waiting {
 		ev.feedLocked()
 	}
@@ -170,9 +170,9 @@ func (ev *evaluator) offerLocked(d *device, kind EventKind) {
 	ev.applyLocked(e, e.status.notReporting(wire.Overloaded))
 }
 
-// hasRoomForLocked reports whether the pool may take an event that brings
-// attributes. One device's attributes can exceed a limit that has been lowered.
-// They are let in alone, or the device would be overloaded for good.
+// hasRoomForLocked reports whether the pool may take an event with so many bytes of
+// attributes. After the limit has been lowered, one device alone can exceed it. Its event
+// is accepted when no other attributes wait, or the device would be overloaded for good.
 func (ev *evaluator) hasRoomForLocked(bytes int) bool {
 	return bytes == 0 || ev.queuedBytes == 0 || ev.queuedBytes+bytes <= ev.cfg.MaxAttributeBytes
 }
@@ -199,8 +199,8 @@ func (ev *evaluator) finish(id string, e event, result Status) {
 	}
 	ev.applyLocked(e, result)
 
-	// A pending event may have been waiting for this one to leave the pool. The pool
-	// goes by id, and the id of a forgotten device may be another's by now.
+	// A pending event may have been waiting for this one to leave the pool. The pool's
+	// key is the id, which may belong to a new device if this one was forgotten.
 	d := e.device
 	if d.forgotten {
 		d = ev.fleet.devices[id]

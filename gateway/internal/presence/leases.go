@@ -23,7 +23,8 @@ type leases struct {
 	store Store
 	clock *timers.Clock
 
-	// byTTL counts the leases by the bit length of their ttl.
+	// byTTL counts the leases by the bit length of their ttl, which gives the shortest
+	// ttl to within a factor of two without a scan.
 	byTTL [64]int
 
 	// savedClock is what the clock read when it was last saved.

@@ -27,8 +27,8 @@ type Peer struct {
 	// Unannounced is set if the peer is not bound by connecting, but only once it says so.
 	Unannounced bool
 
-	// Order, unless it is 0, says which of two links is the newer: the one with the higher.
-	// It is for a front end that may attach links in another order than they were opened in.
+	// Order, unless it is 0, ranks links by age: a newer link has a higher Order.
+	// A front end sets it if it may attach links out of the order in which they were opened.
 	Order uint64
 
 	// Client, User and Address only describe the peer to operators.
@@ -56,7 +56,7 @@ type Link struct {
 	held map[*device]struct{}
 	// relays holds, by their hub, the relays of this link that hold a device.
 	relays map[string]*Link
-	// ended is set by the first call of End, and endReason is what that was given.
+	// ended is set by the first call of End, and endReason is the reason that it passed.
 	ended     bool
 	endReason wire.Reason
 }
@@ -99,7 +99,7 @@ func (l *Link) release(d *device) {
 	}
 }
 
-// via returns what d's record says of the peer, when the peer binds it.
+// via returns the Via of d's record if this link binds d: the peer's id for a hub, else "".
 func (l *Link) via(d *device) string {
 	if l.peer.Tool || l.peer.ID == d.id {
 		return ""
@@ -266,8 +266,8 @@ func (l *Link) hearPeerLocked() {
 	}
 }
 
-// ownLocked returns the device that the peer is, or nil. That may have been
-// forgotten since the link was attached, and bound again.
+// ownLocked returns the peer's own device, or nil. If that device has been forgotten
+// and its id bound again, it returns the new device.
 func (l *Link) ownLocked() *device {
 	d := l.own.Load()
 	if d == nil || !d.forgotten {
@@ -309,8 +309,8 @@ func (l *Link) renewLocked(d *device) {
 // End closes the link. The peer's own device reads the reason given, and the
 // devices that it held read hub_lost. Later calls on the link change nothing.
 //
-// A second End, such as a takeover's, helps the first through the devices that are
-// left. So whichever of them returns, the link holds nothing any more.
+// Two calls may overlap, as in a takeover. They then share the remaining devices, so
+// the link holds none by the time that either call returns.
 func (l *Link) End(reason wire.Reason) {
 	e := l.engine
 	e.mu.Lock()
@@ -332,7 +332,7 @@ func (l *Link) End(reason wire.Reason) {
 	l.held = nil
 }
 
-// endDirectLocked parts the link from the device that its peer is.
+// endDirectLocked ends the direct binding of the peer's own device.
 func (l *Link) endDirectLocked() {
 	e, d := l.engine, l.ownLocked()
 	l.own.Store(nil)
@@ -422,7 +422,7 @@ type Standing struct {
 	// Superseded is set if another link binds the device, or a newer link has leased it.
 	Superseded bool
 
-	// Handle follows the device from here on.
+	// Handle reads the device's later state without the engine's lock.
 	Handle Handle
 }
 

@@ -50,7 +50,7 @@ type Status struct {
 	Attributes                 wire.Attributes
 }
 
-// Undecided reports whether s stands in for an answer that could not be had.
+// Undecided reports whether the evaluation was rejected or failed, so that the true state is unknown.
 func (s Status) Undecided() bool {
 	return s.Reason == wire.Overloaded || s.Reason == wire.StrategyError
 }
@@ -104,7 +104,7 @@ type SavedDevice struct {
 	GraceLoss wire.Reason
 }
 
-// loss returns why a device that was bound is no longer so after a start.
+// loss returns the reason for a device that was bound in the last run and is not now.
 func (s SavedDevice) loss(stoppedInOrder bool) wire.Reason {
 	switch {
 	case s.InGrace:

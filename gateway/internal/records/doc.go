@@ -6,7 +6,7 @@
 //
 // # Guarantees
 //
-//   - A device's uptime is stored in its record, so a crash cannot part the two.
+//   - A device's uptime is stored in its record, so the two agree after a crash.
 //   - A finished period's rows reach the disk no later than the first record of
 //     the next period.
 //   - A record that comes out of a damaged file does not claim that its device is there.

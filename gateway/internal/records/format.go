@@ -25,17 +25,17 @@ const (
 	runKey = "run"
 )
 
-// withRecord is the lag of the tables that nobody subscribes to. It lets a lease
-// share the commit of the record that goes with it, instead of delaying that.
-const withRecord = 50 * time.Millisecond
+// sharedCommitLag is how long a change to a table that nobody subscribes to may wait. A
+// lease then shares its record's commit, instead of causing one that delays the record.
+const sharedCommitLag = 50 * time.Millisecond
 
 // Tables returns the tables that a store must have for [Open].
 func Tables() []storage.TableConfig {
 	return []storage.TableConfig{
 		{Name: recordsTable, History: 8 << 20, Salvage: salvageRecord},
-		{Name: holdsTable, Lag: withRecord, Salvage: storage.KeepIfWhole},
-		{Name: stateTable, Lag: withRecord, Salvage: storage.Keep},
-		{Name: daysTable, Lag: withRecord, Salvage: storage.Keep},
+		{Name: holdsTable, Lag: sharedCommitLag, Salvage: storage.KeepIfWhole},
+		{Name: stateTable, Lag: sharedCommitLag, Salvage: storage.Keep},
+		{Name: daysTable, Lag: sharedCommitLag, Salvage: storage.Keep},
 	}
 }
 
@@ -71,7 +71,7 @@ type record struct {
 	up, down time.Duration
 }
 
-// advance carries r's uptime on to now, in a period that began at start.
+// advance adds the time up to now to r's uptime, in a period that began at start.
 func (r *record) advance(now, start time.Duration) {
 	if r.At < start {
 		r.At, r.up, r.down = start, 0, 0

@@ -10,15 +10,16 @@ import (
 	"example.com/rollcall/storage"
 )
 
-// A Period is the part of a date that passed without the date being changed.
+// A Period is a stretch of running time within one UTC day. A day has several if the
+// wall clock is set to another date and back.
 type Period struct {
-	// Date is the midnight, in UTC, that the period follows.
+	// Date is the start of the period's day, in UTC.
 	Date time.Time
 	// Start is when the period began, on the run clock.
 	Start time.Duration
 }
 
-// DateOf returns the midnight, in UTC, that t follows.
+// DateOf returns the start of t's day, in UTC.
 func DateOf(t time.Time) time.Time { return t.UTC().Truncate(24 * time.Hour) }
 
 // A Tally is a device's share of a period.

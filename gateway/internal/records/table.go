@@ -27,11 +27,11 @@ func newTable(store *storage.Store) *Table {
 // reads its values.
 func (t *Table) Entries() *storage.Table { return t.entries }
 
-// Publish returns once the records saved so far can be read. If they cannot be
+// CommitOrWithhold returns once the records saved so far can be read. If they cannot be
 // committed, all records are withheld until they can. Call it once the engine has
 // been made, before any reader exists: until then the table claims connections of
 // the last run.
-func (t *Table) Publish() {
+func (t *Table) CommitOrWithhold() {
 	if t.store.Sync() != nil {
 		t.entries.Withhold()
 	}

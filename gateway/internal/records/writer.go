@@ -63,7 +63,7 @@ func (w *Writer) Delete(slot presence.Slot) { w.records.Delete(slot.Key) }
 
 // SaveLease implements [presence.Store].
 func (w *Writer) SaveLease(slot presence.Slot, lease presence.Lease, within time.Duration) {
-	w.holds.PutWithin(slot.Key, hold{Lease: lease}.encode(), cmp.Or(within, withRecord))
+	w.holds.PutWithin(slot.Key, hold{Lease: lease}.encode(), cmp.Or(within, sharedCommitLag))
 }
 
 // DeleteLease implements [presence.Store].

@@ -131,7 +131,7 @@ func (s *Site) openEngine(cfg config.Config, log *slog.Logger) {
 		Store: opened.Writer, Clock: opened.Clock, Service: s.Service, Log: log,
 	}, last)
 	s.must(err)
-	opened.Table.Publish()
+	opened.Table.CommitOrWithhold()
 	s.Store, s.Records, s.Engine = store, opened, engine
 }
 

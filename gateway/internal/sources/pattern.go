@@ -24,7 +24,7 @@ type pattern struct {
 	means  meaning
 	kind   Kind    // kind is set for the pattern of a document.
 	levels []level // as written, for checking
-	steps  []step  // the same, for matching
+	steps  []step  // steps is the pattern compiled for matching.
 }
 
 // A step is a piece of an ordinary topic filter, which may be empty, and the placeholder
@@ -167,7 +167,7 @@ func reserved(topic string) bool {
 
 // match reports whether a topic fits p, and fills c unless it is nil.
 func (p pattern) match(name string, c *captures) bool {
-	// A placeholder in the first level is a wildcard too, and passes system topics by.
+	// A placeholder in the first level is a wildcard too, and so matches no system topic.
 	if topic.IsSystem(name) && p.levels[0].kind != literal {
 		return false
 	}

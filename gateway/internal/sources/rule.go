@@ -98,7 +98,7 @@ func (r *rule) stateOf(word string) State {
 	return None
 }
 
-// spell returns the payload for a word, in the dialect of like.
+// spell returns the payload for a word, in the same form (bare or JSON) as the payload like.
 func (r *rule) spell(word string, like []byte) []byte {
 	if r.Field == "" || isBare(like) {
 		return []byte(word)

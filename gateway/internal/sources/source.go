@@ -42,7 +42,7 @@ type Source struct {
 	// words below. Case matters; space around the payload does not.
 	Topic   string   `toml:"topic"`
 	Online  []string `toml:"online"`
-	Offline []string `toml:"offline"` // the gateway itself writes the first
+	Offline []string `toml:"offline"` // The gateway writes the first of these when it corrects the topic.
 	Asleep  []string `toml:"asleep"`
 	// Field is the top-level key that holds the word in a JSON object. A
 	// payload that is no object still counts as a bare word.

@@ -38,7 +38,7 @@ type Statuses interface {
 	// Topic returns a device's status topic, or "".
 	Topic(id string) string
 
-	// Lookup returns the firmware's last word on a topic, if that was one for online,
+	// Lookup returns the firmware's last payload on a topic, if that meant online,
 	// and whether the device is present now, whatever its record says.
 	Lookup(id, topic string) (online string, present bool)
 
@@ -48,7 +48,7 @@ type Statuses interface {
 	// Forgotten returns the ids of the devices that have been forgotten and not yet pruned.
 	Forgotten() []string
 
-	// Prune drops what is kept of a device if it has been forgotten, and returns that.
+	// Prune deletes the entry of a forgotten device, and returns its topic and last online payload.
 	// The topic is empty if nothing was dropped.
 	Prune(id string) (topic, online string)
 }
@@ -221,7 +221,7 @@ func (c *Corrector) correct(id, topic string) {
 	c.amend(topic, func(retained []byte) []byte { return c.truePayload(id, topic, retained) })
 }
 
-// amend does nothing without a topic.
+// amend rewrites a retained message and logs a failure. It does nothing if topic is empty.
 func (c *Corrector) amend(topic string, change func(retained []byte) []byte) {
 	if topic == "" {
 		return

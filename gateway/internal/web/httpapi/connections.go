@@ -52,7 +52,7 @@ func (cs *connections) add(c net.Conn) (oldest net.Conn) {
 	return oldest
 }
 
-// keep spares a request's connection until done is called.
+// keep protects a request's connection from being closed for room, until done is called.
 func (cs *connections) keep(r *http.Request) (done func()) {
 	c, _ := r.Context().Value(connKey{}).(net.Conn)
 	cs.mu.Lock()

@@ -32,7 +32,7 @@ func (s *Server) events(w http.ResponseWriter, r *request) error {
 
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("X-Accel-Buffering", "no") // Without this, nginx holds events back.
-	f := &feed{w: w, r: r, matches: r.matcher(), store: st.StoreID, seq: seq}
+	f := &eventWriter{w: w, r: r, matches: r.matcher(), store: st.StoreID, seq: seq}
 	if err != nil || store != "" && store != st.StoreID || seq > st.Storage.Seq {
 		f.reset()
 	}
@@ -54,8 +54,8 @@ func parseEventID(id string) (store string, seq uint64, err error) {
 	return id[:max(colon, 0)], seq, err
 }
 
-// A feed writes one client's server-sent events.
-type feed struct {
+// An eventWriter writes one client's server-sent events.
+type eventWriter struct {
 	w       http.ResponseWriter
 	r       *request
 	matches func(id string) bool
@@ -66,7 +66,7 @@ type feed struct {
 
 // follow sends the changes after f.seq. It returns nil when the viewer is no
 // longer welcome.
-func (f *feed) follow(backend Backend) error {
+func (f *eventWriter) follow(backend Backend) error {
 	stream := backend.Follow(f.seq)
 	defer stream.Close()
 	ping := time.NewTicker(pingInterval)
@@ -74,7 +74,7 @@ func (f *feed) follow(backend Backend) error {
 
 	generation := f.r.viewer.Generation()
 	for ready := false; ; {
-		reloaded := backend.Reloaded() // Taken first, so that no reload slips between the check and the wait.
+		reloaded := backend.Reloaded() // This comes first, so that no reload slips between the check and the wait.
 		changes, err := stream.Next()
 		if err != nil || !f.r.viewer.Welcome() {
 			return err
@@ -102,7 +102,7 @@ func (f *feed) follow(backend Backend) error {
 }
 
 // await returns when there may be more to send: at once, unless the stream has caught up.
-func (f *feed) await(stream Stream, ping <-chan time.Time, reloaded <-chan struct{}, caughtUp bool) error {
+func (f *eventWriter) await(stream Stream, ping <-chan time.Time, reloaded <-chan struct{}, caughtUp bool) error {
 	if !caughtUp {
 		select {
 		case <-ping:
@@ -122,7 +122,7 @@ func (f *feed) await(stream Stream, ping <-chan time.Time, reloaded <-chan struc
 	return f.r.Context().Err()
 }
 
-func (f *feed) add(c report.Change) {
+func (f *eventWriter) add(c report.Change) {
 	f.seq = c.Seq
 	switch {
 	case !f.matches(c.Device):
@@ -139,22 +139,22 @@ func (f *feed) add(c report.Change) {
 	f.unsent = append(f.unsent, "\n\n"...)
 }
 
-func (f *feed) reset() {
+func (f *eventWriter) reset() {
 	f.seq = 0
 	f.signal("reset")
 }
 
 // signal adds an event that has nothing to say but its name. Browsers drop one without data.
-func (f *feed) signal(name string) { f.unsent = append(f.begin(name), "{}\n\n"...) }
+func (f *eventWriter) signal(name string) { f.unsent = append(f.begin(name), "{}\n\n"...) }
 
 // begin returns f.unsent with an event added, up to its data.
-func (f *feed) begin(name string) []byte {
+func (f *eventWriter) begin(name string) []byte {
 	b := append(append(f.unsent, "event: "...), name...)
 	b = append(append(append(b, "\nid: "...), f.store...), ':')
 	return append(strconv.AppendUint(b, f.seq, 10), "\ndata: "...)
 }
 
-func (f *feed) flush() error {
+func (f *eventWriter) flush() error {
 	if len(f.unsent) == 0 {
 		return nil
 	}

@@ -45,7 +45,7 @@ func (s *Server) forgetMatching(w http.ResponseWriter, r *request) error {
 			outcome.Forgotten++
 		case errors.Is(err, ErrBound):
 			outcome.Bound++
-		case !errors.Is(err, ErrUnknownDevice): // or somebody else was quicker
+		case !errors.Is(err, ErrUnknownDevice): // An unknown device has been forgotten by someone else meanwhile.
 			return fmt.Errorf("stopped after forgetting %d devices: %w", outcome.Forgotten, err)
 		}
 	}

@@ -86,7 +86,7 @@ func Serve(l net.Listener, cfg Config) *Server {
 // Close closes the listener, cuts off streams and answers under way, and waits
 // for their handlers. After it the backend is not called.
 func (s *Server) Close() {
-	// In this order, so that an answer cut short does not get a proper end.
+	// The connections close before the contexts end, so that an answer cut short does not look complete.
 	_ = s.http.Close() // A listener that fails to close is of no more use either.
 	s.cancel()
 	s.serving.Wait()
