@@ -45,15 +45,26 @@ linters:
           list-mode: lax
           files: ["**/ordering/*.go", "**/storage/*.go", "!$test"]
           deny:
+            - pkg: example.com/rollcall/internal/topic
             - pkg: example.com/rollcall/broker
             - pkg: example.com/rollcall/gateway
             - pkg: example.com/rollcall/internal/wire
             - pkg: github.com/eclipse
+        # The pool knows nothing of the disk either, and needs only the standard library.
+        ordering:
+          list-mode: lax
+          files: ["**/ordering/*.go", "!$test"]
+          deny:
+            - pkg: example.com/rollcall
+            - pkg: os
+            - pkg: io/fs
         # The broker knows nothing of presence or the disk.
         broker:
           list-mode: lax
           files: ["${config-path}/broker/**", "!$test"]
           deny:
+            - pkg: io/fs
+            - pkg: path/filepath
             - pkg: example.com/rollcall/gateway
             - pkg: example.com/rollcall/storage
             - pkg: example.com/rollcall/internal/wire
@@ -75,6 +86,8 @@ linters:
           files: ["**/gateway/internal/presence/*.go"]
           allow: [example.com/rollcall/gateway/internal/presence$]
           deny:
+            - pkg: example.com/rollcall/internal/durable
+            - pkg: example.com/rollcall/internal/transport
             - pkg: example.com/rollcall/broker
             - pkg: example.com/rollcall/storage
             - pkg: example.com/rollcall/gateway/internal
@@ -105,6 +118,7 @@ linters:
           list-mode: lax
           files: ["**/gateway/internal/records/*.go", "**/gateway/internal/uptime/*.go", "**/gateway/internal/retention/*.go", "!$test"]
           deny:
+            - pkg: example.com/rollcall/internal/topic
             - pkg: example.com/rollcall/broker
             - pkg: github.com/eclipse
             - pkg: example.com/rollcall/gateway/internal/embedded

@@ -60,20 +60,24 @@ type Config struct {
 
 // A Server is the embedded broker, joined to the engine. It is safe for concurrent use.
 type Server struct {
-	cfg     Config
-	broker  *broker.Broker
-	clients *clients
+	cfg      Config
+	broker   *broker.Broker
+	clients  *clients
+	sessions *durableTable
+	// stopServing is set by Serve.
+	stopServing context.CancelFunc
 }
 
 // New loads the broker's sessions, and tells ingest of the status topics that the
 // last run left. No client is accepted until Serve.
 func New(cfg Config) (*Server, error) {
 	s := &Server{cfg: cfg, clients: newClients(cfg.TakeoverWindow, cfg.Log)}
+	s.sessions = &durableTable{table: table{cfg.Store.Table(sessionsTable)}, store: cfg.Store}
 	b, err := broker.New(broker.Config{
 		Handler:    s,
 		Feed:       presenceFeed{table{cfg.Records}},
 		Retained:   table{cfg.Store.Table(retainedTable)},
-		Sessions:   durableTable{table{cfg.Store.Table(sessionsTable)}, cfg.Store},
+		Sessions:   s.sessions,
 		Observe:    cfg.Observe,
 		CatchingUp: cfg.CatchingUp,
 		Limits:     cfg.Limits,
@@ -96,6 +100,9 @@ func (s *Server) Broker() *broker.Broker { return s.broker }
 
 // Serve accepts clients in the background.
 func (s *Server) Serve() {
+	serving, stop := context.WithCancel(context.Background())
+	s.sessions.serving.Store(&serving)
+	s.stopServing = stop
 	for i, l := range s.cfg.Listeners {
 		s.broker.Serve(l)
 		s.cfg.Log.Info("listening", "type", s.cfg.Guard.Policy().Listeners[i].Type, "address", l.Addr().String())
@@ -104,7 +111,12 @@ func (s *Server) Serve() {
 
 // Close gives the clients until ctx ends to read what waits for them, as
 // [broker.Broker.Close] does.
-func (s *Server) Close(ctx context.Context) { s.broker.Close(ctx) }
+func (s *Server) Close(ctx context.Context) {
+	if s.stopServing != nil {
+		s.stopServing()
+	}
+	s.broker.Close(ctx)
+}
 
 // ApplyConfig holds every connection to the guard's current policy, and closes
 // those that are no longer allowed.

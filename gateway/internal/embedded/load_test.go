@@ -36,6 +36,16 @@ func TestCommitIntervalCapsTheCommitsOfNewSessions(t *testing.T) {
 	})
 }
 
+func TestSubackWaitsOutALongCommitInterval(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := sitetest.Start(t, func(s *sitetest.Site) { s.Config.Storage.CommitInterval = 20 * time.Second })
+		session := mqtttest.Options{ID: "mosq-1"}.Resuming()
+		s.ConnectWith(session).SubscribeTo("commands")
+		s.Crash()
+		mqtttest.Equal(t, "session present", s.ConnectWith(session).Connack.SessionPresent, true)
+	})
+}
+
 func TestWillsAtAStopAreFencedAndHaveTheirGrace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := sitetest.Start(t, sitetest.WithPresets, sitetest.WithRule(config.Rule{Match: "graced", OfflineGrace: time.Minute}))

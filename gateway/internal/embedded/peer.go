@@ -44,8 +44,9 @@ func (p *peer) Attach() error {
 	}
 	p.publisher, p.namingWill = publisher, nil
 	// The old link ends only now, when the direct binding has passed to the new one.
+	// Its other devices are left to its Detach, since every CONNECT waits for this call.
 	if previous != nil {
-		previous.publisher.Link().End(p.takeoverReason(previous))
+		previous.publisher.Link().Fence(p.takeoverReason(previous))
 	}
 	s.clients.add(p)
 	return nil

@@ -2,6 +2,8 @@ package embedded
 
 import (
 	"context"
+	"errors"
+	"sync/atomic"
 	"time"
 
 	"example.com/rollcall/broker"
@@ -46,16 +48,19 @@ func (t table) Get(topic string) string {
 type durableTable struct {
 	table
 	store *storage.Store
+
+	// serving is nil before clients are let in, and ends when the broker is closed. In
+	// between, Sync keeps to the commit interval, or clients could wear out the disk.
+	serving atomic.Pointer[context.Context]
 }
 
-// maxSyncWait is how long a SUBACK waits for a commit that commit_interval holds back.
-// Any longer, and clients would give up.
-const maxSyncWait = 3 * time.Second
-
-func (t durableTable) Sync() error {
-	ctx, cancel := context.WithTimeout(context.Background(), maxSyncWait)
-	defer cancel()
-	return t.store.AwaitCommit(ctx)
+func (t *durableTable) Sync() error {
+	if serving := t.serving.Load(); serving != nil {
+		if err := t.store.AwaitCommit(*serving); !errors.Is(err, context.Canceled) {
+			return err
+		}
+	}
+	return t.store.Sync()
 }
 
 // presenceFeed is the table of records, as a [broker.Feed].

@@ -10,7 +10,8 @@ import (
 const maxUnlisted = 1024
 
 // A deviceList is what a hub has last listed. Its size is bounded by that of a packet.
-// A nil deviceList knows nothing. The lock of [Statuses] guards it.
+// A nil deviceList knows nothing. The lock of [Statuses] guards it, but the maps of
+// devices and groups are only ever replaced.
 type deviceList struct {
 	// devices is nil until the hub has listed them.
 	devices, groups map[string]wire.Attributes
@@ -54,8 +55,9 @@ func (l *deviceList) withdraw(id string) {
 
 // readListLocked takes a hub's list of devices or groups. It returns nil if the payload is none.
 func (s *Statuses) readListLocked(m Message) *deviceList {
-	listed, ok := s.sources.Listed(m.Topic, m.Payload)
-	if !ok {
+	var listed map[string]wire.Attributes
+	s.withoutLock(func() { listed = s.sources.Listed(m.Topic, m.Payload) })
+	if listed == nil {
 		return nil
 	}
 	l := s.lists[m.ID]

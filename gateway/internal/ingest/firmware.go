@@ -74,7 +74,7 @@ func (f firmware) online(m Message) error {
 	}
 	isNode := m.Kind == sources.Sparkplug && m.Hub == ""
 	if isNode {
-		f.carrier.ExpectBinds(m.ID, birthWindow)
+		f.statuses.withoutLock(func() { f.carrier.ExpectBinds(m.ID, birthWindow) })
 	}
 	link := f.carrier.Relay(m.Hub)
 	if err := f.bind(link, m.ID, m.Hub, attributes); err != nil {
@@ -86,10 +86,7 @@ func (f firmware) online(m Message) error {
 	case !known:
 	case m.Status:
 		f.statuses.noteLocked(m, s.Handle, f.carrier.PeerID())
-		// A hub does not announce its devices again, so those that it left online return with it.
-		if devices := f.statuses.leftOnlineLocked(m.ID, f.rights.MayBind); len(devices) > 0 {
-			f.carrier.Relay(m.ID).Resume(devices)
-		}
+		f.resume(m.ID)
 		if !s.Bound {
 			return ErrOutOfDate
 		}
@@ -97,6 +94,18 @@ func (f firmware) online(m Message) error {
 		f.noteBirth(m, s.Handle)
 	}
 	return nil
+}
+
+// resume binds the devices that a hub has left online, since it does not announce them again.
+func (f firmware) resume(hub string) {
+	if devices, _ := f.statuses.behindLocked(hub); len(devices) > 0 {
+		f.statuses.withoutLock(func() { f.carrier.Relay(hub).Resume(f.allowed(devices)) })
+	}
+}
+
+// allowed keeps the devices that the carrier may bind.
+func (f firmware) allowed(devices []presence.Handle) []presence.Handle {
+	return slices.DeleteFunc(devices, func(d presence.Handle) bool { return !f.rights.MayBind(d.ID()) })
 }
 
 // bind binds a device through a link, unless its hub has said that it is offline. A bridge
@@ -144,7 +153,7 @@ func (f firmware) offline(m Message) error {
 		return nil
 	}
 	if m.Takes != "" {
-		f.carrier.DropChildren(m.ID, m.Takes)
+		f.statuses.withoutLock(func() { f.carrier.DropChildren(m.ID, m.Takes) })
 	}
 	link := f.carrier.Relay(m.Hub)
 	// Some firmware says "offline" before each sleep. If a rule gives the device a ttl,
@@ -160,7 +169,7 @@ func (f firmware) offline(m Message) error {
 		return ErrOutOfDate
 	}
 
-	f.carrier.LoseHub(m.ID)
+	f.statuses.withoutLock(func() { f.carrier.LoseHub(m.ID) })
 	if err := link.Remove(m.ID); err != nil || !m.Status {
 		return err
 	}
@@ -200,26 +209,35 @@ func (f firmware) describe(m Message) {
 	}
 }
 
+// holdToList describes one of a hub's devices, or removes it if it is not listed. It is
+// called without the lock.
+func (f firmware) holdToList(list *deviceList, hub, id string) {
+	f.statuses.mu.Lock()
+	defer f.statuses.mu.Unlock()
+	switch attributes, listed := list.lookup(id); {
+	case !listed || list.hasGroup(id):
+		if st := f.statuses.byDevice[id]; st != nil && st.online != "" {
+			st.online = ""
+			_ = f.carrier.Relay(hub).Remove(id) // If the link has ended meanwhile, the device has gone with it.
+		}
+	case attributes != "":
+		f.carrier.Relay(hub).Describe(id, attributes)
+	}
+}
+
 // list follows a hub's list of its devices or groups.
 func (f firmware) list(m Message) {
 	list := f.statuses.readListLocked(m)
 	if list == nil {
 		return
 	}
-	link := f.carrier.Relay(m.ID)
-	for st := range f.statuses.byHub[m.ID] {
-		id := st.device.ID()
-		switch attributes, listed := list.lookup(id); {
-		case !f.rights.MayBind(id):
-		case !listed || list.hasGroup(id):
-			if st.online != "" {
-				st.online = ""
-				_ = link.Remove(id) // If the link has ended meanwhile, the device has gone with it.
-			}
-		case attributes != "":
-			link.Describe(id, attributes)
+	online, others := f.statuses.behindLocked(m.ID)
+	listed := deviceList{devices: list.devices, groups: list.groups}
+	f.statuses.withoutLock(func() {
+		for _, d := range f.allowed(append(online, others...)) {
+			f.holdToList(&listed, m.ID, d.ID())
 		}
-	}
+	})
 	for id, online := range list.unlisted {
 		if _, listed := list.lookup(id); listed && f.rights.MayBind(id) {
 			list.withdraw(id)

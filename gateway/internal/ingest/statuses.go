@@ -219,12 +219,22 @@ func (s *Statuses) noteLocked(m Message, device presence.Handle, carrier string)
 	}
 }
 
-// leftOnlineLocked returns those of a hub's devices that are wanted, and whose last word was online.
-func (s *Statuses) leftOnlineLocked(hub string, wanted func(id string) bool) (devices []presence.Handle) {
+// behindLocked returns a hub's devices: those whose last word was online, and the others.
+func (s *Statuses) behindLocked(hub string) (online, others []presence.Handle) {
 	for st := range s.byHub[hub] {
-		if st.online != "" && wanted(st.device.ID()) {
-			devices = append(devices, st.device)
+		if st.online != "" {
+			online = append(online, st.device)
+		} else {
+			others = append(others, st.device)
 		}
 	}
-	return devices
+	return online, others
+}
+
+// withoutLock releases the lock while f runs. Every CONNECT takes that lock, so work on
+// all of a hub's devices is done this way.
+func (s *Statuses) withoutLock(f func()) {
+	s.mu.Unlock()
+	defer s.mu.Lock()
+	f()
 }

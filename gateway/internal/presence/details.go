@@ -40,11 +40,14 @@ type Details struct {
 
 func newDetails(d *device, cfg *Config) Details {
 	details := Details{
-		Status: d.status(), Loss: d.loss, CutOff: d.cutOff(), Address: d.address,
+		Status: d.status(), Loss: d.loss, CutOff: d.cutOff(),
 		Heard: d.heard(), Evaluated: d.evaluatedAt, Deadlines: d.deadlines(), Handle: Handle{d},
 	}
 	rule, position := cfg.ruleFor(d.id)
 	details.Rule, details.RulePosition = *rule, position
+	if d.address != nil {
+		details.Address = *d.address
+	}
 	if d.direct != nil {
 		details.Direct = new(d.direct.peer)
 	}

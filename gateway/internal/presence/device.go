@@ -22,8 +22,9 @@ type device struct {
 	holder *Link
 	// via is the hub that holds the device, or last held it.
 	via string
-	// address is that of the link that last bound the device.
-	address    string
+	// address is that of the link that last bound the device, or nil. It is a pointer
+	// since that takes half the room.
+	address    *string
 	attributes wire.Attributes
 
 	heardAt     atomic.Int64

@@ -227,7 +227,7 @@ func (e *Engine) Attach(peer Peer) (*Link, error) {
 	if e.stopped {
 		return nil, ErrStopped
 	}
-	l := &Link{engine: e, peer: peer, number: cmp.Or(peer.Order, e.lastLink+1)}
+	l := &Link{engine: e, peer: peer, address: new(peer.Address), number: cmp.Or(peer.Order, e.lastLink+1)}
 	e.lastLink = max(e.lastLink, l.number)
 	if peer.Tool || peer.Unannounced {
 		return l, nil

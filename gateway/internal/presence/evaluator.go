@@ -126,10 +126,20 @@ func (ev *evaluator) enqueueLocked(d *device) {
 	}
 }
 
+func (ev *evaluator) feed() {
+	ev.mu.Lock()
+	defer ev.mu.Unlock()
+	ev.feedLocked()
+}
+
 // feedLocked submits from the backlog while the pool has room to spare.
 func (ev *evaluator) feedLocked() {
 	const noDevice = ""
-	for len(ev.backlog) > 0 && ev.pool.HasRoom(noDevice) {
+	for n := 0; len(ev.backlog) > 0 && ev.pool.HasRoom(noDevice); n++ {
+		if n == batchSize {
+			ev.mu.afterUnlock(ev.feed)
+			return
+		}
 		d := ev.backlog[0]
 		ev.backlog[0], ev.backlog, d.inBacklog = nil, ev.backlog[1:], false
 		// A device with many events of its own in the pool stays pending, and is

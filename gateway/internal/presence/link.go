@@ -42,6 +42,8 @@ type Link struct {
 	peer   Peer
 	// number is higher for each newer link.
 	number uint64
+	// address is a copy of the peer's, which devices can keep without keeping the link in memory.
+	address *string
 
 	// relay is nil unless [Link.Relay] has returned this link.
 	relay *relay
@@ -56,7 +58,7 @@ type Link struct {
 	held map[*device]struct{}
 	// relays holds, by their hub, the relays of this link that hold a device.
 	relays map[string]*Link
-	// ended is set by the first call of End, and endReason is the reason that it passed.
+	// ended is set by the first call of Fence or End, and endReason is the reason that it passed.
 	ended     bool
 	endReason wire.Reason
 }
@@ -134,7 +136,7 @@ func (l *Link) bindLocked(id string, b wire.Bind) error {
 		e.fleet.setAttributes(d, b.Attributes)
 	}
 	l.renewLocked(d)
-	d.address = l.peer.Address
+	d.address = l.address
 
 	isOwn := id == l.peer.ID && !l.peer.Tool && l.relay == nil
 	if isOwn {
@@ -306,6 +308,21 @@ func (l *Link) renewLocked(d *device) {
 	}
 }
 
+// Fence is the part of [Link.End] that takes no time: the peer's own device reads the reason
+// given, and nothing that the link says counts any more. It keeps its other devices until End.
+func (l *Link) Fence(reason wire.Reason) {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	l.fenceLocked(reason)
+}
+
+func (l *Link) fenceLocked(reason wire.Reason) {
+	if l.openLocked() {
+		l.ended, l.endReason = true, reason
+		l.endDirectLocked()
+	}
+}
+
 // End closes the link. The peer's own device reads the reason given, and the
 // devices that it held read hub_lost. Later calls on the link change nothing.
 //
@@ -315,10 +332,7 @@ func (l *Link) End(reason wire.Reason) {
 	e := l.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if l.openLocked() {
-		l.ended, l.endReason = true, reason
-		l.endDirectLocked()
-	}
+	l.fenceLocked(reason)
 	l.eachHeldLocked(func(d *device) {
 		if !l.peer.Tool || l.endReason != wire.Disconnected {
 			e.dropLocked(d)

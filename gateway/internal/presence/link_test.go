@@ -9,6 +9,21 @@ import (
 	"example.com/rollcall/internal/wire"
 )
 
+func TestFenceLeavesTheHeldDevicesToEnd(t *testing.T) {
+	withRig(t, func(r *rig) {
+		hub := r.connect("hub")
+		r.bind(hub, "valve")
+		hub.Fence(wire.Unbound)
+		r.expectError(hub.Bind("late", wire.Bind{}), ErrLinkEnded)
+		r.expect("hub", online(""), offline(wire.Unbound, ""))
+		r.expect("valve", online("hub"))
+
+		hub.End(wire.Kicked)
+		r.expect("hub")
+		r.expect("valve", offline(wire.HubLost, "hub"))
+	})
+}
+
 func TestLinkThatIsAttachedLateIsStillTheOlder(t *testing.T) {
 	withRig(t, func(r *rig) {
 		// Firmware that picks a new client id for each attempt has two links as one device.

@@ -31,7 +31,7 @@ func (l *Link) Relay(hub string) *Link {
 		return r
 	}
 	// The carrier learns of the relay once that holds a device. See [Link.hold].
-	r := &Link{engine: l.engine, peer: l.peer, number: l.number, relay: &relay{carrier: l}}
+	r := &Link{engine: l.engine, peer: l.peer, number: l.number, address: l.address, relay: &relay{carrier: l}}
 	r.peer.ID = hub
 	return r
 }
@@ -130,7 +130,7 @@ func (l *Link) Resume(devices []Handle) {
 func (l *Link) resumeLocked(d *device) {
 	e, before := l.engine, d.status()
 	d.setHolder(l)
-	d.address = l.peer.Address
+	d.address = l.address
 	d.endGrace()
 	if d.heard() == 0 { // The device has not been heard in this run.
 		l.renewLocked(d)

@@ -13,8 +13,8 @@ import (
 // This file reads the payloads in which hubs say more than whether a device is online.
 
 // Listed reads a message whose signal is [ListsDevices] or [ListsGroups]. It returns the
-// ids with their attributes, or false if the payload is no such list.
-func (s *Set) Listed(topic string, payload []byte) (map[string]wire.Attributes, bool) {
+// ids with their attributes, or nil if the payload is no such list.
+func (s *Set) Listed(topic string, payload []byte) map[string]wire.Attributes {
 	var entries []struct {
 		Name       string `json:"friendly_name"`
 		Address    string `json:"ieee_address"`
@@ -27,7 +27,7 @@ func (s *Set) Listed(topic string, payload []byte) (map[string]wire.Attributes, 
 	}
 	_, r := s.read(topic, payload)
 	if r == nil || json.Unmarshal(payload, &entries) != nil || entries == nil {
-		return nil, false
+		return nil
 	}
 	listed := make(map[string]wire.Attributes, len(entries))
 	for _, e := range entries {
@@ -44,7 +44,7 @@ func (s *Set) Listed(topic string, payload []byte) (map[string]wire.Attributes, 
 		}
 		listed[r.IDPrefix+e.Name] = wire.Attributes(attributes)
 	}
-	return listed, true
+	return listed
 }
 
 // Root reads a message whose signal is [Describes]. It returns the device's hub, which

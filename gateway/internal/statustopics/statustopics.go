@@ -11,6 +11,7 @@
 package statustopics
 
 import (
+	"bytes"
 	"iter"
 	"log/slog"
 	"sync"
@@ -187,7 +188,9 @@ func (c *Corrector) Reconcile() {
 		c.prune(id)
 	}
 	for m := range c.broker.Retained() {
-		if signal := c.cfg.Sources.Read(m.Topic, m.Payload); signal.Status {
+		// Most topics are right already, which is quicker to see here than under the broker's lock.
+		signal := c.cfg.Sources.Read(m.Topic, m.Payload)
+		if signal.Status && !bytes.Equal(m.Payload, c.truePayload(signal.ID, m.Topic, m.Payload)) {
 			c.correct(signal.ID, m.Topic)
 		}
 	}
