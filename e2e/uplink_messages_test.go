@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -184,4 +185,36 @@ func TestUplinkDoesNotDeliverItsOwnBacklog(t *testing.T) {
 	c.connect().MustPublish(said(atCentre+"data/end", ""))
 	here.Until("data/end")
 	mqtttest.Equal(t, "received", s.awaitLink("the last message", func(u report.Uplink) bool { return u.Received > 0 }).Received, 1)
+}
+
+func TestUplinkCarriesPropertiesBothWays(t *testing.T) {
+	t.Parallel()
+	c := newCentre(t)
+	s := start(t, linkedTo("5", c.addr), forwarding("data"), receiving("command"))
+	s.awaitLink("a connection", linkUp)
+	here, there := s.ConnectWith(mqtttest.Options{Version: mqtttest.V5}), mqtttest.Connect(t, c.addr, mqtttest.Options{Version: mqtttest.V5})
+	here.Subscribe(mqtttest.Subscription{Filter: "command"})
+	there.Subscribe(mqtttest.Subscription{Filter: atCentre + "data"})
+	want := mqtttest.Properties{
+		{Property: mqtttest.PropPayloadFormat, Number: 1},
+		{Property: mqtttest.PropContentType, Text: "text/plain"},
+		{Property: mqtttest.PropResponseTopic, Text: "replies/a"},
+		{Property: mqtttest.PropCorrelationData, Text: "\x00\xff"},
+		{Property: mqtttest.PropUser, Key: "b", Text: "1"},
+		{Property: mqtttest.PropUser, Key: "a"},
+		{Property: mqtttest.PropUser, Key: "b", Text: "2"},
+	}
+	cross := func(from, to *mqtttest.Client, topic string) {
+		from.MustPublish(mqtttest.Message{Topic: topic, QoS: 1, Properties: append(mqtttest.Properties{{Property: mqtttest.PropMessageExpiry, Number: 600}}, want...)})
+		got := to.Next().Properties
+		if left, _ := got.Get(mqtttest.PropMessageExpiry); left.Number < 500 || left.Number > 600 {
+			t.Errorf("%s arrived with an expiry of %d s, want about 600", topic, left.Number)
+		}
+		got = slices.DeleteFunc(got, func(v mqtttest.Value) bool { return v.Property == mqtttest.PropMessageExpiry })
+		if !slices.Equal(got, want) {
+			t.Errorf("%s arrived with %v, want %v", topic, got, want)
+		}
+	}
+	cross(here, there, "data")
+	cross(there, here, atCentre+"command")
 }

@@ -148,7 +148,7 @@ func (p *parts) observe(m *broker.Message) {
 		p.corrector.Observe(m)
 	}
 	if p.uplink != nil {
-		p.uplink.Observe(m.Topic, m.Payload, m.Retain)
+		p.uplink.Observe(m)
 	}
 }
 

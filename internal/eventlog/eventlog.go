@@ -52,6 +52,10 @@ type Config struct {
 	// modification time.
 	MaxAge time.Duration
 
+	// Version, if set, is the format that new files are marked with, and the newest that
+	// is read. Raise it above 1 when an older rollcall would misread the events.
+	Version uint64
+
 	Log *slog.Logger
 
 	// Tests replace these to make the disk fail.
@@ -99,6 +103,7 @@ type Stats struct {
 
 // Open reads what an earlier process left in cfg.Dir. It needs no write to succeed.
 func Open(cfg Config) (*Log, error) {
+	cfg.Version = max(cfg.Version, version)
 	if cfg.write == nil {
 		cfg.write = writeAt
 	}

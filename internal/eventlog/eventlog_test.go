@@ -447,7 +447,7 @@ func TestAgainstAModel(t *testing.T) {
 }
 
 func decodeAll(file []byte) (events [][]byte, err error) {
-	d, err := newDecoder(bytes.NewReader(file), 0, int64(len(file)))
+	d, err := newDecoder(bytes.NewReader(file), 0, int64(len(file)), version)
 	for err == nil && d.more() {
 		var data []byte
 		data, err = d.frame()

@@ -41,7 +41,7 @@ type decoder struct {
 
 // newDecoder starts at the frame at offset. If that is zero, it checks the header and
 // starts at the first event.
-func newDecoder(file io.ReaderAt, offset, size int64) (*decoder, error) {
+func newDecoder(file io.ReaderAt, offset, size int64, newestVersion uint64) (*decoder, error) {
 	d := &decoder{in: bufio.NewReader(io.NewSectionReader(file, offset, size-offset)), offset: offset, size: size}
 	if offset > 0 {
 		return d, nil
@@ -54,7 +54,7 @@ func newDecoder(file io.ReaderAt, offset, size int64) (*decoder, error) {
 	if header.String() != magic {
 		return nil, errDamaged
 	}
-	if header.Uint() > version {
+	if header.Uint() > newestVersion {
 		return nil, errNewer
 	}
 	return d, nil

@@ -103,7 +103,7 @@ func (r *Reader) readAhead(size int64, first uint64) error {
 		return err
 	}
 	defer f.Close()
-	d, err := newDecoder(f, r.bookmark.offset, size)
+	d, err := newDecoder(f, r.bookmark.offset, size, r.log.cfg.Version)
 	if err != nil {
 		return err
 	}

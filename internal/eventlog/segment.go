@@ -76,7 +76,7 @@ func (seg *segment) load(cfg Config) error {
 		return err
 	}
 	defer f.Close()
-	d, err := newDecoder(f, 0, seg.size)
+	d, err := newDecoder(f, 0, seg.size, cfg.Version)
 	if err != nil {
 		return err
 	}

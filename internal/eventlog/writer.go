@@ -143,7 +143,7 @@ func (w *writer) writeSome(events []appended) (n int, err error) {
 
 	var b []byte
 	if offset == 0 {
-		b = appendHeader(b, version)
+		b = appendHeader(b, l.cfg.Version)
 	}
 	for ; n < len(events) && events[n].Number == first.Number+uint64(n) && (n == 0 || offset+int64(len(b)) < full); n++ {
 		longer := appendFrame(b, events[n].Data)

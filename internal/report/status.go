@@ -147,6 +147,7 @@ type Uplink struct {
 	Received      uint64 `json:"received"`
 	Dropped       uint64 `json:"dropped"` // messages that did not fit in the spool
 	Refused       uint64 `json:"refused"` // messages that the centre refused
+	Expired       uint64 `json:"expired"` // messages whose expiry passed while they waited
 }
 
 // A Sample is a point of the chart of devices over time.

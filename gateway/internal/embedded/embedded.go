@@ -161,11 +161,11 @@ var errSpeaksForDevice = errors.New("only the site may say whether a device is t
 
 // Deliver publishes a message that comes from outside the site. A bind or a status
 // is refused: it would change no binding, but subscribers would believe it.
-func (s *Server) Deliver(topic string, payload []byte) error {
-	if m := s.cfg.Ingest.Read(topic, payload); m.ChangesBinding() || m.Status {
+func (s *Server) Deliver(message *broker.Message) error {
+	if m := s.cfg.Ingest.Read(message.Topic, message.Payload); m.ChangesBinding() || m.Status {
 		return errSpeaksForDevice
 	}
-	return s.broker.Publish(&broker.Message{Topic: topic, Payload: payload, QoS: 1})
+	return s.broker.Publish(message)
 }
 
 // FillStatus sets the parts of a status that concern listeners and clients.

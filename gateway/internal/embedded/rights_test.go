@@ -6,6 +6,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"example.com/rollcall/broker"
 	"example.com/rollcall/gateway/internal/sitetest"
 	"example.com/rollcall/internal/mqtttest"
 )
@@ -217,7 +218,7 @@ func TestMessageFromOutsideMayNotSpeakForADevice(t *testing.T) {
 		s := sitetest.Start(t, sitetest.WithPresets)
 		subscriber := s.Subscriber("#")
 		for topic, refused := range map[string]bool{"devices/pump/bind": true, "devices/pump/unbind": true, sitetest.PlugLWT: true, "devices/pump/set": false} {
-			mqtttest.Equal(t, topic+" is refused", s.Server.Deliver(topic, []byte("x")) != nil, refused)
+			mqtttest.Equal(t, topic+" is refused", s.Server.Deliver(&broker.Message{Topic: topic, Payload: []byte("x"), QoS: 1}) != nil, refused)
 		}
 		s.ExpectTopics(subscriber, "devices/pump/set")
 	})

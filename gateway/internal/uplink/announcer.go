@@ -49,7 +49,7 @@ func saysOnline(payload []byte) bool {
 }
 
 func (u *Uplink) will() message {
-	return message{u.topics.status, encode(status{StoreID: u.cfg.StoreID, Reason: wire.ConnectionLost}), true}
+	return retained(u.topics.status, encode(status{StoreID: u.cfg.StoreID, Reason: wire.ConnectionLost}))
 }
 
 // An announcer publishes the status and the checkpoint when they change.
@@ -144,7 +144,7 @@ func (n *retainedTopic) update(topic string, payload []byte, answered func()) *d
 		return nil
 	}
 	n.sent, n.due = payload, time.Now().Add(announceInterval)
-	return &delivery{message: message{topic, payload, true}, answered: func(refusal error, doubtful bool) {
+	return &delivery{message: retained(topic, payload), answered: func(refusal error, doubtful bool) {
 		answered()
 		n.doubted = doubtful && !n.doubted
 		if refusal != nil {

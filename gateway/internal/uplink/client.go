@@ -32,13 +32,6 @@ type reasonCode byte
 func (c reasonCode) Error() string { return fmt.Sprintf("refused with reason code %#02x", byte(c)) }
 func (c reasonCode) Unwrap() error { return errRefused }
 
-// A message is published at QoS 1.
-type message struct {
-	topic   string
-	payload []byte
-	retain  bool
-}
-
 // A client is one MQTT connection with a clean session.
 type client interface {
 	// publish sends messages in the order of its calls, and does not wait.

@@ -21,7 +21,8 @@ func (f *forwarder) next() *delivery {
 	if !ok {
 		return nil
 	}
-	m := message{f.topics.prefix + queued.topic, queued.payload, queued.retain}
+	m := queued
+	m.topic = f.topics.prefix + queued.topic
 	echoed := f.cfg.Protocol == MQTT311 && matchAny(f.cfg.Receive, queued.topic)
 	if echoed {
 		f.echoes.expect(m)

@@ -126,15 +126,21 @@ func (in *inbox) receive(local string, m message) {
 		in.wake.Notify()
 		return
 	}
-	var err error
-	if size := len(local) + len(m.payload); size > in.cfg.MaxPacketSize {
-		err = fmt.Errorf("its %d bytes are past max_packet_size", size)
-	} else {
-		err = in.deliver(local, m.payload)
-	}
-	if err != nil {
+	m.topic = local
+	if err := in.publishAtSite(m); err != nil {
 		in.cfg.Log.Warn("ignored a message from the centre", "topic", local, "error", err)
 		return
 	}
 	in.update(func(s *report.Uplink) { s.Received++ })
+}
+
+func (in *inbox) publishAtSite(m message) error {
+	if m.size() > in.cfg.MaxPacketSize {
+		return fmt.Errorf("its %d bytes are past max_packet_size", m.size())
+	}
+	command, err := m.forSite()
+	if err != nil {
+		return err
+	}
+	return in.deliver(command)
 }

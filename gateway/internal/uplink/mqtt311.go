@@ -28,7 +28,7 @@ func connect311(ctx context.Context, conn *socket, o connectOptions) (client, er
 		SetMaxIncomingPacketSize(uint32(o.maxInbound)).
 		SetConnectionLostHandler(func(_ paho311.Client, err error) { o.lost(err) }).
 		SetDefaultPublishHandler(func(_ paho311.Client, m paho311.Message) {
-			o.received(message{m.Topic(), m.Payload(), m.Retained()})
+			o.received(message{topic: m.Topic(), payload: m.Payload(), retain: m.Retained()})
 		})
 	c := mqtt311{paho311.NewClient(options)}
 	return c, awaitToken(ctx, c.client.Connect())

@@ -11,6 +11,8 @@ import (
 	"github.com/eclipse/paho.golang/paho"
 	pahosession "github.com/eclipse/paho.golang/paho/session"
 	"github.com/eclipse/paho.golang/paho/session/state"
+
+	"example.com/rollcall/broker"
 )
 
 type mqtt5 struct {
@@ -47,7 +49,7 @@ func connect5(ctx context.Context, conn *socket, o connectOptions) (client, erro
 			o.lost(fmt.Errorf("the centre disconnected with reason code %#02x", d.ReasonCode))
 		},
 		OnPublishReceived: []func(paho.PublishReceived) (bool, error){func(r paho.PublishReceived) (bool, error) {
-			o.received(message{r.Packet.Topic, r.Packet.Payload, r.Packet.Retain})
+			o.received(fromPacket(r.Packet))
 			return true, nil
 		}},
 	})
@@ -84,12 +86,11 @@ func explainConnect(ack *paho.Connack, err error) error {
 func (c *mqtt5) window() int { return c.receiveMaximum }
 
 func (c *mqtt5) publish(m message) receipt {
-	const framing = 10 // at most: the type, three lengths and the packet id
-	if uint32(framing+len(m.topic)+len(m.payload)) > c.maxPacketSize {
+	const framing = 13 // at most: the type, three lengths and the packet id
+	if uint32(framing+m.size()) > c.maxPacketSize {
 		return answeredWith(fmt.Errorf("%w: the centre takes packets of up to %d bytes", errRefused, c.maxPacketSize))
 	}
-	p := &paho.Publish{Topic: m.topic, Payload: m.payload, QoS: 1, Retain: m.retain}
-	if _, err := c.client.PublishWithOptions(context.Background(), p, paho.PublishOptions{Method: paho.PublishMethod_AsyncSend}); err != nil {
+	if _, err := c.client.PublishWithOptions(context.Background(), toPacket(m), paho.PublishOptions{Method: paho.PublishMethod_AsyncSend}); err != nil {
 		return answeredWith(refusedIfInvalid(err))
 	}
 	answers := c.tap.latest
@@ -103,6 +104,38 @@ func (c *mqtt5) publish(m message) receipt {
 		}
 		return nil
 	}
+}
+
+func toPacket(m message) *paho.Publish {
+	p := &paho.PublishProperties{
+		ContentType: m.properties.ContentType, ResponseTopic: m.properties.ResponseTopic, CorrelationData: m.properties.CorrelationData,
+	}
+	if m.properties.UTF8 {
+		p.PayloadFormat = new(byte(1))
+	}
+	if left := m.expiry(); left > 0 {
+		p.MessageExpiry = new(uint32((left + time.Second - 1) / time.Second))
+	}
+	for _, pair := range m.properties.User {
+		p.User.Add(pair[0], pair[1])
+	}
+	return &paho.Publish{Topic: m.topic, Payload: m.payload, QoS: 1, Retain: m.retain, Properties: p}
+}
+
+func fromPacket(packet *paho.Publish) message {
+	p := packet.Properties
+	m := message{topic: packet.Topic, payload: packet.Payload, retain: packet.Retain, properties: broker.Properties{
+		UTF8:        p.PayloadFormat != nil && *p.PayloadFormat == 1,
+		ContentType: p.ContentType, ResponseTopic: p.ResponseTopic, CorrelationData: p.CorrelationData,
+	}}
+	if p.MessageExpiry != nil {
+		// A centre that rounds down says 0 of a message in its last second.
+		m.expires = time.Now().Add(time.Duration(max(*p.MessageExpiry, 1)) * time.Second)
+	}
+	for _, pair := range p.User {
+		m.properties.User = append(m.properties.User, [2]string{pair.Key, pair.Value})
+	}
+	return m
 }
 
 // refusedIfInvalid marks what the centre said in CONNACK that it would not take.

@@ -19,7 +19,11 @@ const (
 	stallTime = 2 * time.Second
 )
 
-var errTopicTooLong = fmt.Errorf("%w: with the site's prefix the topic is too long for MQTT", errRefused)
+// These messages are not sent. They are answered in their turn, as if the centre had refused them.
+var (
+	errTopicTooLong = fmt.Errorf("%w: with the site's prefix the topic is too long for MQTT", errRefused)
+	errExpired      = fmt.Errorf("%w: the message has expired", errRefused)
+)
 
 // A delivery is a message, and what is to be done with its answer.
 type delivery struct {
@@ -96,8 +100,6 @@ func (p *pipeline) fill(next func() *delivery) {
 	}
 }
 
-func (m message) size() int { return len(m.topic) + len(m.payload) }
-
 func (p *pipeline) hasRoom() bool {
 	n := len(p.inFlight)
 	return n == 0 || !p.inFlight[0].alone && n < min(maxInFlight, p.client.window()) && p.bytes < maxInFlightBytes
@@ -107,6 +109,8 @@ func (p *pipeline) idle() bool { return len(p.inFlight) == 0 && p.held == nil }
 
 func (p *pipeline) send(m message) receipt {
 	switch {
+	case m.expired():
+		return answeredWith(errExpired)
 	case len(m.topic) > math.MaxUint16:
 		return answeredWith(errTopicTooLong)
 	case p.suspects.bars(m):

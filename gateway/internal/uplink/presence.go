@@ -178,9 +178,9 @@ func (p *presence) nextStale() *delivery {
 
 func recordMessage(topic string, c report.Change) message {
 	if c.Forgotten {
-		return message{topic: topic, retain: true}
+		return retained(topic, nil)
 	}
-	return message{topic, c.AppendJSON(nil), true}
+	return retained(topic, c.AppendJSON(nil))
 }
 
 // noteAnswer marks a topic as stale if the centre refused it, and otherwise as current.

@@ -104,7 +104,7 @@ func (s *session) connect(address *url.URL) error {
 	}
 	ctx, cancel := context.WithTimeout(s.stopping, connectTimeout)
 	defer cancel()
-	conn, err := dial(ctx, address, login.tls)
+	conn, err := s.cfg.dial(ctx, address, login.tls)
 	if err != nil {
 		return err
 	}
@@ -201,6 +201,10 @@ func (s *session) leave() error {
 }
 
 func (s *session) countRefusal(m message, err error) {
+	if errors.Is(err, errExpired) {
+		s.update(func(state *report.Uplink) { state.Expired++ })
+		return
+	}
 	s.update(func(state *report.Uplink) { state.Refused++ })
 	s.cfg.Log.Warn("the centre refused a message", "topic", m.topic, "bytes", len(m.payload), "error", err)
 }

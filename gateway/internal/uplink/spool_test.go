@@ -6,7 +6,13 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
+
+	"example.com/rollcall/broker"
+	"example.com/rollcall/internal/eventlog"
 )
 
 // The files stand for those at sites, so they are never written anew. The name of the
@@ -34,23 +40,55 @@ func TestSpoolOfFormat1IsRead(t *testing.T) {
 		got[number] = m
 	}
 	want := map[uint64]message{
-		2: {"devices/a/telemetry", []byte("21.5"), false},
-		3: {"devices/ü/state", []byte{0, 0xff}, true},
-		4: {"cleared", []byte{}, true},
+		2: {topic: "devices/a/telemetry", payload: []byte("21.5")},
+		3: retained("devices/ü/state", []byte{0, 0xff}),
+		4: retained("cleared", []byte{}),
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
 
-func TestSpoolIsWrittenInFormat1(t *testing.T) {
+// The file stands for those at sites, so it is never written anew.
+func TestSpoolIsWrittenInFormat2(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const name = "0000000000000001-0000000000000000.seg"
+		dir := t.TempDir()
+		s := spoolIn(t, dir)
+		s.put(retained("cleared", nil))
+		s.put(message{topic: "a", payload: []byte("21.5"), expires: time.Now().Add(time.Hour), properties: broker.Properties{
+			UTF8: true, ContentType: "text/plain", ResponseTopic: "b", CorrelationData: []byte{0xff}, User: [][2]string{{"unit", "°C"}},
+		}})
+		s.close()
+		got, _ := os.ReadFile(filepath.Join(dir, name))
+		want, err := os.ReadFile(filepath.Join("testdata/format2", name))
+		if err != nil || !bytes.Equal(got, want) {
+			t.Errorf("got %q, want %q (%v)", got, want, err)
+		}
+	})
+}
+
+func TestAReaderOfFormat1RefusesTheSpool(t *testing.T) {
 	dir := t.TempDir()
 	s := spoolIn(t, dir)
-	s.put(message{"cleared", nil, true})
+	s.put(message{topic: "a", expires: time.Now().Add(time.Hour)})
 	s.close()
-	got, _ := os.ReadFile(filepath.Join(dir, "0000000000000001-0000000000000000.seg"))
-	want, err := os.ReadFile(filepath.Join(format1, "0000000000000004-0000000000000000.seg"))
-	if err != nil || !bytes.Equal(got, want) {
-		t.Errorf("got %q, want %q (%v)", got, want, err)
+	_, err := eventlog.Open(eventlog.Config{Name: "spool", Dir: dir, MaxBytes: 1 << 20, Version: 1, Log: slog.New(slog.DiscardHandler)})
+	if err == nil || !strings.Contains(err.Error(), "newer rollcall") {
+		t.Errorf("got %v, want a refusal", err)
 	}
+}
+
+func TestAnOldDateDoesNotLengthenAnExpiry(t *testing.T) {
+	dir := t.TempDir()
+	s := spoolIn(t, dir)
+	s.put(message{topic: "a", expires: time.Now().Add(time.Hour)})
+	s.close()
+	synctest.Test(t, func(t *testing.T) { // A bubble starts in the year 2000.
+		s := spoolIn(t, dir)
+		defer s.close()
+		if m, _, _ := s.next(); m.expiry() > time.Hour || m.expiry() < time.Hour/2 {
+			t.Errorf("the message has %v left, want an hour", m.expiry())
+		}
+	})
 }

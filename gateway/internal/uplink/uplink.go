@@ -6,7 +6,8 @@
 //     records and no others, whatever either side has lost.
 //   - The centre is never sent a device's older record after a newer one.
 //   - After a break, only what came after the centre's checkpoint is sent.
-//   - Forwarded messages arrive in order and at least once, or are counted.
+//   - Forwarded messages arrive in order and at least once, or are counted. One that has
+//     expired is not sent.
 //   - A message that the centre refuses holds up no other for good.
 //   - Nothing that goes up comes down again, and nothing that comes down goes up.
 //   - Observe and Status never wait for the link or the disk.
@@ -17,11 +18,14 @@ package uplink
 
 import (
 	"context"
+	"crypto/tls"
 	"log/slog"
+	"net"
 	"net/url"
 	"sync"
 	"time"
 
+	"example.com/rollcall/broker"
 	"example.com/rollcall/gateway/internal/records"
 	"example.com/rollcall/internal/report"
 )
@@ -51,6 +55,9 @@ type Config struct {
 	Records *records.Table
 
 	Log *slog.Logger
+
+	// Tests replace this to reach a centre without a socket.
+	dial func(context.Context, *url.URL, *tls.Config) (net.Conn, error)
 }
 
 // An Uplink is a site's link to the centre. Its methods are safe for concurrent use.
@@ -58,7 +65,7 @@ type Uplink struct {
 	cfg      Config
 	topics   topics
 	spool    *spool
-	deliver  func(topic string, payload []byte) error // set by Start
+	deliver  func(*broker.Message) error // set by Start
 	stopping context.Context
 	stop     context.CancelFunc
 	wg       sync.WaitGroup
@@ -89,6 +96,9 @@ func Open(cfg Config) (*Uplink, error) {
 	if _, err := cfg.Login.load(); err != nil {
 		return nil, err
 	}
+	if cfg.dial == nil {
+		cfg.dial = dial
+	}
 	queue, err := openSpool(cfg)
 	if err != nil {
 		return nil, err
@@ -101,15 +111,15 @@ func Open(cfg Config) (*Uplink, error) {
 
 // Start connects in the background. Deliver is given each message from the
 // centre, in order; it must not pass it to [Uplink.Observe].
-func (u *Uplink) Start(deliver func(topic string, payload []byte) error) {
+func (u *Uplink) Start(deliver func(*broker.Message) error) {
 	u.deliver = deliver
 	u.wg.Go(u.run)
 }
 
 // Observe queues one of the site's messages, if it is to be forwarded.
-func (u *Uplink) Observe(topic string, payload []byte, retain bool) {
-	if matchAny(u.cfg.Forward, topic) && !Reserved(topic) {
-		u.spool.put(message{topic, payload, retain})
+func (u *Uplink) Observe(m *broker.Message) {
+	if matchAny(u.cfg.Forward, m.Topic) && !Reserved(m.Topic) {
+		u.spool.put(fromSite(m))
 	}
 }
 

@@ -515,7 +515,7 @@ components:
     Uplink:
       type: object
       additionalProperties: false
-      required: [site, url, connected, since, caughtUp, lag, spoolMessages, spoolBytes, maxSpoolBytes, forwarded, received, dropped, refused]
+      required: [site, url, connected, since, caughtUp, lag, spoolMessages, spoolBytes, maxSpoolBytes, forwarded, received, dropped, refused, expired]
       properties:
         site: { type: string }
         url: { type: string, description: "In use or last tried, without credentials." }
@@ -531,3 +531,4 @@ components:
         received: { type: integer, format: int64 }
         dropped: { type: integer, format: int64, description: For want of room in the spool. }
         refused: { type: integer, format: int64, description: By the centre. }
+        expired: { type: integer, format: int64, description: Messages whose expiry passed in the spool. }

@@ -112,6 +112,7 @@ func (s scrape) uplink(u report.Uplink) {
 	s.counter("uplink_received_total", "Messages that came from the centre.", u.Received)
 	s.counter("uplink_dropped_total", "Messages dropped for want of room in the spool.", u.Dropped)
 	s.counter("uplink_refused_total", "Messages that the centre refused.", u.Refused)
+	s.counter("uplink_expired_total", "Messages whose expiry passed in the spool.", u.Expired)
 }
 
 func (s scrape) gauge(name, help string, v float64) {

@@ -37,7 +37,8 @@ export class GatewayPage {
         brokerCard(status),
         storageCard(status),
         uplink && uplinkCard(uplink, now, ['Centre', name(uplink.url)], ['Site', name(uplink.site)],
-          ['Forwarded', uplink.forwarded], ['Received', uplink.received], ['Refused by the centre', uplink.refused])),
+          ['Forwarded', uplink.forwarded], ['Received', uplink.received], ['Refused by the centre', uplink.refused],
+          ['Expired in the spool', uplink.expired])),
       duplicatesCard(status.duplicates, Infinity),
       toolsCard(status.tools, now));
   }
