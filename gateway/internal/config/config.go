@@ -50,7 +50,10 @@ func Default() Config {
 			RetryRejectedAfter:  time.Second,
 		},
 		Presence: PresenceConfig{
-			IgnoreClients:     []string{"mosq-*", "mosqpub*", "mosqsub*", "mqttjs_*", "mqttx_*", "mqtt-explorer-*"},
+			IgnoreClients: []string{
+				"mosq-*", "mosqpub*", "mosqsub*", "mqttjs_*", "mqttx_*", "mqtt-explorer-*",
+				"nodered????????????????", "nodered_????????????????", "paho-c-?ub", "paho-cs-?ub", "ExampleClient*",
+			},
 			DefaultTTL:        5 * time.Minute,
 			MaxDevices:        250_000,
 			MaxAttributeBytes: 64 << 20,

@@ -2,7 +2,6 @@ package embedded
 
 import (
 	"log/slog"
-	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -80,7 +79,7 @@ func (c *clients) add(p *peer) {
 	c.mu.Lock()
 	previous := c.owners[p.clientID]
 	c.owners[p.clientID] = p
-	if p.tool {
+	if p.isTool() {
 		c.noteToolLocked(p)
 	}
 	found := previous != nil && c.countTakeoverLocked(p, previous)
@@ -124,19 +123,27 @@ func (c *clients) countTakeoverLocked(p, previous *peer) (found bool) {
 }
 
 func (c *clients) noteToolLocked(p *peer) {
-	visit := toolVisit{key: p.clientID, Tool: report.Tool{
-		Client: p.clientID, User: p.user, Address: p.address, Why: "ignore_clients", Time: report.Time(time.Now()),
+	visit := toolVisit{key: toolKey(p), Tool: report.Tool{
+		Client: p.clientID, User: p.user, Address: p.address, Why: string(p.whyTool), Time: report.Time(time.Now()),
 	}}
-	if p.serverAssignedID {
-		// No client id holds a zero byte, so this key is no other tool's.
-		host, _, _ := net.SplitHostPort(p.address)
-		visit.Why, visit.key = "assigned_id", "\x00"+host+" "+p.user
-	}
-	if p.isStaff() {
-		visit.Why = "role"
-	}
 	others := slices.DeleteFunc(c.tools, func(other toolVisit) bool { return other.key == visit.key })
 	c.tools = slices.Insert(others[:min(len(others), report.MaxListed-1)], 0, visit)
+}
+
+// toolKey returns what stays the same over a tool's connections.
+func toolKey(p *peer) string {
+	if !p.serverAssignedID {
+		return p.clientID
+	}
+	// No client id holds a zero byte, so this key is no other tool's.
+	return "\x00" + p.host() + " " + p.user
+}
+
+// unlistTool is for a client that has turned out to be no tool.
+func (c *clients) unlistTool(p *peer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.tools = slices.DeleteFunc(c.tools, func(visit toolVisit) bool { return visit.Client == p.clientID })
 }
 
 func (c *clients) duplicate(clientID string) *report.Duplicate {

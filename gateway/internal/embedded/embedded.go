@@ -26,7 +26,7 @@ import (
 	"example.com/rollcall/gateway/internal/access"
 	"example.com/rollcall/gateway/internal/ingest"
 	"example.com/rollcall/gateway/internal/presence"
-	"example.com/rollcall/internal/glob"
+	"example.com/rollcall/internal/accounts"
 	"example.com/rollcall/internal/report"
 	"example.com/rollcall/internal/wire"
 	"example.com/rollcall/storage"
@@ -136,16 +136,18 @@ func (s *Server) Admit(c broker.Client) (broker.Peer, error) {
 	if err := p.logIn(c.Context, s.cfg.Guard, policy, c); err != nil {
 		return nil, err
 	}
-	p.tool = c.Assigned || p.isStaff() || p.user == "" && glob.MatchAny(policy.IgnoreClients, c.ID)
+	p.whyTool = whyTool(&p.identity, policy, c.Will)
 	if c.Will == nil {
 		return p, nil
 	}
 	will := s.read(c.Will)
-	if err := p.mayPublish(will); err != nil {
+	// An observer is let in with a will that it may not publish, since the programs that
+	// people watch with set one unasked. The will is dropped when it is due.
+	if err := p.mayPublish(will); err != nil && p.grant.Load().Role() != accounts.Observer {
 		return nil, fmt.Errorf("will: %w", err)
 	}
 	if id, named := s.cfg.Ingest.WillNames(will); named && !p.isStaff() {
-		p.deviceID, p.tool, p.namingWill = id, false, &will
+		p.deviceID, p.whyTool, p.namingWill = id, notATool, &will
 	}
 	return p, nil
 }

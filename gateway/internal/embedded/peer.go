@@ -1,12 +1,15 @@
 package embedded
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"net"
 
 	"example.com/rollcall/broker"
 	"example.com/rollcall/gateway/internal/ingest"
 	"example.com/rollcall/gateway/internal/presence"
+	"example.com/rollcall/gateway/internal/sources"
 	"example.com/rollcall/internal/wire"
 )
 
@@ -21,8 +24,8 @@ type peer struct {
 	bridge bool
 	// namingWill is the will that says which device the client is, if any, until Attach.
 	namingWill *ingest.Message
-	// tool is set if the client is not a device itself.
-	tool bool
+	// whyTool says why the client was not taken for a device when it connected.
+	whyTool toolReason
 
 	// publisher is set by Attach.
 	publisher ingest.Publisher
@@ -36,7 +39,7 @@ func (p *peer) Attach() error {
 		return err
 	}
 	publisher, err := s.cfg.Ingest.Attach(ingest.Client{
-		Peer:   presence.Peer{ID: p.deviceID, Tool: p.tool, Order: p.arrival, Client: p.clientID, User: p.user, Address: p.address},
+		Peer:   presence.Peer{ID: p.deviceID, Tool: p.isTool(), Order: p.arrival, Client: p.clientID, User: p.user, Address: p.address},
 		Rights: p, Will: p.namingWill, Bridge: p.bridge,
 	})
 	if err != nil {
@@ -54,7 +57,7 @@ func (p *peer) Attach() error {
 
 // takeoverReason returns what the device that previous was reads, unless p has its binding now.
 func (p *peer) takeoverReason(previous *peer) wire.Reason {
-	if previous.tool || previous.deviceID == p.deviceID {
+	if previous.isTool() || previous.deviceID == p.deviceID {
 		return wire.ConnectionLost
 	}
 	p.server.cfg.Log.Info("a client id now belongs to another device, as after a rename",
@@ -92,11 +95,39 @@ func (p *peer) Publish(m *broker.Message) error {
 	if err := p.mayPublish(meaning); err != nil {
 		return err
 	}
+	if err := p.noticeHub(meaning); err != nil {
+		return refusal(err)
+	}
 	if err := p.publisher.Publish(meaning); err != nil {
 		return refusal(err)
 	}
 	return nil
 }
+
+// noticeHub makes a device of a client that is a tool only for its empty id, once it sends
+// what only a hub does. Left a tool, its devices would outlive its clean disconnect.
+func (p *peer) noticeHub(m ingest.Message) error {
+	if p.whyTool != hasAssignedID || m.Kind != sources.FromHub {
+		return nil
+	}
+	// A user name that nothing has vouched for is no id, since ThingsBoard's is a secret token.
+	id := cmp.Or(p.user, "gateway@"+p.host())
+	if !p.MayBind(id) || wire.CheckID(id) != nil {
+		return nil
+	}
+	changed, err := p.publisher.Link().Become(id)
+	if changed {
+		p.server.clients.unlistTool(p)
+	}
+	return err
+}
+
+func (p *peer) host() string {
+	host, _, _ := net.SplitHostPort(p.address)
+	return host
+}
+
+func (p *peer) isTool() bool { return p.whyTool != notATool }
 
 // refusal turns an error of ingest or the engine into one that the broker has a
 // reason code for.

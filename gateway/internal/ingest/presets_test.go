@@ -12,13 +12,18 @@ import (
 
 func TestPresetsWithAStatusTopic(t *testing.T) {
 	for name, tt := range map[string]struct{ topic, id, up, down string }{
-		"tasmota":     {sitetest.PlugLWT, sitetest.Plug, "Online", "Offline"},
-		"esphome":     {"porch/status", "porch", "online", "offline"},
-		"shelly 1":    {"shellies/shelly1-A1/online", "shelly1-A1", "true", "false"},
-		"shelly 2":    {"shellyplus1-a1/online", "shellyplus1-a1", "true", "false"},
-		"zigbee2mqtt": {sitetest.ZigbeeState, sitetest.Zigbee, sitetest.ZigbeeOnline, sitetest.ZigbeeOffline},
-		"homie 4":     {"homie/car/$state", "car", "ready", "lost"},
-		"homie 5":     {"homie/5/car/$state", "car", "ready", "lost"},
+		"tasmota":                {sitetest.PlugLWT, sitetest.Plug, "Online", "Offline"},
+		"esphome":                {"porch/status", "porch", "online", "offline"},
+		"shelly 1":               {"shellies/shelly1-A1/online", "shelly1-A1", "true", "false"},
+		"shelly 2":               {"shellyplus1-a1/online", "shellyplus1-a1", "true", "false"},
+		"zigbee2mqtt":            {sitetest.ZigbeeState, sitetest.Zigbee, sitetest.ZigbeeOnline, sitetest.ZigbeeOffline},
+		"homie 4":                {"homie/car/$state", "car", "ready", "lost"},
+		"homie 5":                {"homie/5/car/$state", "car", "ready", "lost"},
+		"wled":                   {"wled/a1b2c3/status", "a1b2c3", "online", "offline"},
+		"openmqttgateway":        {"home/OMG/LWT", "OMG", "online", "offline"},
+		"zwave-js-ui":            {"zwave/_CLIENTS/ZWAVE_GATEWAY-a/status", "zwave", `{"value":true,"time":1}`, `{"value":false}`},
+		"chirpstack in JSON":     {"eu868/gateway/01/state/conn", "01", `{"gatewayId":"01","state":"ONLINE"}`, `{"gatewayId":"01"}`},
+		"chirpstack in protobuf": {"eu868/gateway/01/state/conn", "01", "\x10\x01\x1a\x0201", "\x1a\x0201"},
 	} {
 		sitetest.Run(t, name, func(t *testing.T) {
 			s := sitetest.Start(t, sitetest.WithPresets)
@@ -205,5 +210,24 @@ func TestSparkplugNodeTakesItsDevices(t *testing.T) {
 		s.Expect("g/n/d", offline(wire.HubLost, "g/n"))
 		mqtttest.Equal(t, "will", subscriber.Next().Payload, protobuf)
 		s.ExpectRetained("spBv1.0/#", "")
+	})
+}
+
+// Z-Wave JS UI says that it is online only after it has subscribed, and announces no node again.
+func TestZWaveNodesGoAndReturnWithTheirGateway(t *testing.T) {
+	const state, up, down = "zwave/_CLIENTS/ZWAVE_GATEWAY-a/status", `{"value":true,"time":1}`, `{"value":false}`
+	const lamp, alive = "zwave/hall/lamp/status", `{"time":1,"value":true,"status":"Alive","nodeId":5}`
+	withPresets(t, func(s *sitetest.Site) {
+		c := s.ConnectWith(mqtttest.Options{ID: "ZWAVE_GATEWAY-a"}.WithWill(state, down))
+		c.Retain(lamp, alive)
+		c.Retain(state, up)
+		s.Expect("hall/lamp", online("zwave"))
+		c.Reset()
+		s.Expect("hall/lamp", offline(wire.HubLost, "zwave"))
+		s.ExpectRetained(lamp, down)
+
+		s.Firmware("ZWAVE_GATEWAY-a", state, up, down)
+		s.Expect("hall/lamp", online("zwave"))
+		s.ExpectRetained(lamp, alive)
 	})
 }

@@ -109,6 +109,27 @@ func (l *Link) via(d *device) string {
 	return l.peer.ID
 }
 
+// Become turns a tool into the device id, as if it had been attached as that. It reports
+// false if the peer is a device already. Only the goroutine that passes the peer's messages
+// on may call it. The errors are those of Bind.
+func (l *Link) Become(id string) (changed bool, err error) {
+	if !l.peer.Tool {
+		return false, nil
+	}
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	if !l.openLocked() {
+		return false, ErrLinkEnded
+	}
+	tool := l.peer
+	l.peer.ID, l.peer.Tool = id, false
+	if err := l.bindLocked(id, wire.Bind{}); err != nil {
+		l.peer = tool
+		return false, err
+	}
+	return true, nil
+}
+
 // Bind says that a device is there. With a TTL, in b or in the device's rule, the
 // binding is a lease; otherwise it lasts as long as the link. A bind is also a
 // sign of life from the peer. The error is [ErrLinkEnded] or a [LimitError].

@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 
 	"example.com/rollcall/gateway/internal/config"
+	"example.com/rollcall/gateway/internal/sources"
 	"example.com/rollcall/internal/mqtttest"
 )
 
@@ -14,7 +15,7 @@ func WithRule(r config.Rule) Option {
 
 // WithPresets turns on every preset, so that a test shows if one gets in another's way.
 func WithPresets(s *Site) {
-	s.Config.Presence.Sources = []string{"tasmota", "zigbee2mqtt", "homie", "thingsboard", "sparkplug", "shelly", "esphome"}
+	s.Config.Presence.Sources = sources.Presets()
 }
 
 // WithLogins adds a password file and roles. The first listener stays open to

@@ -94,6 +94,8 @@ type protobufField struct {
 	number protowire.Number
 	bytes  []byte
 	varint uint64
+	// encoded is the whole field, with its tag.
+	encoded []byte
 }
 
 // protobufFields yields the fields of a message, up to the first that is malformed.
@@ -105,7 +107,7 @@ func protobufFields(message []byte) iter.Seq[protobufField] {
 				return
 			}
 			_, _, tagSize := protowire.ConsumeTag(message)
-			f, value := protobufField{number: number}, message[tagSize:size]
+			f, value := protobufField{number: number, encoded: message[:size]}, message[tagSize:size]
 			switch kind {
 			case protowire.BytesType:
 				f.bytes, _ = protowire.ConsumeBytes(value)

@@ -19,7 +19,7 @@ func TestPresetsUnderAPrefix(t *testing.T) {
 		{"tele/a/LWT", "Online", status("a", Online)},
 		{"plant/2/tele/a/LWT", "Online", status("p2-a", Online)},
 		{"lab/a/$state", "ready", status("lab/a", Online)},
-		{"v1/gateway/connect", `{"device":"a"}`, event("tb-a", Online)},
+		{"v1/gateway/connect", `{"device":"a"}`, ofKind(FromHub, event("tb-a", Online))},
 		{topic: "v1/gateway/connect", payload: `{}`},
 	})
 	if hub, _ := s.Root("lab/5/a/$description", []byte(`{"root":"b"}`)); hub != "lab/b" {

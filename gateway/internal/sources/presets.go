@@ -32,7 +32,7 @@ func presetTable() []preset {
 		{name: "thingsboard", definitions: []definition{{Source: Source{
 			OnlineTopic: "v1/gateway/connect", OfflineTopic: "v1/gateway/disconnect",
 			IDField: "device",
-		}}}},
+		}, kind: FromHub}}},
 		{name: "sparkplug", definitions: []definition{{Source: Source{
 			OnlineTopic:  "spBv1.0/<group>/NBIRTH/<node>",
 			OfflineTopic: "spBv1.0/<group>/NDEATH/<node>",
@@ -44,6 +44,29 @@ func presetTable() []preset {
 			Heard:        []string{"spBv1.0/<group>/DDATA/<node>/<device>"},
 			ID:           "<group>/<node>/<device>", Hub: "<group>/<node>",
 		}, kind: Sparkplug}}},
+		{name: "wled", root: "wled", definitions: []definition{{Source: Source{
+			Topic:  "<id>/status",
+			Online: []string{"online"}, Offline: []string{"offline"},
+			Heard: []string{"<id>/g", "<id>/c", "<id>/v", "<id>/button/+", "<id>/motion/+"},
+		}}}},
+		// Other programs use home/ too, so only the gateway's report on itself is heard.
+		{name: "openmqttgateway", root: "home", definitions: []definition{{Source: Source{
+			Topic:  "<id>/LWT",
+			Online: []string{"online"}, Offline: []string{"offline"},
+			Heard: []string{"<id>/SYStoMQTT"},
+		}}}},
+		{name: "zwave-js-ui", root: "zwave", definitions: []definition{{Source: Source{
+			Topic: "_CLIENTS/+/status", ID: "<hub>",
+			Field: "value", Online: []string{"true"}, Offline: []string{"false"},
+		}}, {Source: Source{
+			Topic: "<id...>/status", Hub: "<hub>",
+			Field: "value", Online: []string{"true"}, Offline: []string{"false"},
+			Heard: []string{"<id...>/lastActive"},
+			// A topic of four levels or more holds one of a node's values, which may be named status.
+			Ignore: []string{"_CLIENTS/#", "_EVENTS/#", "driver/status", "+/+/+/+/#"},
+		}}}},
+		// The topics usually start with a region, such as eu868.
+		{name: "chirpstack", definitions: []definition{chirpStackGateway("gateway"), chirpStackGateway("+/gateway")}},
 		{name: "shelly", definitions: []definition{{Source: Source{
 			Topic:  "shellies/<id>/online",
 			Online: []string{"true"}, Offline: []string{"false"},

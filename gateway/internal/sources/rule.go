@@ -16,6 +16,7 @@ type rule struct {
 	id       template // unused with an IDField
 	hub      template
 	kind     Kind
+	dialect  dialect
 	patterns []pattern // the first that matches decides
 }
 
@@ -67,6 +68,11 @@ func (r *rule) signal(p *pattern, c *captures, payload []byte) Signal {
 }
 
 func (r *rule) state(payload []byte) State {
+	if r.dialect != nil {
+		if state := r.dialect.state(payload); state != None {
+			return state
+		}
+	}
 	payload = trim(payload)
 	if r.Field == "" || isBare(payload) {
 		return r.stateOf(string(payload))
@@ -98,8 +104,17 @@ func (r *rule) stateOf(word string) State {
 	return None
 }
 
-// spell returns the payload for a word, in the same form (bare or JSON) as the payload like.
-func (r *rule) spell(word string, like []byte) []byte {
+// spell returns the payload for Online or Offline, in the same form (such as bare or JSON) as the payload like.
+func (r *rule) spell(state State, like []byte) []byte {
+	if r.dialect != nil {
+		if payload := r.dialect.spell(state, like); payload != nil {
+			return payload
+		}
+	}
+	word := r.Offline[0]
+	if state == Online {
+		word = r.Online[0]
+	}
 	if r.Field == "" || isBare(like) {
 		return []byte(word)
 	}

@@ -31,6 +31,9 @@ const (
 	// Describes says which hub a device is behind, which [Set.Root] reads.
 	Describes
 
+	// FromHub marks the messages that only a hub sends, though they do not name it.
+	FromHub
+
 	// Homie marks the other messages of a device that may have been described so.
 	Homie
 
@@ -98,7 +101,7 @@ func (s *Set) Read(topic string, payload []byte) Signal {
 // same dialect, or nil if topic is no status topic.
 func (s *Set) OfflinePayload(topic string, online []byte) []byte {
 	if sig, r := s.read(topic, online); sig.Status {
-		return r.spell(r.Offline[0], online)
+		return r.spell(Offline, online)
 	}
 	return nil
 }
@@ -106,7 +109,7 @@ func (s *Set) OfflinePayload(topic string, online []byte) []byte {
 // OnlinePayload is the reverse of [Set.OfflinePayload].
 func (s *Set) OnlinePayload(topic string, offline []byte) []byte {
 	if sig, r := s.read(topic, offline); sig.Status {
-		return r.spell(r.Online[0], offline)
+		return r.spell(Online, offline)
 	}
 	return nil
 }

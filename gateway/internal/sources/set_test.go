@@ -33,6 +33,13 @@ func upDown(topic string) Source {
 	return Source{Topic: topic, Online: []string{"up", "true"}, Offline: []string{"down"}}
 }
 
+const (
+	loraID    = "0102030405060708"
+	loraState = "eu868/gateway/" + loraID + "/state/conn"
+	// loraIDField is the id as protobuf's field 3.
+	loraIDField = "\x1a\x10" + loraID
+)
+
 type reading struct {
 	topic, payload string
 	want           Signal
@@ -106,9 +113,48 @@ var presetReadings = map[string][]reading{
 		{topic: "homie/5/$broadcast/alert"},
 		{topic: "homie/$broadcast/alert"},
 	},
+	"wled": {
+		{"wled/a1b2c3/status", "online", status("a1b2c3", Online)},
+		{"wled/a1b2c3/status", "offline", status("a1b2c3", Offline)},
+		{"wled/a1b2c3/g", "128", event("a1b2c3", Heard)},
+		{"wled/a1b2c3/button/0", "short", event("a1b2c3", Heard)},
+		{topic: "wled/a1b2c3/api", payload: "T=1"},
+		{topic: "wled/all", payload: "ON"},
+	},
+	"openmqttgateway": {
+		{"home/OMG_ESP32_BLE/LWT", "online", status("OMG_ESP32_BLE", Online)},
+		{"home/OMG_ESP32_BLE/LWT", "offline", status("OMG_ESP32_BLE", Offline)},
+		{"home/OMG_ESP32_BLE/SYStoMQTT", `{"uptime":120}`, event("OMG_ESP32_BLE", Heard)},
+		{topic: "home/OMG_ESP32_BLE/commands/MQTTtoSYS/config", payload: `{"cmd":"restart"}`},
+	},
+	"zwave-js-ui": {
+		{"zwave/_CLIENTS/ZWAVE_GATEWAY-zwave-js-ui/status", `{"value":true,"time":1}`, status("zwave", Online)},
+		{"zwave/_CLIENTS/ZWAVE_GATEWAY-zwave-js-ui/status", `{"value":false}`, status("zwave", Offline)},
+		{"zwave/nodeID_5/status", `{"time":1,"value":true,"status":"Asleep","nodeId":5}`, behind("zwave", status("nodeID_5", Online))},
+		{"zwave/hall/lamp/status", `{"time":1,"value":false,"status":"Dead","nodeId":6}`, behind("zwave", status("hall/lamp", Offline))},
+		{"zwave/5/status", "true", behind("zwave", status("5", Online))},
+		{"zwave/hall/lamp/lastActive", `{"time":1,"value":1}`, behind("zwave", event("hall/lamp", Heard))},
+		{topic: "zwave/driver/status", payload: "true"},
+		{topic: "zwave/lock/98/0/status", payload: `{"time":1,"value":true}`},
+		{topic: "zwave/_CLIENTS/ZWAVE_GATEWAY-zwave-js-ui/version", payload: `{"value":"11.0.0"}`},
+	},
+	"chirpstack": {
+		{loraState, `{"gatewayId":"0102030405060708","state":"ONLINE"}`, status(loraID, Online)},
+		{loraState, `{"gatewayId":"0102030405060708"}`, status(loraID, Offline)},
+		{loraState, `{"gatewayID":"AQIDBAUGBwg=","state":"OFFLINE"}`, status(loraID, Offline)},
+		{loraState, "\x10\x01" + loraIDField, status(loraID, Online)},
+		{loraState, loraIDField, status(loraID, Offline)},
+		// In version 3 the id is bytes. Here the payload starts with a line feed and ends with a NUL.
+		{"gateway/" + loraID + "/state/conn", "\n\x08\x01\x02\x03\x04\x05\x06\x07\x00", status(loraID, Offline)},
+		{loraState, "\x10\x02" + loraIDField, status(loraID, None)},
+		{loraState, loraIDField + "\x10", status(loraID, None)},
+		{loraState, "", status(loraID, None)},
+		{"eu868/gateway/" + loraID + "/event/stats", "x", event(loraID, Heard)},
+		{topic: "eu868/gateway/" + loraID + "/command/down", payload: "x"},
+	},
 	"thingsboard": {
-		{"v1/gateway/connect", `{"device":"Device A","type":"meter"}`, event("Device A", Online)},
-		{"v1/gateway/disconnect", `{"device":"Device A"}`, event("Device A", Offline)},
+		{"v1/gateway/connect", `{"device":"Device A","type":"meter"}`, ofKind(FromHub, event("Device A", Online))},
+		{"v1/gateway/disconnect", `{"device":"Device A"}`, ofKind(FromHub, event("Device A", Offline))},
 		{topic: "v1/gateway/connect", payload: `{"device":null}`},
 		{topic: "v1/gateway/connect", payload: `{"device":{}}`},
 		{topic: "v1/gateway/connect", payload: "Device A"},
@@ -177,6 +223,10 @@ func TestOfflinePayloadKeepsTheDialect(t *testing.T) {
 		{"a/status", "online", "offline"},
 		{"x/a", `{"up":true,"rssi":-60}`, `{"up":false}`},
 		{"x/a", `{"up":"true"}`, `{"up":"false"}`},
+		{"zwave/_CLIENTS/ZWAVE_GATEWAY-a/status", `{"value":true,"time":1}`, `{"value":false}`},
+		{"zwave/lamp/status", "true", "false"},
+		{loraState, `{"gatewayId":"0102030405060708","state":"ONLINE"}`, `{"gatewayId":"0102030405060708"}`},
+		{loraState, "\x10\x01" + loraIDField, loraIDField},
 		{"tele/a/STATE", "Online", ""},
 		{"spBv1.0/g/NBIRTH/n", "", ""},
 		{"v1/gateway/connect", `{"device":"a"}`, ""},

@@ -96,6 +96,16 @@ type definition struct {
 	kind Kind
 	// documents holds the patterns of topics whose payload says more than a word.
 	documents map[Kind]string
+	// dialect is nil if the words say all there is to a status.
+	dialect dialect
+}
+
+// A dialect reads and spells the status payloads that a source's words do not describe. It
+// is asked first, and leaves a payload to the words by returning None or nil.
+type dialect interface {
+	state(payload []byte) State
+	// spell returns the payload for Online or Offline, in the form of like.
+	spell(state State, like []byte) []byte
 }
 
 // compile turns a definition into a rule, which is of use only if compile reported no fault.
@@ -106,7 +116,7 @@ func (def definition) compile(report func(key, problem string)) *rule {
 		report("prefix", "needs preset")
 	}
 	s.Online, s.Offline, s.Asleep = slices.Clone(s.Online), slices.Clone(s.Offline), slices.Clone(s.Asleep)
-	r := &rule{Source: s, id: s.compileID(report), kind: def.kind}
+	r := &rule{Source: s, id: s.compileID(report), kind: def.kind, dialect: def.dialect}
 	r.hub = s.compileHub(r.id, report)
 	for _, word := range []string{"false", "0"} {
 		if r.Absent == "" && r.stateOf(word) != None {

@@ -9,6 +9,7 @@ import { listenerFacts } from '../parts/welcome.js';
 
 const whyIgnored = {
   assigned_id: 'It gave no client id',
+  home_assistant: 'Its will is Home Assistant’s',
   ignore_clients: 'Its id is in ignore_clients',
   role: 'It is an observer or admin',
 };
