@@ -129,7 +129,7 @@ func (p *parts) openServer() error {
 	if err != nil {
 		return err
 	}
-	p.ingest = ingest.New(p.engine, set)
+	p.ingest = ingest.New(p.engine, set, p.log)
 	if !set.Empty() {
 		p.corrector = statustopics.New(statustopics.Config{Records: p.records.Table, Sources: set, Statuses: p.ingest.Statuses(), Log: p.log})
 	}
@@ -194,8 +194,9 @@ func (p *parts) serveHTTP(ledger *uptime.Ledger, trend *web.Trend) {
 	cfg := web.Config{
 		Started: p.started, Guard: p.guard, Store: p.store, Records: p.records, Engine: p.engine,
 		Ledger: ledger, Trend: trend, Metrics: p.metrics, Clients: p.server, StatusTopic: p.ingest.Statuses().Topic,
-		Backup: func(w io.Writer) error { return writeBackup(w, p.store, config.ForUptime(p.cfg)) },
-		Log:    p.log,
+		UnknownPayloads: p.ingest.UnknownPayloads(),
+		Backup:          func(w io.Writer) error { return writeBackup(w, p.store, config.ForUptime(p.cfg)) },
+		Log:             p.log,
 	}
 	if p.uplink != nil {
 		cfg.Uplink = p.uplink.Status

@@ -49,6 +49,9 @@ func deviceRows(t *table, d report.Device) {
 		t.row("Duplicate id", duplicateInWords(*d.Duplicate))
 	}
 	t.field("Status topic", d.StatusTopic)
+	if d.UnknownPayload != nil {
+		t.row("Not understood", unknownPayloadInWords(*d.UnknownPayload))
+	}
 	t.field("Attributes", string(r.Attributes))
 	t.row()
 	t.row("TIME", "STATE", "REASON", "VIA")

@@ -8,12 +8,13 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"example.com/rollcall/internal/report"
 )
 
-// listed is how many outages and duplicate ids the table shows.
+// listed is how many outages, duplicate ids and unknown payloads the table shows.
 const listed = 10
 
 type statusCmd struct{ apiFlags }
@@ -49,6 +50,12 @@ func statusRows(t *table, s report.Status) {
 	for _, dup := range s.Duplicates[:min(len(s.Duplicates), listed)] {
 		t.row("Duplicate id", duplicateInWords(dup))
 	}
+	if n := s.Broker.UnknownPayloads; n > 0 {
+		t.row("Not understood", fmt.Sprintf("%d of the payloads on status topics", n))
+	}
+	for _, p := range s.UnknownPayloads[:min(len(s.UnknownPayloads), listed)] {
+		t.row("", unknownPayloadInWords(p))
+	}
 
 	p, r := s.Pool, s.Pool.Rejected
 	t.row("Pool", fmt.Sprintf("%s; %d rejected so far", poolVerdict(p), r.MaxQueued+r.MaxBlocked+r.MaxBlockedPerDevice+r.MaxAttributeBytes))
@@ -71,6 +78,14 @@ func statusRows(t *table, s report.Status) {
 
 func duplicateInWords(d report.Duplicate) string {
 	return fmt.Sprintf("%s, from %s and %s", d.Client, d.Addresses[0], d.Addresses[1])
+}
+
+func unknownPayloadInWords(p report.UnknownPayload) string {
+	quoted := strconv.Quote(p.Payload)
+	if p.Bytes > report.MaxUnknownPayload {
+		quoted += fmt.Sprintf("... (%d bytes)", p.Bytes)
+	}
+	return fmt.Sprintf("%s on %s at %s; %d so far", quoted, p.Topic, clock(p.Time), p.Count)
 }
 
 func poolVerdict(p report.Pool) string {

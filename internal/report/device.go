@@ -22,6 +22,9 @@ type Device struct {
 	Deadlines   []Deadline    `json:"deadlines"` // the running deadlines, soonest first
 	StatusTopic string        `json:"statusTopic,omitempty"`
 	History     []wire.Record `json:"history"` // the latest 20, newest first
+
+	// UnknownPayload is set while the device is in the list of that name in the [Status].
+	UnknownPayload *UnknownPayload `json:"unknownPayload,omitempty"`
 }
 
 // A Rule is the [[devices]] entry that applies. Its times are in seconds.

@@ -26,6 +26,9 @@ type Status struct {
 	Duplicates []Duplicate `json:"duplicates"` // at most 100
 	Tools      []Tool      `json:"tools"`      // the latest 100, newest first
 
+	// UnknownPayloads holds the latest of each of the last 100 devices that sent one, newest first.
+	UnknownPayloads []UnknownPayload `json:"unknownPayloads"`
+
 	Pool    Pool    `json:"pool"`
 	Broker  Broker  `json:"broker"`
 	Storage Storage `json:"storage"`
@@ -68,9 +71,22 @@ type Tool struct {
 	Client    string    `json:"client"`
 	User      string    `json:"user,omitempty"`
 	Address   string    `json:"address"`
-	Why       string    `json:"why"` // "assigned_id", "ignore_clients" or "role"
+	Why       string    `json:"why"` // "assigned_id", "home_assistant", "ignore_clients" or "role"
 	Connected bool      `json:"connected"`
 	Time      time.Time `json:"time"` // when it last connected
+}
+
+// MaxUnknownPayload is how many bytes of an [UnknownPayload] are kept.
+const MaxUnknownPayload = 128
+
+// An UnknownPayload is one on a device's status topic that its source does not understand.
+type UnknownPayload struct {
+	Device  string    `json:"device"` // which need not have a record
+	Topic   string    `json:"topic"`
+	Payload string    `json:"payload"` // its start, with U+FFFD for what is not UTF-8
+	Bytes   int       `json:"bytes"`   // its whole size
+	Count   uint64    `json:"count"`   // how many the device has sent since it entered the list
+	Time    time.Time `json:"time"`
 }
 
 // Pool is the evaluation pool beside its limits.
@@ -109,6 +125,9 @@ type Broker struct {
 	Dropped      uint64 `json:"dropped"`
 	StaleUnbinds uint64 `json:"staleUnbinds"`
 	DuplicateIDs uint64 `json:"duplicateIds"`
+
+	// UnknownPayloads counts those on status topics that no source understood.
+	UnknownPayloads uint64 `json:"unknownPayloads"`
 
 	// SubscriberLag is how far, in seq, the slowest connected subscriber trails.
 	SubscriberLag uint64    `json:"subscriberLag"`

@@ -12,6 +12,7 @@ package ingest
 
 import (
 	"cmp"
+	"log/slog"
 	"time"
 
 	"example.com/rollcall/gateway/internal/presence"
@@ -24,15 +25,19 @@ type Ingest struct {
 	engine   *presence.Engine
 	sources  *sources.Set
 	statuses *Statuses
+	unknown  *UnknownPayloads
 }
 
 // New returns an ingest that knows the bind topics and the given sources.
-func New(engine *presence.Engine, set *sources.Set) *Ingest {
-	return &Ingest{engine: engine, sources: set, statuses: newStatuses(set)}
+func New(engine *presence.Engine, set *sources.Set, log *slog.Logger) *Ingest {
+	return &Ingest{engine: engine, sources: set, statuses: newStatuses(set), unknown: &UnknownPayloads{log: log}}
 }
 
 // Statuses returns what firmware has said on its status topics.
 func (in *Ingest) Statuses() *Statuses { return in.statuses }
+
+// UnknownPayloads returns what firmware has said there that no source understands.
+func (in *Ingest) UnknownPayloads() *UnknownPayloads { return in.unknown }
 
 // A Message is a topic and a payload, with what they say of a device. The gateway's
 // own topics say the same things as firmware's do.
@@ -116,7 +121,7 @@ func (in *Ingest) Attach(c Client) (Publisher, error) {
 			st.topic = will.Topic
 		}
 	}
-	p := Publisher{statuses: s, link: link, rights: c.Rights}
+	p := Publisher{statuses: s, unknown: in.unknown, link: link, rights: c.Rights}
 	if c.Bridge {
 		p.replayEnd = new(time.Now().Add(replayTime))
 	}

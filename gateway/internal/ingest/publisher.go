@@ -37,6 +37,7 @@ type Rights interface {
 // A Publisher applies the messages of one link.
 type Publisher struct {
 	statuses *Statuses
+	unknown  *UnknownPayloads
 	link     *presence.Link
 	rights   Rights
 	// replayEnd is when a bridge is taken to have sent its retained messages. It is nil for other clients.
@@ -59,6 +60,7 @@ func (p Publisher) Publish(m Message) error {
 	case m.ID == "":
 		p.link.Active()
 	default:
+		p.unknown.note(m)
 		p.statuses.mu.Lock()
 		defer p.statuses.mu.Unlock()
 		if p.isEchoLocked(m) {
@@ -92,8 +94,9 @@ func (p Publisher) bind(m Message) error {
 
 // WillIsCurrent reports whether the will of a link that has ended is still true,
 // and so should be published. A will changes no binding: the link's end has done
-// that, with the real reason.
+// that, with the real reason. One that is not understood is counted as any other message is.
 func (p Publisher) WillIsCurrent(will Message) bool {
+	p.unknown.note(will)
 	// A Sparkplug host needs every death, and tells a late one by its payload.
 	if !will.leaves() || will.Kind == sources.Sparkplug {
 		return true

@@ -141,7 +141,7 @@ func (s *Site) openServer(cfg config.Config, log *slog.Logger) {
 	s.must(err)
 	set, err := config.ForSources(cfg)
 	s.must(err)
-	s.Guard, s.Ingest, s.listeners = access.NewGuard(policy), ingest.New(s.Engine, set), nil
+	s.Guard, s.Ingest, s.listeners = access.NewGuard(policy), ingest.New(s.Engine, set, log), nil
 	var listeners []net.Listener
 	for range cfg.Listeners {
 		l := mqtttest.NewListener()

@@ -62,6 +62,7 @@ func (b backend) Status() report.Status {
 		Storage: report.Storage{Seq: store.Seq, Bytes: store.FileSize, Commits: store.Commits, Failures: store.Failures, Backlog: store.Backlog},
 	}
 	b.cfg.Clients.FillStatus(&s)
+	b.cfg.UnknownPayloads.FillStatus(&s)
 	s.Devices.Max, s.Broker.StaleUnbinds = engine.Config.MaxDevices, engine.StaleUnbinds
 	if store.Err != nil {
 		s.Problem = store.Err.Error()
@@ -106,7 +107,7 @@ func (b backend) Device(ctx context.Context, id string) (report.Device, error) {
 	x.duplicate = b.cfg.Clients.Duplicate(clientID)
 
 	device := x.report()
-	device.StatusTopic, device.History = b.cfg.StatusTopic(id), history
+	device.StatusTopic, device.UnknownPayload, device.History = b.cfg.StatusTopic(id), b.cfg.UnknownPayloads.Of(id), history
 	return device, nil
 }
 

@@ -36,6 +36,8 @@ type Config struct {
 	// StatusTopic returns where a device's firmware says whether it is online, or "".
 	StatusTopic func(id string) string
 
+	UnknownPayloads UnknownPayloads
+
 	// Uplink returns the state of the uplink. It is nil if that is off.
 	Uplink func() report.Uplink
 
@@ -52,6 +54,15 @@ type Clients interface {
 
 	// Duplicate returns who keeps taking a client id from whom, or nil.
 	Duplicate(clientID string) *report.Duplicate
+}
+
+// UnknownPayloads knows the payloads on status topics that no source understands.
+type UnknownPayloads interface {
+	// FillStatus sets their count and their list.
+	FillStatus(*report.Status)
+
+	// Of returns a device's latest, or nil.
+	Of(id string) *report.UnknownPayload
 }
 
 // Serve answers on l in the background. The function that it returns closes l, cuts

@@ -113,6 +113,7 @@ func TestNoAnswerNamesAHiddenDevice(t *testing.T) {
 		r.status.Outages = []report.Outage{{Hub: "hidden-hub"}, {Hub: "pump-hub"}}
 		r.status.Duplicates = []report.Duplicate{{Client: "hidden-1"}}
 		r.status.Tools = []report.Tool{{Client: "hidden-tool"}}
+		r.status.UnknownPayloads = []report.UnknownPayload{{Device: "hidden-1"}}
 		user := as("pump-admin")
 
 		for _, target := range []string{"devices?limit=2", "uptime", "uptime?format=csv", "status"} {

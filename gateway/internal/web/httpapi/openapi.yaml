@@ -291,6 +291,7 @@ components:
         duplicate: { $ref: "#/components/schemas/Duplicate" }
         deadlines: { type: array, items: { $ref: "#/components/schemas/Deadline" }, description: Soonest first. }
         statusTopic: { type: string, description: The firmware status topic that it was read from. }
+        unknownPayload: { $ref: "#/components/schemas/UnknownPayload" }
         history: { type: array, maxItems: 20, items: { $ref: "#/components/schemas/Record" }, description: Newest first. }
     Rule:
       description: The entry of [[devices]] that applies. Its times are in seconds.
@@ -323,6 +324,18 @@ components:
       properties:
         kind: { type: string, enum: [heartbeat, lease, grace, retry, flapping] }
         at: { type: string, format: date-time }
+    UnknownPayload:
+      description: The latest payload on a device's status topic that its source did not understand.
+      type: object
+      additionalProperties: false
+      required: [device, topic, payload, bytes, count, time]
+      properties:
+        device: { type: string, description: It need not have a record. }
+        topic: { type: string }
+        payload: { type: string, description: "The first 128 bytes, with U+FFFD for what is not UTF-8." }
+        bytes: { type: integer, description: The size of the whole payload. }
+        count: { type: integer, format: int64, description: How many the device has sent since it entered the list. }
+        time: { type: string, format: date-time }
     Duplicate:
       description: A client id that two connections keep taking from each other.
       type: object
@@ -397,7 +410,7 @@ components:
       description: Its counters begin at started.
       type: object
       additionalProperties: false
-      required: [version, storeId, started, now, listeners, devices, outages, duplicates, tools, pool, broker, storage]
+      required: [version, storeId, started, now, listeners, devices, outages, duplicates, tools, unknownPayloads, pool, broker, storage]
       properties:
         version: { type: string }
         storeId: { type: string }
@@ -409,6 +422,7 @@ components:
         outages: { type: array, maxItems: 100, items: { $ref: "#/components/schemas/Outage" }, description: Largest first. }
         duplicates: { type: array, maxItems: 100, items: { $ref: "#/components/schemas/Duplicate" } }
         tools: { type: array, maxItems: 100, items: { $ref: "#/components/schemas/Tool" }, description: Newest first. }
+        unknownPayloads: { type: array, maxItems: 100, items: { $ref: "#/components/schemas/UnknownPayload" }, description: "One for a device, newest first." }
         pool: { $ref: "#/components/schemas/Pool" }
         broker: { $ref: "#/components/schemas/Broker" }
         storage: { $ref: "#/components/schemas/Storage" }
@@ -450,7 +464,7 @@ components:
         client: { type: string }
         user: { type: string }
         address: { type: string }
-        why: { type: string, enum: [assigned_id, ignore_clients, role] }
+        why: { type: string, enum: [assigned_id, home_assistant, ignore_clients, role] }
         connected: { type: boolean }
         time: { type: string, format: date-time, description: When it last connected. }
     Pool:
@@ -483,7 +497,7 @@ components:
     Broker:
       type: object
       additionalProperties: false
-      required: [connections, maxConnections, sessions, received, sent, dropped, staleUnbinds, duplicateIds, subscriberLag, refusals]
+      required: [connections, maxConnections, sessions, received, sent, dropped, staleUnbinds, duplicateIds, unknownPayloads, subscriberLag, refusals]
       properties:
         connections: { type: integer }
         maxConnections: { type: integer }
@@ -493,6 +507,7 @@ components:
         dropped: { type: integer, format: int64 }
         staleUnbinds: { type: integer, format: int64 }
         duplicateIds: { type: integer, format: int64 }
+        unknownPayloads: { type: integer, format: int64, description: Payloads on status topics that no source understood. }
         subscriberLag: { type: integer, format: int64, description: "How far, in seq, the slowest connected subscriber trails." }
         refusals: { type: array, items: { $ref: "#/components/schemas/Refusal" } }
     Refusal:

@@ -33,6 +33,7 @@ func (s *Server) status(w http.ResponseWriter, r *request) error {
 	st.Outages = keep(st.Outages, func(o report.Outage) bool { return o.Hub == "" || sees(o.Hub) })
 	st.Duplicates = keep(st.Duplicates, func(d report.Duplicate) bool { return sees(d.Client) })
 	st.Tools = keep(st.Tools, func(t report.Tool) bool { return sees(t.Client) })
+	st.UnknownPayloads = keep(st.UnknownPayloads, func(p report.UnknownPayload) bool { return sees(p.Device) })
 	return reply(w, st)
 }
 

@@ -86,6 +86,7 @@ func (s scrape) broker(b report.Broker) {
 	s.counter("messages_dropped_total", "MQTT messages that a subscriber had no room for.", b.Dropped)
 	s.counter("stale_unbinds_total", "Unbinds ignored because their sender did not hold the binding.", b.StaleUnbinds)
 	s.counter("duplicate_ids_total", "Client ids found in use by two clients.", b.DuplicateIDs)
+	s.counter("unknown_payloads_total", "Payloads on status topics that no source understood.", b.UnknownPayloads)
 
 	kind := s.family("refusals_total", "What the broker refused, by limit or other cause.", prometheus.CounterValue, "kind")
 	for _, r := range b.Refusals {
