@@ -21,8 +21,8 @@ type bridgedBroker struct {
 
 // startBridge leaves every setting of the bridge at its default, but for extra.
 // Mosquitto's retained messages last as long as dir.
-func startBridge(s *site, dir, extra string) bridgedBroker {
-	t := s.T
+func startBridge(to endpoint, dir, extra string) bridgedBroker {
+	t := to.T
 	t.Helper()
 	program, err := exec.LookPath("mosquitto")
 	if err != nil {
@@ -38,7 +38,7 @@ func startBridge(s *site, dir, extra string) bridgedBroker {
 	addr := l.Addr().(*net.TCPAddr)
 	// Started by root, it would change to a user that cannot write to dir.
 	text := fmt.Sprintf("listener %d 127.0.0.1\nallow_anonymous true\nuser root\npersistence true\npersistence_location %s/\n"+
-		"connection edge\naddress %s\ntopic # both\n%s\n", addr.Port, dir, s.Addr, extra)
+		"connection edge\naddress %s\ntopic # both\n%s\n", addr.Port, dir, to.Addr, extra)
 	config := filepath.Join(dir, "mosquitto.conf")
 	if err := os.WriteFile(config, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
@@ -81,7 +81,7 @@ func TestMosquittoBridge(t *testing.T) {
 			states := s.Tool()
 			states.Subscribe(mqtttest.Subscription{Filter: "$SYS/broker/connection/+/state"})
 
-			m := startBridge(s, t.TempDir(), extra)
+			m := startBridge(s.endpoint, t.TempDir(), extra)
 			state := states.Next()
 			mqtttest.Equal(t, "state", state.Payload, "1")
 			far := m.Watch(mqtttest.Subscription{Filter: "presence/#"}, mqtttest.Subscription{Filter: "old/#"})
@@ -112,7 +112,7 @@ func TestMosquittoBridgeResumesAndCannotBringBackOldRecords(t *testing.T) {
 	t.Parallel()
 	s, dir := start(t), t.TempDir()
 	valve := s.Connect("valve")
-	m := startBridge(s, dir, "")
+	m := startBridge(s.endpoint, dir, "")
 	m.Watch().Await("valve", online(""))
 	if err := m.cmd.Process.Signal(os.Interrupt); err != nil {
 		t.Skipf("no orderly stop by signal here: %v", err)
@@ -123,7 +123,7 @@ func TestMosquittoBridgeResumesAndCannotBringBackOldRecords(t *testing.T) {
 	s.stop()
 	s.start()
 
-	m = startBridge(s, dir, "")
+	m = startBridge(s.endpoint, dir, "")
 	m.Watch().Await("valve", offline(wire.Disconnected, ""))
 	newBridgeEnd(m.endpoint).expectOnce(t, newBridgeEnd(s.endpoint), mqtttest.Message{Topic: "site/a", Payload: "in"})
 	mqtttest.Equal(t, "record", s.RetainedRecord("valve").State(), offline(wire.Disconnected, ""))

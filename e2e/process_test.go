@@ -142,17 +142,22 @@ func awaitServing(t *testing.T, p *process) daemon {
 
 var servingHTTP = regexp.MustCompile(`url=(http://127\.0\.0\.1:\d+)\s`)
 
+func (d daemon) httpURL() string {
+	d.T.Helper()
+	var match []string
+	mqtttest.Eventually(d.T, "the gateway to serve HTTP", func() bool {
+		match = servingHTTP.FindStringSubmatch(d.stderr.String())
+		return match != nil
+	})
+	return match[1]
+}
+
 // fetch returns the status and the body of an HTTP GET. It logs in as root, in case there are logins.
 func (d daemon) fetch(path string) (int, string) {
 	t := d.T
 	t.Helper()
-	var match []string
-	mqtttest.Eventually(t, "the gateway to serve HTTP", func() bool {
-		match = servingHTTP.FindStringSubmatch(d.stderr.String())
-		return match != nil
-	})
 	web := http.Client{Timeout: mqtttest.Patience, Transport: &http.Transport{DisableKeepAlives: true}}
-	resp, err := web.Get(strings.Replace(match[1], "//", "//root:"+mqtttest.PasswordOf("root")+"@", 1) + path)
+	resp, err := web.Get(strings.Replace(d.httpURL(), "//", "//root:"+mqtttest.PasswordOf("root")+"@", 1) + path)
 	if err != nil {
 		t.Fatal(err)
 	}

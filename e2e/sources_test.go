@@ -8,10 +8,13 @@ import (
 	"example.com/rollcall/internal/wire"
 )
 
-// withPresets turns on every preset, so that a test shows if one gets in another's way.
-func withPresets(cfg *gateway.Config) {
-	cfg.Presence.Sources = []string{"tasmota", "zigbee2mqtt", "homie", "thingsboard", "sparkplug", "shelly", "esphome"}
+var allPresets = []string{
+	"tasmota", "zigbee2mqtt", "homie", "thingsboard", "sparkplug", "shelly", "esphome",
+	"wled", "openmqttgateway", "zwave-js-ui", "chirpstack",
 }
+
+// withPresets turns on every preset, so that a test shows if one gets in another's way.
+func withPresets(cfg *gateway.Config) { cfg.Presence.Sources = allPresets }
 
 func TestCustomSource(t *testing.T) {
 	t.Parallel()
