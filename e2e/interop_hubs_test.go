@@ -224,16 +224,3 @@ func TestInteropWillsThatAreNoPlainWord(t *testing.T) {
 	r.expectRecords("01, sensor")
 	mqtttest.Equal(t, "payloads that were not understood", r.report().Broker.UnknownPayloads, 0)
 }
-
-func TestInteropPlugWithTheDocumentedLogin(t *testing.T) {
-	r := newRigWithLogins(t, "plug1")
-	// These are the topics that Tasmota uses on connecting.
-	plug := r.ConnectWith(mqtttest.AsClient("plug1", "DVES_0A1B2C").WithWill(plugStatus, "Offline"))
-	plug.Retain(plugStatus, "Online")
-	plug.Say("cmnd/plug1/POWER", "tele/plug1/INFO1", "stat/plug1/RESULT", "tasmota/discovery/0A1B2C/config")
-	for _, filter := range []string{"cmnd/plug1/#", "cmnd/tasmotas/#"} {
-		plug.SubscribeTo(filter)
-	}
-	r.await(online(""), "plug1")
-	r.expectNoRefusals()
-}

@@ -28,12 +28,18 @@ type interopRig struct {
 	live *mqtttest.Watcher
 }
 
+// skipUnlessInstalled skips a test whose name says that it is for scripts/interop, unless that runs it.
+func skipUnlessInstalled(t *testing.T) {
+	t.Helper()
+	if *interopDir == "" && strings.HasPrefix(t.Name(), "TestInterop") {
+		t.Skip("runs real programs; use scripts/interop")
+	}
+}
+
 // newInteropRig starts the binary with more tables in its config, and with files beside that.
 func newInteropRig(t *testing.T, tables string, files map[string]string) *interopRig {
 	t.Helper()
-	if *interopDir == "" {
-		t.Skip("runs real programs; use scripts/interop")
-	}
+	skipUnlessInstalled(t)
 	t.Parallel()
 	dir := t.TempDir()
 	for name, text := range files {
@@ -225,9 +231,7 @@ const bridgeID = "shed"
 // eachBridge runs a test with a Mosquitto whose bridge to the gateway has "topic # both",
 // for each version of MQTT.
 func eachBridge(t *testing.T, test func(r *interopRig, far bridgedBroker)) {
-	if *interopDir == "" {
-		t.Skip("runs real programs; use scripts/interop")
-	}
+	skipUnlessInstalled(t)
 	t.Parallel()
 	for _, version := range []string{"mqttv311", "mqttv50"} {
 		t.Run(version, func(t *testing.T) {

@@ -71,3 +71,20 @@ func TestStatusIsTrueForTheFirstSubscriberAfterAKill(t *testing.T) {
 	d.kill()
 	mqtttest.Equal(t, "retained status", mqtttest.Payloads(serve(t, config).retainedMessages(status)), "Offline")
 }
+
+// The clients here use the topics that Tasmota and Zigbee2MQTT do on connecting.
+func TestDocumentedLoginsAreRefusedNothing(t *testing.T) {
+	r := newRigWithLogins(t, "plug1", "zigbee2mqtt")
+	plug := r.ConnectWith(mqtttest.AsClient("plug1", "DVES_0A1B2C").WithWill(plugStatus, "Offline"))
+	plug.Retain(plugStatus, "Online")
+	plug.Say("cmnd/plug1/POWER", "tele/plug1/INFO1", "stat/plug1/RESULT", "tasmota/discovery/0A1B2C/config")
+	plug.SubscribeTo("cmnd/plug1/#")
+	plug.SubscribeTo("cmnd/tasmotas/#")
+
+	zigbee := r.ConnectWith(mqtttest.AsClient("zigbee2mqtt", "mqttjs_1a2b").WithWill("zigbee2mqtt/bridge/state", zigbeeOffline))
+	zigbee.Say("zigbee2mqtt/bridge/info", "homeassistant/sensor/0x01/battery/config")
+	zigbee.SubscribeTo("zigbee2mqtt/#")
+	zigbee.SubscribeTo("homeassistant/status")
+	r.await(online(""), "plug1", "zigbee2mqtt")
+	r.expectNoRefusals()
+}
