@@ -14,7 +14,7 @@ import (
 // drainInterval is how often Close looks whether all messages have been delivered.
 const drainInterval = 5 * time.Millisecond
 
-// Config is what a broker is made from. Only Observe and CatchingUp are optional.
+// Config is what a broker is made from. Only Observe, CatchingUp and Lenient are optional.
 type Config struct {
 	Handler  Handler
 	Feed     Feed
@@ -31,6 +31,11 @@ type Config struct {
 	// read all that clients have sent. Meanwhile no connection times out, no session
 	// expires and no delayed will is published. It must be quick.
 	CatchingUp func() bool
+
+	// Lenient reports whether to admit a client as Mosquitto would. A session then passes to
+	// any user, who is sent what it may read of the queue. A will on a topic that no client
+	// may publish to is dropped, and does not refuse the CONNECT. It must be quick.
+	Lenient func() bool
 }
 
 // A Broker serves MQTT clients. Its methods are safe for concurrent use.
@@ -68,6 +73,9 @@ func New(cfg Config) (*Broker, error) {
 	if cfg.CatchingUp == nil {
 		cfg.CatchingUp = func() bool { return false }
 	}
+	if cfg.Lenient == nil {
+		cfg.Lenient = func() bool { return false }
+	}
 	limits, refusals := &cfg.Limits, newRefusalCounts()
 	counters := &counters{refusals: refusals}
 	retained, budget := newRetainedStore(cfg.Retained, limits), newQueueBudget(limits)
@@ -83,6 +91,7 @@ func New(cfg Config) (*Broker, error) {
 	stopping := make(chan struct{})
 	handshaker := &handshaker{
 		handler: cfg.Handler, pending: pending, sessions: sessions, router: router, limits: limits, counters: counters, stopping: stopping,
+		lenient: cfg.Lenient,
 	}
 	return &Broker{
 		acceptor: newAcceptor(handshaker.handshake, pending, &cfg, refusals),

@@ -59,7 +59,7 @@ type Peer interface {
 	Will(*Message) bool
 
 	// User returns the user whom the connection belongs to. A session passes only
-	// between connections of the same user.
+	// between connections of the same user, unless Config.Lenient says otherwise.
 	User() string
 
 	// MaySubscribe is asked about each filter, and MayRead about each message

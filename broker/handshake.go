@@ -24,6 +24,7 @@ const (
 // state of its own.
 type handshaker struct {
 	handler  Handler
+	lenient  func() bool
 	pending  *pendingConns
 	sessions *sessionTable
 	router   publisher
@@ -137,6 +138,10 @@ func newEncoder(connect *codec.Connect) codec.Encoder {
 // admit asks the Handler, and makes c the only connection of its client id. If the
 // Handler allows the client, the claim is returned even with an error.
 func (h *handshaker) admit(c *conn, l net.Listener, connect *codec.Connect) (*claim, error) {
+	lenient := h.lenient()
+	if lenient && connect.Will != nil && errors.Is(h.router.checkTopic(connect.Will.Topic), ErrNotAuthorized) {
+		connect.Will = nil
+	}
 	if err := h.check(connect); err != nil {
 		return nil, err
 	}
@@ -144,7 +149,7 @@ func (h *handshaker) admit(c *conn, l net.Listener, connect *codec.Connect) (*cl
 		ID: c.clientID, Assigned: connect.ClientID == "", User: connect.User, Password: connect.Password,
 		Conn: c.socket.nc, Listener: l, Bridge: connect.Bridge,
 	}
-	claim := &claim{id: c.clientID, conn: c, acceptedAt: c.acceptedAt, expiry: min(connect.SessionExpiry, h.limits.SessionExpiry)}
+	claim := &claim{id: c.clientID, conn: c, acceptedAt: c.acceptedAt, inherits: lenient, expiry: min(connect.SessionExpiry, h.limits.SessionExpiry)}
 	if connect.Version != codec.V5 && !connect.CleanStart {
 		claim.expiry = h.limits.SessionExpiry // MQTT 3 has no way to ask for a time.
 	}

@@ -65,7 +65,7 @@ type consumer interface {
 type session struct {
 	deps   *sessionDeps
 	id     string
-	user   string
+	user   string // The table's lock guards user.
 	number uint64 // number is unique, and lets the router sort subscriptions by session.
 	writer sessionWriter
 

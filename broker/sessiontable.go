@@ -64,6 +64,7 @@ type claim struct {
 	peer       Peer
 	conn       claimant
 	acceptedAt time.Time
+	inherits   bool // inherits is set if another user's session may pass to this connection.
 
 	// These fields say what happens after the connection. A DISCONNECT may change the expiry.
 	expiry    time.Duration
@@ -189,7 +190,7 @@ func (t *sessionTable) replaceOwner(c *claim, a *arrival) (previous *claim, err 
 	switch {
 	case previous == nil && len(t.owners) >= t.limits.MaxConnections:
 		return nil, &LimitError{"max_connections", t.limits.MaxConnections}
-	case hasPersistent && e.session.isProtectedFrom(c.peer.User()):
+	case hasPersistent && !c.inherits && e.session.isProtectedFrom(c.peer.User()):
 		return nil, fmt.Errorf("%w: another user has a session under this client id", ErrNotAuthorized)
 	case needsPlace && t.persistent >= t.limits.MaxSessions:
 		return nil, &LimitError{"max_sessions", t.limits.MaxSessions}
@@ -213,6 +214,9 @@ func (t *sessionTable) openSession(c *claim, cleanStart bool) (s *session, resum
 	defer t.mu.Unlock()
 	t.unreserveLocked(c)
 	user, e := c.peer.User(), t.entries[c.id]
+	if e != nil && c.inherits {
+		e.session.user = user
+	}
 	switch {
 	case e == nil:
 		e = t.addLocked(c.id, user, c.persistent())

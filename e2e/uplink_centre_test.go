@@ -45,9 +45,8 @@ func (p *process) started(text string) (ok bool) {
 	return ok
 }
 
-// startMosquittoCentre is open to anyone, unless settings say otherwise. With
-// those that begin a second listener, that one is at the address returned.
-func startMosquittoCentre(t *testing.T, settings string) (c centre, second string) {
+// mosquittoProgram returns the path of Mosquitto's broker, or skips the test.
+func mosquittoProgram(t *testing.T) string {
 	t.Helper()
 	program, err := exec.LookPath("mosquitto")
 	if err != nil {
@@ -56,6 +55,14 @@ func startMosquittoCentre(t *testing.T, settings string) (c centre, second strin
 			t.Skip("mosquitto is not installed; it comes with the package of that name")
 		}
 	}
+	return program
+}
+
+// startMosquittoCentre is open to anyone, unless settings say otherwise. With
+// those that begin a second listener, that one is at the address returned.
+func startMosquittoCentre(t *testing.T, settings string) (c centre, second string) {
+	t.Helper()
+	program := mosquittoProgram(t)
 	for range 5 {
 		port, other := unusedPort(t), unusedPort(t)
 		// Started by root, it would change to a user that cannot read the test's files.

@@ -41,7 +41,7 @@ func passwd(t *testing.T, input string, args ...string) *process {
 
 func passwordWorks(t *testing.T, file, user, password string) bool {
 	t.Helper()
-	policy, err := accounts.Load(file, "", nil)
+	policy, err := accounts.Load(accounts.Roles, file, "", nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"unicode"
 
+	"example.com/rollcall/internal/textfile"
 	"example.com/rollcall/internal/topic"
 )
 
@@ -21,11 +22,12 @@ type section struct{ read, write, deny []filter }
 type aclParser struct {
 	acl     *acl
 	current *section
+	ruleSet RuleSet
 }
 
-func newACLParser() *aclParser {
+func newACLParser(ruleSet RuleSet) *aclParser {
 	anonymous := &section{}
-	return &aclParser{&acl{users: map[string]*section{"": anonymous}}, anonymous}
+	return &aclParser{&acl{users: map[string]*section{"": anonymous}}, anonymous, ruleSet}
 }
 
 func (p *aclParser) add(_ int, line string) error {
@@ -39,6 +41,11 @@ func (p *aclParser) add(_ int, line string) error {
 	// deny miss.
 	if strings.Contains(line, "\u00a0") {
 		return errors.New("there is a no-break space (U+00A0) here; type an ordinary space in its place")
+	}
+	// Mosquitto splits at spaces only. To it "topic read<tab>a" grants a topic that begins
+	// with "read", so the line as it was meant would open what has been closed.
+	if first, _, _ := strings.Cut(rest, " "); p.ruleSet == Mosquitto && keyword != "user" && strings.ContainsFunc(first, unicode.IsSpace) {
+		return errors.New("Mosquitto reads a tab as part of the topic; put a space in its place, or remove the line") //nolint:staticcheck // It is a name.
 	}
 	switch keyword {
 	case "user":
@@ -84,7 +91,7 @@ func (p *aclParser) addFilter(s *section, rest string, isPattern bool) error {
 
 func cutWord(s string) (word, rest string) {
 	if i := strings.IndexFunc(s, unicode.IsSpace); i >= 0 {
-		return s[:i], trim(s[i:])
+		return s[:i], textfile.Trim(s[i:])
 	}
 	return s, ""
 }

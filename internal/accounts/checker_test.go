@@ -219,8 +219,8 @@ func TestProofsAreCapped(t *testing.T) {
 
 func TestReloadEndsChangedLoginsOnly(t *testing.T) {
 	c, same := NewChecker(), entry("same", "pw")
-	before := must(Load(write(t, same+entry("changed", "pw")+entry("gone", "pw")), "", nil))
-	after := must(Load(write(t, entry("changed", "new")+same), "", nil))
+	before := must(Load(Roles, write(t, same+entry("changed", "pw")+entry("gone", "pw")), "", nil))
+	after := must(Load(Roles, write(t, entry("changed", "new")+same), "", nil))
 	for user, want := range map[string]bool{"same": true, "changed": false, "gone": false} {
 		login := must(c.Verify(t.Context(), before, user, []byte("pw"), "h"))
 		_, err := c.Verify(t.Context(), after, user, []byte("pw"), "h")
@@ -228,7 +228,7 @@ func TestReloadEndsChangedLoginsOnly(t *testing.T) {
 			t.Errorf("%s: honoured %v, and a new login gives %v", user, after.Honours(login), err)
 		}
 	}
-	if after.Honours(Login{User: "same"}) || must(Load("", "", nil)).Honours(Login{}) {
+	if after.Honours(Login{User: "same"}) || must(Load(Roles, "", "", nil)).Honours(Login{}) {
 		t.Error("a login that was never verified is honoured")
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"example.com/rollcall/internal/durable"
+	"example.com/rollcall/internal/textfile"
 )
 
 // MaxCredential is the most bytes that MQTT carries in a user name or a password.
@@ -23,9 +24,9 @@ func CheckUser(user string) error {
 		return fmt.Errorf("a user name has 1 to %d bytes", MaxCredential)
 	case strings.Contains(user, ":"):
 		return errors.New("a user name cannot hold a colon")
-	case !isText(user) || strings.ContainsFunc(user, unicode.IsControl):
+	case !textfile.IsText(user) || strings.ContainsFunc(user, unicode.IsControl):
 		return errors.New("a user name must be UTF-8 text without control characters")
-	case user[0] == '#' || user != trim(user):
+	case user[0] == '#' || user != textfile.Trim(user):
 		return errors.New("a user name cannot start with #, or start or end with a space")
 	}
 	return nil
@@ -143,7 +144,7 @@ func readExisting(path string) (text string, info fs.FileInfo, err error) {
 	case !info.Mode().IsRegular():
 		return "", nil, errors.New("it is not a regular file")
 	}
-	text, err = readText(path)
+	text, err = textfile.Read(path)
 	if err == nil && strings.Contains(text, "\x00") {
 		err = errors.New("it is not UTF-8 text; save it as UTF-8")
 	}

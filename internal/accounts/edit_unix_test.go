@@ -42,7 +42,7 @@ func TestEditsAtTheSameTimeAllLand(t *testing.T) {
 		wg.Go(func() { must(SetPassword(path, fmt.Sprint("u", i), []byte("pw"))) })
 	}
 	wg.Wait()
-	if got := len(must(Load(path, "", nil)).passwords.all); got != users {
+	if got := len(must(Load(Roles, path, "", nil)).passwords.all); got != users {
 		t.Errorf("%d users of %d", got, users)
 	}
 }

@@ -1,6 +1,7 @@
 package accounts
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 // and shares everything but its names with the Policy.
 type Grant struct {
 	names
+	ruleSet          RuleSet
 	role             Role
 	devices          []string // globs on the ids that a hub acts for
 	acl              *acl     // nil without an ACL file
@@ -24,17 +26,45 @@ type Grant struct {
 // server assigned is open to all.
 func (p *Policy) Grant(user, clientID string, assigned bool) (*Grant, error) {
 	r := p.rule(user)
-	if !assigned {
+	if !assigned && p.ruleSet == Roles {
 		if err := p.checkClientID(r, user, clientID); err != nil {
 			return nil, err
 		}
 	}
-	g := &Grant{names: names{clientID, user}, role: r.Role, devices: r.Devices, acl: p.acl, serverAssignedID: assigned}
-	if p.acl != nil {
-		g.section = p.acl.users[user]
-	}
-	return g, nil
+	return p.newGrant(p.ruleSet, r, names{clientID, user}, assigned), nil
 }
+
+// UnprovenGrant is [Policy.Grant] for a client that has not logged in, and gives a user name
+// that nothing vouches for, or "". Under [Roles] it is anonymous. [Mosquitto] applies the ACL
+// file to that name, but it has no role.
+func (p *Policy) UnprovenGrant(claimedUser, clientID string, assigned bool) (*Grant, error) {
+	if p.ruleSet == Roles {
+		return p.Grant("", clientID, assigned)
+	}
+	if claimedUser != "" && p.HasPasswords() {
+		return nil, fmt.Errorf("user %q has to give a password now", claimedUser)
+	}
+	return p.newGrant(Mosquitto, Rule{}, names{clientID, claimedUser}, assigned), nil
+}
+
+// HTTPGrant returns the rights of user over HTTP, where [Roles] apply under either rule set.
+// A request has no client id, so it is treated as a client that was assigned one.
+func (p *Policy) HTTPGrant(user string) *Grant {
+	return p.newGrant(Roles, p.rule(user), names{user: user}, true)
+}
+
+func (p *Policy) newGrant(ruleSet RuleSet, r Rule, n names, assigned bool) *Grant {
+	g := &Grant{names: n, ruleSet: ruleSet, role: r.Role, devices: r.Devices, acl: p.acl, serverAssignedID: assigned}
+	if p.acl != nil {
+		g.section = p.acl.users[n.user]
+	}
+	return g
+}
+
+// RuleSet returns the rules that g follows.
+func (g *Grant) RuleSet() RuleSet { return g.ruleSet }
+
+func (g *Grant) mosquitto() mosquittoRights { return mosquittoRights{g.names, g.acl, g.section} }
 
 // Role returns the user's role, or "" for an anonymous client.
 func (g *Grant) Role() Role { return g.role }
@@ -42,22 +72,34 @@ func (g *Grant) Role() Role { return g.role }
 // MayPublish reports whether the client may publish on topic.
 func (g *Grant) MayPublish(topic string) bool {
 	// The bare root is refused too, since a subscriber to presence/# would get it.
-	if g.role == Observer || topic == wire.PresenceRoot || strings.HasPrefix(topic, presencePrefix) {
+	if topic == wire.PresenceRoot || strings.HasPrefix(topic, presencePrefix) {
 		return false
 	}
-	return (g.unconfined() || g.owns(topic) || g.listed(topic, writes, false)) && !g.Denies(topic)
+	if g.ruleSet == Mosquitto {
+		return g.mosquitto().mayPublish(topic)
+	}
+	return g.role != Observer && (g.unconfined() || g.owns(topic) || g.listed(topic, writes, false)) && !g.Denies(topic)
 }
 
 // MayBind reports whether the client may bind the device id.
 func (g *Grant) MayBind(id string) bool { return g.MayPublish(wire.DeviceTopic(id, wire.VerbBind)) }
 
+// MayHold reports whether the client may hold the device id, which was announced on a
+// source's topic, or on none if that is "". Under [Mosquitto] the right to publish there is enough.
+func (g *Grant) MayHold(id, sourceTopic string) bool {
+	return g.MayBind(id) || g.ruleSet == Mosquitto && sourceTopic != "" && g.MayPublish(sourceTopic)
+}
+
 // MayRead reports whether the client may be sent a message on topic. It
 // neither allocates nor locks.
 func (g *Grant) MayRead(topic string) bool {
+	if g.ruleSet == Mosquitto {
+		return g.mosquitto().mayRead(topic)
+	}
 	return (g.unconfined() || g.owns(topic) || g.listed(topic, reads, false)) && !g.Denies(topic)
 }
 
-// Denies reports whether a deny in the ACL file covers topic for this client.
+// Denies reports whether a deny in the ACL file covers topic for this client, as [Roles] read it.
 func (g *Grant) Denies(topic string) bool { return g.listed(topic, denials, true) }
 
 // unconfined reports whether the role reaches every topic.
@@ -94,7 +136,7 @@ func (g *Grant) listed(topic string, list func(*section) []filter, denying bool)
 
 // Equal reports whether two grants of one client rest on the same rules.
 func (g *Grant) Equal(other *Grant) bool {
-	if g.role != other.role || !slices.Equal(g.devices, other.devices) || (g.acl == nil) != (other.acl == nil) {
+	if g.ruleSet != other.ruleSet || g.role != other.role || !slices.Equal(g.devices, other.devices) || (g.acl == nil) != (other.acl == nil) {
 		return false
 	}
 	return g.acl == nil || reflect.DeepEqual(g.section, other.section) && reflect.DeepEqual(g.acl.patterns, other.acl.patterns)

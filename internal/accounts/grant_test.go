@@ -6,6 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"example.com/rollcall/internal/textfile"
 	"example.com/rollcall/internal/topic"
 	"example.com/rollcall/internal/wire"
 )
@@ -25,10 +26,10 @@ func plantRules() []Rule {
 // plant returns a policy with the ACL text, or with no ACL file for "".
 func plant(t testing.TB, text string) *Policy {
 	t.Helper()
-	p := must(Load("", "", plantRules()))
+	p := must(Load(Roles, "", "", plantRules()))
 	if text != "" {
-		parser := newACLParser()
-		if err := parseText("acl", text, parser.add); err != nil {
+		parser := newACLParser(Roles)
+		if err := textfile.Parse("acl", text, parser.add); err != nil {
 			t.Fatal(err)
 		}
 		p.acl = parser.acl
@@ -83,7 +84,7 @@ func TestRoles(t *testing.T) {
 }
 
 func TestClientIDs(t *testing.T) {
-	p := must(Load(write(t, entry("d1", "x")+entry("fleet", "x")+entry("ops", "x")), "", plantRules()))
+	p := must(Load(Roles, write(t, entry("d1", "x")+entry("fleet", "x")+entry("ops", "x")), "", plantRules()))
 	for _, c := range []struct{ user, id, refusal string }{
 		{"d1", "d1", ""}, {"d1", "d2", "set clients"}, {"d*", "d*", ""}, {"d*", "d2", "set clients"},
 		{"hub-1", "hub-2", ""}, {"hub-1", "d1", `match = "hub-*"`}, {"fleet", "anything", ""},
@@ -107,14 +108,14 @@ func TestBadRulesAreRefused(t *testing.T) {
 		`role must be "device", "hub", "observer" or "admin", not "root"`: {Match: "a", Role: "root"},
 		`role = "hub"`: {Match: "a", Devices: []string{"*"}},
 	} {
-		if _, err := Load("", "", []Rule{{Match: "ok"}, r}); err == nil || !strings.Contains(err.Error(), "entry 2") || !strings.Contains(err.Error(), want) {
+		if _, err := Load(Roles, "", "", []Rule{{Match: "ok"}, r}); err == nil || !strings.Contains(err.Error(), "entry 2") || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v; want %q", err, want)
 		}
 	}
 }
 
 func TestACLFile(t *testing.T) {
-	p := must(Load("", "testdata/plant.acl", nil))
+	p := must(Load(Roles, "", "testdata/plant.acl", nil))
 	rights{"public": "r", "public/a/b": "r", "x": "", "devices/c/bind": "rw", "presence/c": "r", "presence/d": "",
 		"inbox/c/1": "r", "sensors//data": "", "devices//x": "", "devices/c/secret": "denied"}.check(t, p, "", "c")
 	rights{"hall 1/lights/3": "rw", "hall 1/lights/exit": "denied", "notes": "rw", "public/a": "",
@@ -134,7 +135,7 @@ func TestBadACLLinesAreRefused(t *testing.T) {
 		"Topic a":                "starts with", "user bob # night shift": "line of its own", "topic deny a\t# why": "line of its own",
 	} {
 		path := write(t, "\n"+line)
-		if _, err := Load("", path, nil); err == nil || !strings.HasPrefix(err.Error(), path+": line 2: ") || !strings.Contains(err.Error(), want) {
+		if _, err := Load(Roles, "", path, nil); err == nil || !strings.HasPrefix(err.Error(), path+": line 2: ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v; want %q", line, err, want)
 		}
 	}
@@ -249,9 +250,9 @@ func FuzzACLFile(f *testing.F) {
 	f.Add([]byte("pattern +/%c%u/#\r\npattern deny devices/5%/+"), "a/b", "5%", "devices/5%25/x")
 	f.Add([]byte("topic /+//#\npattern read presence/x%c"), "", "+", "presence/x%2B")
 	f.Fuzz(func(t *testing.T, raw []byte, user, clientID, name string) {
-		text, err := decode(raw)
-		parser := newACLParser()
-		if err != nil || parseText("acl", text, parser.add) != nil || !isText(user+" "+clientID+" "+name) {
+		text, err := textfile.Decode(raw)
+		parser := newACLParser(Roles)
+		if err != nil || textfile.Parse("acl", text, parser.add) != nil || !textfile.IsText(user+" "+clientID+" "+name) {
 			return
 		}
 		p := &Policy{acl: parser.acl, rules: []Rule{{Match: "*", Role: Hub, Clients: []string{"*"}, Devices: []string{"p?*%"}}}}

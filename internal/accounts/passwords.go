@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"example.com/rollcall/internal/textfile"
 )
 
 // passwords is a password file.
@@ -47,6 +49,6 @@ func (p *passwords) add(n int, line string) error {
 
 func splitEntry(line string) (user, encoded string, ok bool) {
 	user, encoded, ok = strings.Cut(line, ":")
-	user = trim(user)
-	return user, trim(encoded), ok && user != ""
+	user = textfile.Trim(user)
+	return user, textfile.Trim(encoded), ok && user != ""
 }

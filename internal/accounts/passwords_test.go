@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"example.com/rollcall/internal/textfile"
 )
 
 // fixtureUsers are in every testdata/*.passwords.
@@ -48,7 +50,7 @@ func entry(user, password string) string {
 
 func checkLogins(t *testing.T, path string, users map[string]string) {
 	t.Helper()
-	p, c := must(Load(path, "", nil)), NewChecker()
+	p, c := must(Load(Roles, path, "", nil)), NewChecker()
 	for user, password := range users {
 		if l, err := c.Verify(t.Context(), p, user, []byte(password), "h"); err != nil || l.User != user {
 			t.Errorf("%s: got %q, %v", user, l.User, err)
@@ -122,11 +124,11 @@ func TestErrorsNameTheLineAndHoldNoSecret(t *testing.T) {
 		"#\x00 \x00":                                "UTF-8",
 	} {
 		path := write(t, "# users\nfirst:$7$101"+tail+"\n"+line+"\n")
-		_, passwordErr := Load(path, "", nil)
+		_, passwordErr := Load(Roles, path, "", nil)
 		if passwordErr == nil || !strings.HasPrefix(passwordErr.Error(), path+": line 3: ") || !strings.Contains(passwordErr.Error(), want) {
 			t.Errorf("%q: got %v; want %q", line, passwordErr, want)
 		}
-		_, aclErr := Load("", path, nil) // the two settings swapped
+		_, aclErr := Load(Roles, "", path, nil) // the two settings swapped
 		said := errors.Join(passwordErr, aclErr).Error()
 		for _, secret := range []string{"hunter2", "Salt", "Key0"} {
 			if strings.Contains(said, secret) {
@@ -137,8 +139,8 @@ func TestErrorsNameTheLineAndHoldNoSecret(t *testing.T) {
 }
 
 func TestMistakesAreCapped(t *testing.T) {
-	_, err := Load(write(t, strings.Repeat("x\n", 1000)), "", nil)
-	if got := strings.Count(err.Error(), "\n"); got != maxMistakes {
+	_, err := Load(Roles, write(t, strings.Repeat("x\n", 1000)), "", nil)
+	if got := strings.Count(err.Error(), "\n"); got != textfile.MaxMistakes {
 		t.Errorf("got %d mistakes: %v", got, err)
 	}
 }
@@ -146,12 +148,12 @@ func TestMistakesAreCapped(t *testing.T) {
 func TestMissingFileIsAnErrorAndEmptyFileAdmitsNobody(t *testing.T) {
 	missing := filepath.Join(t.TempDir(), "missing")
 	for _, files := range [][2]string{{missing, ""}, {"", missing}} {
-		if _, err := Load(files[0], files[1], nil); !errors.Is(err, os.ErrNotExist) {
+		if _, err := Load(Roles, files[0], files[1], nil); !errors.Is(err, os.ErrNotExist) {
 			t.Errorf("%q: got %v", files, err)
 		}
 	}
 	for _, path := range []string{"", write(t, "")} {
-		p := must(Load(path, "", nil))
+		p := must(Load(Roles, path, "", nil))
 		if _, err := NewChecker().Verify(t.Context(), p, "u", nil, "h"); p.HasPasswords() != (path != "") || !errors.Is(err, ErrBadLogin) {
 			t.Errorf("%q: got %v, %v", path, p.HasPasswords(), err)
 		}
@@ -160,7 +162,7 @@ func TestMissingFileIsAnErrorAndEmptyFileAdmitsNobody(t *testing.T) {
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	const passwordFile, aclFile = "testdata/pbkdf2-2.0.11.passwords", "testdata/plant.acl"
-	want := must(Load(passwordFile, aclFile, nil))
+	want := must(Load(Roles, passwordFile, aclFile, nil))
 	ends := func(end string) func(string) string {
 		return func(s string) string { return strings.ReplaceAll(s, "\n", end) }
 	}
@@ -180,7 +182,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"UTF-16LE":         utf16(unicode.LittleEndian),
 		"UTF-16BE":         utf16(unicode.BigEndian),
 	} {
-		got, err := Load(write(t, save(read(t, passwordFile))), write(t, save(read(t, aclFile))), nil)
+		got, err := Load(Roles, write(t, save(read(t, passwordFile))), write(t, save(read(t, aclFile))), nil)
 		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: read differently (error: %v)", name, err)
 		}
@@ -194,9 +196,9 @@ func FuzzPasswordFile(f *testing.F) {
 	f.Add([]byte("\uFEFFa:$argon2id$v=19$m=8,t=1,p=1$c2FsdHNhbHQ$a2V5a2V5a2V5a2V5a2V5aw\r\n#b"), "b")
 	encoded := must(encodeNew([]byte("x")))
 	f.Fuzz(func(t *testing.T, raw []byte, user string) {
-		text, err := decode(raw)
+		text, err := textfile.Decode(raw)
 		before := newPasswords()
-		if err != nil || parseText("f", text, before.add) != nil {
+		if err != nil || textfile.Parse("f", text, before.add) != nil {
 			return
 		}
 		for _, a := range before.all {
@@ -212,7 +214,7 @@ func FuzzPasswordFile(f *testing.F) {
 		}
 		edited, _ := replaceEntry(text, user, user+":"+encoded)
 		after := newPasswords()
-		if err := parseText("f", must(decode([]byte(edited))), after.add); err != nil || after.find(user) == nil {
+		if err := textfile.Parse("f", must(textfile.Decode([]byte(edited))), after.add); err != nil || after.find(user) == nil {
 			t.Fatalf("the edit broke the file: %v", err)
 		}
 		for name, a := range before.byUser {
@@ -226,7 +228,7 @@ func FuzzPasswordFile(f *testing.F) {
 func BenchmarkHash(b *testing.B) {
 	hashes := map[string]hash{"rollcall passwd": must(parseHash(must(encodeNew([]byte("secret")))))}
 	for _, path := range fixtures(b) {
-		hashes[filepath.Base(path)] = must(Load(path, "", nil)).passwords.all[0].hash
+		hashes[filepath.Base(path)] = must(Load(Roles, path, "", nil)).passwords.all[0].hash
 	}
 	for name, h := range hashes {
 		b.Run(name, func(b *testing.B) {

@@ -3,14 +3,19 @@
 //
 // # Guarantees
 //
-//   - A deny beats every grant, whatever the role.
-//   - Nobody may publish under presence/, and an observer may publish nothing.
-//   - Both spellings of a device id in a topic get the same answer.
-//   - No client id or user name widens a pattern or dodges a deny.
+//   - Nobody may publish under presence/.
 //   - An unknown user and a wrong password get the same error, each after a hash.
 //   - Hashing is bounded, and a flooding host cannot lock out another.
 //   - Errors name the file and the line, and never hold a hash or a password.
 //   - A file may be UTF-8, or UTF-16 with a byte order mark, with any line ends.
+//
+// Under [Roles]:
+//
+//   - A deny beats every grant, whatever the role, and an observer may publish nothing.
+//   - Both spellings of a device id in a topic get the same answer.
+//   - No client id or user name widens a pattern or dodges a deny.
+//
+// Under [Mosquitto], every other topic gets the answer that Mosquitto 2.0 gives.
 //
 // Nothing here knows which connections or records exist.
 package accounts
@@ -22,6 +27,17 @@ import (
 	"slices"
 
 	"example.com/rollcall/internal/glob"
+	"example.com/rollcall/internal/textfile"
+)
+
+// A RuleSet is a way of deciding what a client may do over MQTT.
+type RuleSet string
+
+const (
+	// Roles gives each role its topics and client ids, and the ACL file adds to them.
+	Roles RuleSet = "roles"
+	// Mosquitto leaves topics to the ACL file alone, and lets anyone use any client id.
+	Mosquitto RuleSet = "mosquitto"
 )
 
 // A Role is what a user may do before the ACL file is consulted.
@@ -65,15 +81,16 @@ func (r Rule) Check(report func(key, problem string)) {
 
 // A Policy is the accounts as they were at one [Load]. It is immutable.
 type Policy struct {
+	ruleSet   RuleSet
 	rules     []Rule
 	passwords *passwords // nil without a password file
 	acl       *acl       // nil without an ACL file
 }
 
 // Load reads the two files, of which either may be "" for none. The error has
-// a line for each mistake.
-func Load(passwordFile, aclFile string, rules []Rule) (*Policy, error) {
-	p := &Policy{}
+// a line for each mistake. An empty ruleSet means [Roles].
+func Load(ruleSet RuleSet, passwordFile, aclFile string, rules []Rule) (*Policy, error) {
+	p := &Policy{ruleSet: cmp.Or(ruleSet, Roles)}
 	var errs []error
 	for i, r := range rules {
 		r.Role = cmp.Or(r.Role, Device)
@@ -85,18 +102,21 @@ func Load(passwordFile, aclFile string, rules []Rule) (*Policy, error) {
 	}
 	if passwordFile != "" {
 		p.passwords = newPasswords()
-		errs = append(errs, parseFile("password file", passwordFile, p.passwords.add))
+		errs = append(errs, textfile.ParseFile("password file", passwordFile, p.passwords.add))
 	}
 	if aclFile != "" {
-		parser := newACLParser()
+		parser := newACLParser(p.ruleSet)
 		p.acl = parser.acl
-		errs = append(errs, parseFile("ACL file", aclFile, parser.add))
+		errs = append(errs, textfile.ParseFile("ACL file", aclFile, parser.add))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
 	return p, nil
 }
+
+// RuleSet returns the rules that apply over MQTT.
+func (p *Policy) RuleSet() RuleSet { return p.ruleSet }
 
 // HasPasswords reports whether there is a password file, even an empty one.
 func (p *Policy) HasPasswords() bool { return p.passwords != nil }

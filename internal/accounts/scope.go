@@ -10,6 +10,9 @@ import (
 // ReadScope returns topics, and prefixes of topics, outside which [Grant.MayRead]
 // allows nothing. A search for what the client may read can keep to them.
 func (g *Grant) ReadScope() (topics, prefixes []string) {
+	if g.ruleSet == Mosquitto {
+		return g.mosquitto().readScope()
+	}
 	if g.unconfined() {
 		return nil, []string{""}
 	}

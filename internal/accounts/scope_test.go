@@ -24,13 +24,13 @@ func TestReadScopeHoldsAllThatMayBeRead(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := ""
 		for range 4 {
-			text += "pattern read " + join(t, "+", "%u", "%c", "%ub") + rapid.SampledFrom([]string{"", "/#"}).Draw(t, "end") + "\n"
+			text += rapid.SampledFrom([]string{"pattern read ", "user a\ntopic read "}).Draw(t, "kind") + join(t, "+", "%u", "%c", "%ub") + rapid.SampledFrom([]string{"", "/#"}).Draw(t, "end") + "\n"
 		}
 		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		devices := rapid.SliceOfN(rapid.SampledFrom([]string{"a/*", "a?", "a%", "b"}), 0, 2).Draw(t, "devices")
-		policy, err := Load("", file, []Rule{{Match: "*", Role: Hub, Devices: devices, Clients: []string{"*"}}})
+		policy, err := Load(rapid.SampledFrom([]RuleSet{Roles, Mosquitto}).Draw(t, "rules"), "", file, []Rule{{Match: "*", Role: Hub, Devices: devices, Clients: []string{"*"}}})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -49,7 +49,7 @@ func TestReadScopeHoldsAllThatMayBeRead(t *testing.T) {
 }
 
 func TestReadScopeOfADeviceIsItsOwnTopics(t *testing.T) {
-	policy, err := Load("", "", nil)
+	policy, err := Load(Roles, "", "", nil)
 	if err != nil {
 		t.Fatal(err)
 	}

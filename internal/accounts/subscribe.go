@@ -12,12 +12,16 @@ import (
 const unlisted = "\x00"
 
 // MaySubscribe reports whether filter could match a topic that the client may
-// read. A shared subscription is judged by the filter after its group.
+// read. A shared subscription is judged by the filter after its group. Under
+// [Mosquitto] every filter is granted, and only MayRead keeps messages back.
 //
 // It tries the least particular topics that filter has in common with each
 // thing granted: a deny that covers those covers all the rest. So
 // [Grant.MayRead] is the only judge, and the two cannot disagree.
 func (g *Grant) MaySubscribe(filter string) bool {
+	if g.ruleSet == Mosquitto {
+		return true
+	}
 	if shared, ok := strings.CutPrefix(filter, "$share/"); ok {
 		_, filter, _ = strings.Cut(shared, "/")
 	}

@@ -22,6 +22,7 @@ type Config struct {
 	HTTPHosts []string
 
 	PasswordFile, ACLFile string
+	RuleSet               accounts.RuleSet
 	Users                 []accounts.Rule
 
 	// IgnoreClients are globs for the client ids of anonymous tools.
@@ -72,7 +73,7 @@ type Policy struct {
 
 // Load reads the files that cfg names. The error has a line for each mistake.
 func Load(cfg Config) (*Policy, error) {
-	users, err := accounts.Load(cfg.PasswordFile, cfg.ACLFile, cfg.Users)
+	users, err := accounts.Load(cfg.RuleSet, cfg.PasswordFile, cfg.ACLFile, cfg.Users)
 	p, errs := &Policy{Config: cfg, Accounts: users, replaced: make(chan struct{})}, []error{err}
 	for _, l := range cfg.Listeners {
 		certs, err := l.loadCerts()

@@ -127,9 +127,15 @@ type AuthConfig struct {
 	PasswordFile string `toml:"password_file"` // Both files are in Mosquitto's formats.
 	ACLFile      string `toml:"acl_file"`
 	Users        []User `toml:"users"` // The first entry that matches a user applies.
+
+	// Rules is "roles" or "mosquitto". With "mosquitto" the ACL file alone decides what a
+	// client may do over MQTT, as in Mosquitto 2.0. Empty means "roles".
+	Rules string `toml:"rules"`
 }
 
 func (a AuthConfig) validate(v validator, listeners []Listener) {
+	known := []accounts.RuleSet{"", accounts.Roles, accounts.Mosquitto}
+	v.require(slices.Contains(known, accounts.RuleSet(a.Rules)), "rules", `must be "roles" or "mosquitto", not %q`, a.Rules)
 	logins := a.PasswordFile != "" || slices.ContainsFunc(listeners, func(l Listener) bool { return l.ClientCAFile != "" })
 	v.require(logins || len(a.Users) == 0, "password_file", "or a listener's client_ca_file must be given "+
 		"for [[auth.users]] to apply: without logins every client is anonymous")

@@ -12,6 +12,7 @@ import (
 
 	"example.com/rollcall/gateway/internal/access"
 	"example.com/rollcall/gateway/internal/tomlfile"
+	"example.com/rollcall/internal/accounts"
 	"example.com/rollcall/ordering"
 )
 
@@ -64,6 +65,7 @@ func Default() Config {
 		Uptime:        UptimeConfig{KeepDays: 400, MaxBytes: 256 << 20},
 		HomeAssistant: HomeAssistantConfig{Prefix: "homeassistant"},
 		Uplink:        UplinkConfig{Protocol: "5", MaxSpoolBytes: 64 << 20},
+		Auth:          AuthConfig{Rules: string(accounts.Roles)},
 		Limits:        defaultLimits(),
 		Log:           LogConfig{Level: "info"},
 	}

@@ -23,7 +23,7 @@ func ForAccess(c Config) access.Config {
 	a := access.Config{
 		HTTP:         access.Listener{Address: c.HTTP.Address, TLS: transport.TLSConfig{CertFile: c.HTTP.CertFile, KeyFile: c.HTTP.KeyFile}},
 		HTTPHosts:    c.HTTP.Hosts,
-		PasswordFile: c.Auth.PasswordFile, ACLFile: c.Auth.ACLFile,
+		PasswordFile: c.Auth.PasswordFile, ACLFile: c.Auth.ACLFile, RuleSet: accounts.RuleSet(c.Auth.Rules),
 		IgnoreClients: c.Presence.IgnoreClients,
 	}
 	for _, l := range c.Listeners {

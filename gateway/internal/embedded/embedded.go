@@ -6,8 +6,8 @@
 //
 //   - A reconnect is no outage: a connection that takes a client id over is attached
 //     before the old one's link ends.
-//   - No user takes a client id from another user, and no observer or admin takes a
-//     device's.
+//   - Under the rule set "roles", no user takes a client id from another user, and no
+//     observer or admin takes a device's.
 //   - A will is published only while its client still has the right to, and what it
 //     says of a device is still true.
 package embedded
@@ -80,6 +80,7 @@ func New(cfg Config) (*Server, error) {
 		Sessions:   s.sessions,
 		Observe:    cfg.Observe,
 		CatchingUp: cfg.CatchingUp,
+		Lenient:    func() bool { return cfg.Guard.Policy().Accounts.RuleSet() == accounts.Mosquitto },
 		Limits:     cfg.Limits,
 		Log:        cfg.Log,
 	})
@@ -141,13 +142,17 @@ func (s *Server) Admit(c broker.Client) (broker.Peer, error) {
 		return p, nil
 	}
 	will := s.read(c.Will)
-	// An observer is let in with a will that it may not publish, since the programs that
-	// people watch with set one unasked. The will is dropped when it is due.
-	if err := p.mayPublish(will); err != nil && p.grant.Load().Role() != accounts.Observer {
+	if err := p.mayPublish(will); err != nil {
+		// An observer is let in with a will that it may not publish, since the programs that
+		// people watch with set one unasked. Mosquitto lets everyone in with one. Such a will
+		// names no device, and is dropped when it is due.
+		if p.followsMosquitto() || p.grant.Load().Role() == accounts.Observer {
+			return p, nil
+		}
 		return nil, fmt.Errorf("will: %w", err)
 	}
 	if id, named := s.cfg.Ingest.WillNames(will); named && !p.isStaff() {
-		p.deviceID, p.whyTool, p.namingWill = id, notATool, &will
+		p.deviceID, p.deviceTopic, p.whyTool, p.namingWill = id, will.Topic, notATool, &will
 	}
 	return p, nil
 }

@@ -20,12 +20,16 @@ type identity struct {
 	clientID string
 	// deviceID is the client id, unless the client's will names it as another device.
 	deviceID string
+	// deviceTopic is the topic of that will, if there is one.
+	deviceTopic string
 	// serverAssignedID is set if the client left its id empty.
 	serverAssignedID bool
 	// listener is the index of the listener that accepted the connection.
 	listener int
 	// user is empty for an anonymous client.
 	user string
+	// claimedUser is the name that an anonymous client gave while there was no password file.
+	claimedUser string
 	// login is set if the user gave a password, and not a certificate.
 	login accounts.Login
 
@@ -58,6 +62,9 @@ func (id *identity) logIn(ctx context.Context, guard *access.Guard, policy *acce
 		}
 		id.user = id.login.User
 	}
+	if id.user == "" {
+		id.claimedUser = c.User
+	}
 	grant, err := id.grantUnder(policy, certified)
 	if err != nil {
 		return err
@@ -78,7 +85,11 @@ func (id *identity) grantUnder(policy *access.Policy, certified string) (*accoun
 	case id.login.User == "" && certified != id.user:
 		return nil, fmt.Errorf("%w: certificates no longer log in here", broker.ErrBadLogin)
 	}
-	grant, err := policy.Accounts.Grant(id.user, id.clientID, id.serverAssignedID)
+	grantFor, user := policy.Accounts.Grant, id.user
+	if user == "" {
+		grantFor, user = policy.Accounts.UnprovenGrant, id.claimedUser
+	}
+	grant, err := grantFor(user, id.clientID, id.serverAssignedID)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", broker.ErrNotAuthorized, err)
 	}
@@ -105,7 +116,7 @@ func (id *identity) update(guard *access.Guard) (changed bool, err error) {
 	switch {
 	case err != nil:
 		return false, err
-	case id.deviceID != id.clientID && !grant.MayBind(id.deviceID):
+	case id.deviceID != id.clientID && !grant.MayHold(id.deviceID, id.deviceTopic):
 		return false, fmt.Errorf("%w: it may no longer be device %q", broker.ErrNotAuthorized, id.deviceID)
 	case id.isStaff() && !access.IsStaff(grant.Role()) && !id.serverAssignedID:
 		return false, fmt.Errorf("%w: it is a device now, and has to connect as one", broker.ErrNotAuthorized)
@@ -123,17 +134,28 @@ func (id *identity) connectionClosed() {
 func (id *identity) User() string                    { return id.user }
 func (id *identity) MayRead(topic string) bool       { return id.grant.Load().MayRead(topic) }
 func (id *identity) MaySubscribe(filter string) bool { return id.grant.Load().MaySubscribe(filter) }
-func (id *identity) MayBind(device string) bool      { return id.grant.Load().MayBind(device) }
+
+// MayHold implements [ingest.Rights].
+func (id *identity) MayHold(device, sourceTopic string) bool {
+	return id.grant.Load().MayHold(device, sourceTopic)
+}
 
 // ReadScope implements [broker.ScopedPeer].
 func (id *identity) ReadScope() (topics, prefixes []string) { return id.grant.Load().ReadScope() }
 
 func (id *identity) isStaff() bool { return access.IsStaff(id.grant.Load().Role()) }
 
-// mayPublish treats a source's topics for a device as it does those under devices/.
+func (id *identity) followsMosquitto() bool { return id.grant.Load().RuleSet() == accounts.Mosquitto }
+
+// mayPublish treats a source's topics for a device as it does those under devices/. Under
+// Mosquitto's rules they are topics like any other.
 func (id *identity) mayPublish(m ingest.Message) error {
 	grant, fromSource := id.grant.Load(), !m.Native && m.ID != ""
 	switch {
+	case grant.RuleSet() == accounts.Mosquitto:
+		if !grant.MayPublish(m.Topic) {
+			return fmt.Errorf("%w: acl_file does not let it publish to %q", broker.ErrNotAuthorized, m.Topic)
+		}
 	case fromSource && grant.MayBind(m.ID) && !grant.Denies(m.Topic):
 		return nil
 	case fromSource && m.ChangesBinding():

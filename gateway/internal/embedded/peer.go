@@ -74,8 +74,9 @@ func (p *peer) MayRead(topic string) bool {
 
 // mayTakeOver returns why p cannot have its client id, or nil. Previous, if not nil, has
 // the id now. Anyone may take it from an anonymous client, which could otherwise lock a user out.
+// Under Mosquitto's rules anyone may take it from anyone.
 func (p *peer) mayTakeOver(previous *peer) error {
-	if previous != nil && previous.user == p.user {
+	if p.followsMosquitto() || previous != nil && previous.user == p.user {
 		return nil
 	}
 	if previous != nil && previous.user != "" {
@@ -112,7 +113,7 @@ func (p *peer) noticeHub(m ingest.Message) error {
 	}
 	// A user name that nothing has vouched for is no id, since ThingsBoard's is a secret token.
 	id := cmp.Or(p.user, "gateway@"+p.host())
-	if !p.MayBind(id) || wire.CheckID(id) != nil {
+	if !p.MayHold(id, m.Topic) || wire.CheckID(id) != nil {
 		return nil
 	}
 	changed, err := p.publisher.Link().Become(id)
@@ -177,7 +178,7 @@ func (p *peer) Will(m *broker.Message) bool {
 func (p *peer) Recheck() (changed bool, err error) {
 	changed, err = p.update(p.server.cfg.Guard)
 	if changed {
-		p.publisher.Link().DropIf(func(id string) bool { return !p.MayBind(id) })
+		p.publisher.DropForbidden()
 	}
 	return changed, err
 }

@@ -82,6 +82,9 @@ func (f firmware) online(m Message) error {
 	}
 
 	s, known := link.Standing(m.ID)
+	if known && !m.Status {
+		f.statuses.entryLocked(m.ID, s.Handle).announcedOn = m.Topic
+	}
 	switch {
 	case !known:
 	case m.Status:
@@ -103,9 +106,11 @@ func (f firmware) resume(hub string) {
 	}
 }
 
-// allowed keeps the devices that the carrier may bind.
+// allowed keeps the devices that the carrier may bind. It is called without the lock.
 func (f firmware) allowed(devices []presence.Handle) []presence.Handle {
-	return slices.DeleteFunc(devices, func(d presence.Handle) bool { return !f.rights.MayBind(d.ID()) })
+	return slices.DeleteFunc(devices, func(d presence.Handle) bool {
+		return !f.rights.MayHold(d.ID(), f.statuses.sourceTopic(d.ID()))
+	})
 }
 
 // bind binds a device through a link, unless its hub has said that it is offline. A bridge
@@ -239,7 +244,7 @@ func (f firmware) list(m Message) {
 		}
 	})
 	for id, online := range list.unlisted {
-		if _, listed := list.lookup(id); listed && f.rights.MayBind(id) {
+		if _, listed := list.lookup(id); listed && f.rights.MayHold(id, online.Topic) {
 			list.withdraw(id)
 			// The message has been acknowledged, so a refusal has nobody to go to. The
 			// hub's next word for the device is refused in the usual way.

@@ -31,7 +31,8 @@ func (e *BadBindError) Unwrap() error { return e.Err }
 // Rights says which devices a peer may bind. The front end checks each message
 // itself, but a hub that reconnects gets its devices back without a message for each.
 type Rights interface {
-	MayBind(id string) bool
+	// MayHold is given the source's topic on which the device was announced, or "".
+	MayHold(id, sourceTopic string) bool
 }
 
 // A Publisher applies the messages of one link.
@@ -46,6 +47,13 @@ type Publisher struct {
 
 // Link returns the link that the messages go to.
 func (p Publisher) Link() *presence.Link { return p.link }
+
+// DropForbidden takes from the link the devices that its peer may no longer hold.
+func (p Publisher) DropForbidden() {
+	p.statuses.mu.Lock()
+	defer p.statuses.mu.Unlock()
+	p.link.DropIf(func(id string) bool { return !p.rights.MayHold(id, p.statuses.sourceTopicLocked(id)) })
+}
 
 // Publish applies a message. Besides the errors of this package, it returns those
 // of [presence.Link.Bind].

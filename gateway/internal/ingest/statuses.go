@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"strings"
 	"sync"
 
@@ -43,6 +44,8 @@ type status struct {
 	device presence.Handle
 	// topic is empty if the device has no status topic.
 	topic string
+	// announcedOn is the last topic that bound the device and is no status topic, if any.
+	announcedOn string
 	// online is the last payload on the topic if that meant online, and otherwise empty.
 	online string
 	// saidOffline is set if that last payload ended the device's binding.
@@ -138,6 +141,18 @@ func (s *Statuses) Prune(id string) (topic, online string) {
 	// What is retained on its topic stays, and must still not go back through its carrier.
 	*s.strangerLocked(id) = status{topic: st.topic, carrier: st.carrier, saidOffline: st.saidOffline}
 	return st.topic, st.online
+}
+
+// sourceTopic returns the topic on which a source announces a device, or "".
+func (s *Statuses) sourceTopic(id string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.sourceTopicLocked(id)
+}
+
+func (s *Statuses) sourceTopicLocked(id string) string {
+	st := s.peekLocked(id)
+	return cmp.Or(st.topic, st.announcedOn)
 }
 
 // peekLocked returns a copy of what is known of an id. It leaves a forgotten device out.

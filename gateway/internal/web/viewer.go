@@ -28,9 +28,7 @@ func (v *viewer) currentGrant() *accounts.Grant {
 	old := v.grant
 	v.policy, v.grant = policy, nil
 	if policy.Accounts.Honours(v.login) && access.IsStaff(policy.Accounts.Role(v.login.User)) {
-		// A viewer has no client id, so it is treated as a client that was assigned one.
-		// Such an id is open to every user.
-		v.grant, _ = policy.Accounts.Grant(v.login.User, "", true)
+		v.grant = policy.Accounts.HTTPGrant(v.login.User)
 	}
 	if old != nil && (v.grant == nil || !old.Equal(v.grant)) {
 		v.generation++
