@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"example.com/rollcall/internal/mqtttest"
 	"example.com/rollcall/internal/report"
@@ -223,6 +224,22 @@ func (p program) awaitOutput(text string, times int) {
 	mqtttest.Eventually(p.t, fmt.Sprintf("%v to print %q %d times", p.cmd.Args[1:], text, times), func() bool {
 		return strings.Count(p.stdout.String(), text) >= times
 	})
+}
+
+// awaitStart waits for the text with which a large program says that it is running. On a
+// busy machine, loading one can take longer than [mqtttest.Patience].
+func (p program) awaitStart(text string) {
+	p.t.Helper()
+	timeout := time.After(3 * time.Minute)
+	for !strings.Contains(p.stdout.String(), text) {
+		select {
+		case <-p.exited:
+			p.t.Fatalf("%v exited with status %d", p.cmd.Args[1:], p.wait())
+		case <-timeout:
+			p.t.Fatalf("%v does not start", p.cmd.Args[1:])
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
 }
 
 // bridgeID is the client id of the bridge that [eachBridge] starts.

@@ -58,7 +58,9 @@ func startZigbee(t *testing.T, data string) program {
 	t.Helper()
 	cmd := nodeCommand(driverPath(t, "zigbee2mqtt.js"))
 	cmd.Env = append(cmd.Env, "ZIGBEE2MQTT_DATA="+data)
-	return startProgram(t, cmd)
+	z := startProgram(t, cmd)
+	z.awaitStart("started")
+	return z
 }
 
 // awaitSensors waits until both sensors have been in a state, with their attributes.
@@ -133,9 +135,8 @@ func TestInteropZigbee2MQTTStopsAndRestarts(t *testing.T) {
 
 func TestInteropZigbee2MQTTWithTheDocumentedLogin(t *testing.T) {
 	r := newRigWithLogins(t, "zigbee2mqtt")
-	z := startZigbee(t, zigbeeData(r.endpoint, "user: zigbee2mqtt, password: "+mqtttest.PasswordOf("zigbee2mqtt")))
+	startZigbee(t, zigbeeData(r.endpoint, "user: zigbee2mqtt, password: "+mqtttest.PasswordOf("zigbee2mqtt")))
 	r.awaitSensors("", online("zigbee2mqtt"))
-	z.awaitOutput("started", 1)
 	r.ConnectWith(asRoot()).Tell("zigbee2mqtt/bridge/request/device/remove", `{"id":"door"}`)
 	r.await(offline(wire.Unbound, "zigbee2mqtt").With(doorAttributes), "door")
 	r.expectNoRefusals()
