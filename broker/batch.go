@@ -73,6 +73,9 @@ func (b *batch) room() int { return b.outbox.room(b.window) }
 // step adds a few messages, and reports whether it made progress. The queue and the
 // Feed take turns, so that neither starves the other.
 func (b *batch) step() (progress bool, err error) {
+	for _, id := range b.outbox.takePubrels() {
+		b.appendPubrel(id)
+	}
 	if b.outbox.resending() {
 		return b.resend(), nil
 	}
@@ -87,10 +90,14 @@ func (b *batch) step() (progress bool, err error) {
 	}
 	// Each gets half of the room. If there is room for one message, they alternate. The
 	// Feed goes first, since nothing may follow a message that fills the batch.
-	forQueue := min(stepMessages, (b.room()+b.outbox.nextTurn())/2, len(b.outbox.queue))
+	forQueue := min(stepMessages, (b.room()+b.outbox.nextTurn())/2, len(b.outbox.queue)+b.outbox.backlog.len())
 	changes, err := b.addFeedChanges(math.MaxUint64, b.room()-forQueue)
 	if changes == 0 {
-		forQueue = stepMessages
+		forQueue = min(b.room(), maxPageMessages)
+	}
+	if b.outbox.backlogIsNext() {
+		taken := b.outbox.takeFromBacklog(forQueue)
+		return taken+changes > 0, err
 	}
 	for range forQueue {
 		added := b.addQueued()
@@ -105,12 +112,15 @@ func (b *batch) step() (progress bool, err error) {
 	return progress || changes > 0, err
 }
 
-// resend repeats a message that an earlier connection left unacknowledged, and
-// reports whether the window had room for it.
+// resend repeats a message that an earlier connection left unacknowledged, or sends one
+// of the backlog. It reports whether it did not have to wait.
 func (b *batch) resend() bool {
 	f, ok := b.outbox.takeResend(b.window)
 	if !ok {
 		return false
+	}
+	if f.logged && f.msg != nil {
+		defer b.outbox.release(f.msg)
 	}
 	switch {
 	case f.released:
@@ -118,10 +128,15 @@ func (b *batch) resend() bool {
 	case f.msg == nil:
 		b.dropped++
 		b.abandon(f)
+	case f.unsent && f.msg.expired(), !b.peer.MayRead(f.msg.Topic):
+		b.abandon(f)
 	default:
-		sent := b.peer.MayRead(f.msg.Topic) && b.appendPublish(f.msg.Message, f, true)
-		if !sent {
+		fits := b.appendPublish(f.msg.Message, f, !f.unsent)
+		if !fits {
+			b.dropped++
 			b.abandon(f)
+		} else if f.unsent {
+			b.sent++
 		}
 	}
 	return true
@@ -130,11 +145,13 @@ func (b *batch) resend() bool {
 // abandon gives up a message that cannot be resent. At QoS 2 the client may have had it,
 // and would then take the next message under its packet id for a repeat, so it is released.
 func (b *batch) abandon(f inflight) {
-	if f.delivery.qos == 2 {
-		b.outbox.markReleased(f.packetID())
-		b.appendPubrel(f.packetID())
-	} else {
+	if f.delivery.qos < 2 || f.unsent {
 		b.outbox.complete(f.packetID())
+		return
+	}
+	answer := b.outbox.markReleased(f.packetID())
+	if answer {
+		b.appendPubrel(f.packetID())
 	}
 }
 

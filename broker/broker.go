@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"log/slog"
@@ -14,7 +15,7 @@ import (
 // drainInterval is how often Close looks whether all messages have been delivered.
 const drainInterval = 5 * time.Millisecond
 
-// Config is what a broker is made from. Only Observe, CatchingUp and Lenient are optional.
+// Config is what a broker is made from. Only Queues, Observe, CatchingUp and Lenient are optional.
 type Config struct {
 	Handler  Handler
 	Feed     Feed
@@ -22,6 +23,11 @@ type Config struct {
 	Sessions DurableStore // Sessions keeps the sessions that outlive their connection.
 	Limits   Limits
 	Log      *slog.Logger
+
+	// Queues takes the messages above QoS 0 that wait for those sessions, and their QoS 2
+	// state. Without it they wait in memory, and reach Sessions only at [Broker.Close].
+	// The caller closes it after the broker. See also [SessionValueFromBackup].
+	Queues QueueLog
 
 	// Observe sees each message that clients or [Broker.Amend] publish, wills
 	// too, as it is passed on. It must be quick and must not call the broker.
@@ -45,6 +51,7 @@ type Broker struct {
 	router   *router
 	retained *retainedStore
 	saver    *saver
+	journal  *journal // journal is nil if there is no QueueLog.
 	feed     Feed
 	counters *counters
 	closing  sync.Once
@@ -57,7 +64,7 @@ type Stats struct {
 	Sessions    int    // Sessions counts sessions with a connection and without.
 	Received    uint64 // Received counts messages from clients.
 	Sent        uint64 // Sent counts messages to clients.
-	Dropped     uint64 // Dropped counts messages that did not fit a subscriber's queue.
+	Dropped     uint64 // Dropped counts messages that did not fit a subscriber's queue, or were taken from it.
 	Refusals    map[Refusal]uint64
 }
 
@@ -80,12 +87,22 @@ func New(cfg Config) (*Broker, error) {
 	counters := &counters{refusals: refusals}
 	retained, budget := newRetainedStore(cfg.Retained, limits), newQueueBudget(limits)
 	router := &router{feedRoot: cfg.Feed.Root(), retained: retained, budget: budget, observe: cfg.Observe}
+	var journal *journal
+	if cfg.Queues != nil {
+		journal = newJournal(cfg.Queues, budget, max(cmp.Or(limits.MaxStoredBytes, DefaultLimits().MaxStoredBytes), minStoredBytes))
+	}
 	sessions := newSessionTable(limits, cfg.CatchingUp, router, refusals, &sessionDeps{
 		index: router, retained: retained, feed: cfg.Feed, store: cfg.Sessions,
-		budget: budget, limits: limits, counters: counters, log: cfg.Log,
+		budget: budget, journal: journal, limits: limits, counters: counters, log: cfg.Log,
 	})
-	loader := &loader{store: cfg.Sessions, feed: cfg.Feed, sessions: sessions, limits: limits, log: cfg.Log}
-	loader.load()
+	loader := &loader{store: cfg.Sessions, feed: cfg.Feed, sessions: sessions, journal: journal, limits: limits, log: cfg.Log}
+	if err := loader.load(); err != nil {
+		retained.stopSweeping()
+		return nil, err
+	}
+	if journal != nil {
+		journal.start()
+	}
 
 	pending := newPendingConns(limits, refusals, cfg.Log)
 	stopping := make(chan struct{})
@@ -99,6 +116,7 @@ func New(cfg Config) (*Broker, error) {
 		router:   router,
 		retained: retained,
 		saver:    &saver{store: cfg.Sessions, feed: cfg.Feed, limits: limits},
+		journal:  journal,
 		feed:     cfg.Feed,
 		counters: counters,
 		stopping: stopping,
@@ -157,8 +175,8 @@ func (b *Broker) Lag() (lag uint64) {
 }
 
 // Close stops listening, lets each client read its remaining messages until ctx
-// ends, closes the connections, and puts the sessions' messages in their store,
-// which the caller has to commit. Later calls only wait for the first.
+// ends, closes the connections, and puts the sessions' messages in the QueueLog
+// or in their store, which the caller has to commit. Later calls only wait for the first.
 //
 // Every will is published first, without its delay, since no client's connection outlives
 // the broker. A client whose will has been published can publish nothing more.
@@ -172,6 +190,9 @@ func (b *Broker) Close(ctx context.Context) {
 		}
 		b.drain(ctx)
 		b.acceptor.closeConns()
+		if b.journal != nil {
+			b.journal.close()
+		}
 		b.saver.save(b.sessions.saveTerms())
 	})
 }

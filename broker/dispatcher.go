@@ -117,19 +117,20 @@ func (d *dispatcher) handlePublish(h codec.Header, body []byte) error {
 	if err := d.throttle.wait(); err != nil {
 		return err
 	}
-	unreleased := &d.session.unreleased
-	switch {
-	case p.QoS == 2 && unreleased.contains(p.PacketID):
+	switch repeated, full := d.session.checkReceived(&p); {
+	case repeated:
 		// A repeated QoS 2 message is no failure, and its sender must go on to PUBREL.
 		d.conn.queueAck(codec.Ack{Type: codec.TypePubrec, PacketID: p.PacketID})
 		return nil
-	case p.QoS > 0 && unreleased.len() >= receiveMaximum:
+	case full:
 		return codec.ReceiveMaximumExceeded
 	}
 
 	ack := codec.Ack{Type: codec.TypePuback, PacketID: p.PacketID}
+	var received moment
 	if p.QoS == 2 {
-		ack.Type = codec.TypePubrec
+		// The packet id must not count as newer than the message, which is written by its age.
+		ack.Type, received = codec.TypePubrec, d.session.deps.budget.now()
 	}
 	err = d.publish(&p)
 	switch {
@@ -141,7 +142,7 @@ func (d *dispatcher) handlePublish(h codec.Header, body []byte) error {
 		ack.Code, ack.Reason = reasonCode(err), err.Error()
 		d.conn.log.Warn("refused a message", "client", d.claim.id, "address", d.conn.socket.remoteAddr(), "topic", p.Topic, "error", err)
 	case p.QoS == 2:
-		unreleased.add(p.PacketID)
+		d.session.awaitRelease(p.PacketID, received)
 	}
 	if p.QoS > 0 {
 		d.conn.queueAck(ack)
@@ -183,7 +184,7 @@ func (d *dispatcher) handlePubrel(h codec.Header, body []byte) error {
 		return err
 	}
 	pubcomp := codec.Ack{Type: codec.TypePubcomp, PacketID: pubrel.PacketID}
-	known := d.session.unreleased.remove(pubrel.PacketID)
+	known := d.session.release(pubrel.PacketID)
 	if !known {
 		pubcomp.Code, pubcomp.Reason = codec.PacketIDNotFound, codec.PacketIDNotFound.Error()
 	}
@@ -200,11 +201,13 @@ func (d *dispatcher) handleAck(h codec.Header, body []byte) error {
 	if err := d.checkAck(ack); err != nil {
 		return err
 	}
-	if ack.Type == codec.TypePubrec && !ack.Code.Failed() {
-		d.session.markReleased(ack.PacketID)
-		d.conn.queueAck(codec.Ack{Type: codec.TypePubrel, PacketID: ack.PacketID})
-	} else {
+	if ack.Type != codec.TypePubrec || ack.Code.Failed() {
 		d.session.acknowledge(ack.PacketID)
+		return nil
+	}
+	answer := d.session.markReleased(ack.PacketID)
+	if answer {
+		d.conn.queueAck(codec.Ack{Type: codec.TypePubrel, PacketID: ack.PacketID})
 	}
 	return nil
 }

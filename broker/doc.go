@@ -19,8 +19,12 @@
 //     subscriber that keeps up a message.
 //   - A message is in memory once, however many subscribers wait for it.
 //   - A session that outlives its connection survives [Broker.Close] whole. A
-//     crash loses its messages, but no subscription that was acknowledged, and
-//     it is then sent the Feed's current messages.
+//     crash loses no subscription that was acknowledged, and the session is then
+//     sent the Feed's current messages.
+//   - With a [QueueLog], what waits for such a session is on disk within a second and
+//     no longer in memory, and a crash delivers no QoS 2 message of it twice. What is
+//     delivered promptly is never written. Without one, a crash loses those messages.
+//   - A QueueLog that fails or hangs holds up no publisher.
 //   - A client that connects and subscribes as it did before causes no write.
 //   - A panic while a connection is served is logged with its stack, and ends
 //     only that connection.
@@ -39,6 +43,8 @@ package broker
 //	session       one client's subscriptions, outbox and feedReader
 //	router        the index of all subscriptions; passes a message to their sessions
 //	queueBudget   the memory that all outboxes share, and who pays when it is used up
+//	journal       moves what waits for persistent sessions to the QueueLog, through the
+//	              durableQueue of each; its cleaner frees the log, and a fetcher reads it
 //	retainedStore the retained messages outside the Feed
 //
 // Locks are taken in this order, and any of them may be skipped:
@@ -47,7 +53,7 @@ package broker
 //	queueBudget.reclaiming, session.mu
 //
 // The locks of subackQueue, sender, socket and refusalCounts may be taken under any of
-// those, in that order, and so may queueBudget.mu and messageCache.mu.
+// those, in that order, and so may queueBudget.mu, messageCache.mu and journal.mu.
 // Apart from all these, acceptor.mu comes before pendingConns.mu.
 //
 // A lock that is held while the Handler, a Peer, the Feed, a Store or a net.Conn

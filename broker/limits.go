@@ -65,6 +65,11 @@ type Limits struct {
 	// MaxPublishRate caps the messages a second on each connection, which may send
 	// a second's worth at once. Past it, the client is read more slowly. Zero is no limit.
 	MaxPublishRate int
+
+	// MaxStoredBytes caps [Config].Queues, and is 256 MiB if it is zero. Past it, the
+	// sessions with long queues lose their oldest messages. Messages that are in the log
+	// count against MaxQueuedMessages, and not against MaxQueuedBytes.
+	MaxStoredBytes int64
 }
 
 // DefaultLimits returns limits above what a site of 10,000 connections needs.
@@ -83,6 +88,7 @@ func DefaultLimits() Limits {
 		MaxRetainedMessages:   250_000,
 		MaxRetainedBytes:      64 << 20,
 		MaxTopicAliases:       16,
+		MaxStoredBytes:        256 << 20,
 	}
 }
 

@@ -14,10 +14,12 @@ type loader struct {
 	store    DurableStore
 	feed     Feed
 	sessions *sessionTable
+	journal  *journal // journal is nil if there is no QueueLog.
 	limits   *Limits
 	log      *slog.Logger
 
 	feedHorizon uint64
+	logged      map[uint64]*recoveredQueue
 	messages    map[uint64]*sharedMessage // messages lets the outboxes share what they shared before.
 }
 
@@ -36,19 +38,33 @@ type loadedSession struct {
 	subs        []*subscription
 	outbox      *storedOutbox             // outbox is nil after a crash, or if it is out of date.
 	messages    map[uint64]*sharedMessage // messages has every message that outbox refers to.
+	logged      *recoveredQueue           // logged is nil if the QueueLog has nothing of the session.
 	feedHorizon uint64                    // The Feed has the deletions after the Seq feedHorizon.
 }
 
-// load restores the sessions, and takes their outboxes off the disk: once a message has
+// load restores the sessions, and takes their outboxes out of the store: once a message has
 // been delivered, a crash must not bring it back.
-func (l *loader) load() {
-	keysBefore, _ := l.store.Size()
-	if keysBefore == 0 {
-		return
+func (l *loader) load() error {
+	var sessions []storedSession
+	keys, _ := l.store.Size()
+	if keys > 0 {
+		sessions = readSessions(l.store)
+	}
+	if err := l.readLog(sessions); err != nil {
+		return fmt.Errorf("read the queued messages: %w", err)
+	}
+	if keys == 0 {
+		return nil
 	}
 	l.feedHorizon, l.messages = l.feed.Horizon(), map[uint64]*sharedMessage{}
-	droppedMessages := 0
-	for _, stored := range readSessions(l.store) {
+	synced, droppedMessages := l.store.Head(), 0
+	sync := func() {
+		if head := l.store.Head(); head != synced {
+			_ = l.store.Sync() // The store goes on trying, and reports what is wrong.
+			synced = head
+		}
+	}
+	for _, stored := range sessions {
 		dropped, err := l.restore(stored)
 		if err != nil {
 			l.log.Warn("dropped a stored session", "client", stored.id, "error", err)
@@ -59,14 +75,30 @@ func (l *loader) load() {
 		l.log.Warn("dropped stored messages: max_queued_messages or max_queued_bytes has been lowered", "messages", droppedMessages)
 	}
 
+	if l.journal != nil {
+		// The messages go to the log before they leave the store, and their queues' ids go first.
+		sync()
+		l.journal.flush()
+	}
 	for e := range entries(l.store) {
 		if id, _, ok := splitKey(e.Topic); !ok || !l.sessions.contains(id) {
 			l.store.Put(e.Topic, "")
 		}
 	}
-	if keys, _ := l.store.Size(); keys < keysBefore {
-		_ = l.store.Sync() // The store goes on trying, and reports what is wrong.
+	sync()
+	return nil
+}
+
+func (l *loader) readLog(sessions []storedSession) (err error) {
+	if l.journal == nil {
+		return nil
 	}
+	ids := map[uint64]bool{}
+	for _, s := range sessions {
+		ids[s.terms.queue] = s.terms.queue != 0
+	}
+	l.logged, err = l.journal.recover(ids)
+	return err
 }
 
 // readSessions returns the sessions in the order in which their clients were last seen,
@@ -95,6 +127,7 @@ func readSessions(store Source) []storedSession {
 // missing, its client would still be told that it need not make them again.
 func (l *loader) restore(stored storedSession) (droppedMessages int, err error) {
 	loaded := &loadedSession{id: stored.id, terms: stored.terms, messages: l.messages, feedHorizon: l.feedHorizon}
+	loaded.logged = l.logged[stored.terms.queue]
 	loaded.terms.expiry = min(loaded.terms.expiry, l.limits.SessionExpiry)
 	switch {
 	case stored.termsErr != nil:
@@ -163,4 +196,41 @@ func (l *loader) readMessage(number uint64) error {
 	}
 	l.messages[number] = &sharedMessage{Message: m}
 	return nil
+}
+
+// restoreOutbox is the reverse of saveOutbox, and returns how many messages no longer fit
+// the limits. It follows the recovery from the log, which has some of stored too if the
+// last start crashed after it had moved them there.
+func restoreOutbox(o *outbox, stored *storedOutbox, messages map[uint64]*sharedMessage, reopen func(storedItem) *replay) (dropped int) {
+	if len(o.inflight) == 0 {
+		o.nextNumber = stored.nextNumber
+		for _, f := range stored.inflight {
+			restored := inflight{number: f.number, delivery: f.delivery, released: f.released}
+			if !f.released {
+				restored.msg = messages[f.message]
+			}
+			o.appendInflight(restored)
+		}
+	}
+	o.toResend = len(o.inflight)
+
+	// Whether a message's bytes fit depends on the order in which all sessions got
+	// theirs, which is lost. So they are checked again only if the limit is lower.
+	lowered := uint64(o.budget.limits.MaxQueuedBytes) < stored.maxQueuedBytes
+	position := stored.backlogEnd
+	for _, saved := range stored.queue {
+		switch item := (queueItem{msg: messages[saved.message], delivery: saved.delivery, place: saved.place}); {
+		case saved.isReplay():
+			o.pushReplay(reopen(saved))
+			o.queue[len(o.queue)-1].place = saved.place
+		case item.forLog() && position < o.backlog.tail.position:
+			position++
+		case item.msg.expired():
+		case o.atMessageLimit(), lowered && !o.hasRoomFor(item):
+			dropped++
+		default:
+			o.pushMessage(item)
+		}
+	}
+	return dropped
 }

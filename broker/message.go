@@ -27,6 +27,9 @@ func newMessage(p *codec.Publish) *Message {
 // size is roughly the memory that a waiting message takes.
 func (m *Message) size() int { return 160 + len(m.Topic) + len(m.Payload) + len(m.properties) }
 
+// storedSize is roughly what a message takes on disk.
+func (m *Message) storedSize() int { return 16 + len(m.Topic) + len(m.Payload) + len(m.properties) }
+
 func (m *Message) expired() bool { return !m.expires.IsZero() && time.Until(m.expires) <= 0 }
 
 // remainingLifetime is zero only for a message that never expires.

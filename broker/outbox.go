@@ -14,12 +14,25 @@ type outbox struct {
 	// resent, so a message is let go as soon as it has been written.
 	resumable bool
 
+	// spills is set if the session has a durableQueue. That moves the messages above QoS 0
+	// from the queue to the backlog, so they are not held to the session's share of the budget.
+	spills  bool
+	backlog backlog
+
 	queue          []queueItem
 	queuedMessages int // queuedMessages counts the items in queue that are not replays.
 
 	inflight   []inflight // inflight is in the order of sending.
 	toResend   int        // toResend counts the messages at the end of inflight that this connection has not been sent.
 	nextNumber uint64     // nextNumber is the number of the next message to go in flight.
+
+	unlogged       int  // unlogged counts the messages in queue and inflight that are for the log, and not in it.
+	loggedInflight int  // loggedInflight counts the messages in inflight that are logged.
+	stale          bool // stale is set if what the log has of the outbox has just become out of date.
+
+	// While there is a barrier, no message is resent and the PUBRELs in heldPubrels wait.
+	barrier     barrier
+	heldPubrels []uint16
 
 	turn int // turn is 0 or 1; see nextTurn.
 
@@ -32,68 +45,28 @@ type outbox struct {
 	dropping    bool // dropping is set if a message has been dropped, and the queue has not emptied since.
 }
 
-// A delivery is how a message is sent to one subscriber.
-type delivery struct {
-	qos             byte
-	retain          bool
-	subscriptionIDs []int
-}
+// A barrier holds back a step of a QoS 2 exchange until the log knows that it may have been
+// taken. Otherwise a crash could bring the message back, and it would be delivered twice.
+// A message that the log never had needs none.
+type barrier uint8
 
-// A queueItem is either a message with its delivery, or a replay.
-type queueItem struct {
-	msg      *sharedMessage
-	delivery delivery
-	since    moment // since is when the message was queued.
-	replay   *replay
-}
+const (
+	noBarrier        barrier = iota
+	barrierRaised            // The outbox has changed.
+	barrierRequested         // The journal has been told.
+	barrierAppended          // The journal has appended the change, and has yet to sync.
+)
 
-// A replay sends a new subscription the messages that were retained before it, from
-// one Source. It reads them only when their turn comes.
-type replay struct {
-	sub      *subscription
-	cursor   Cursor
-	fromFeed bool
-
-	// The entries that are left have a Seq above after, and at most upTo. A cursor
-	// that was opened after a restart yields others too.
-	after, upTo uint64
-}
-
-// An inflight is a message at QoS 1 or 2 that the client has yet to acknowledge.
-type inflight struct {
-	number   uint64
-	delivery delivery
-	released bool // released is set once the PUBREC of a QoS 2 message has come.
-
-	// msg is kept only while it may have to be resent, and there is room for it.
-	msg   *sharedMessage
-	since moment // since is when the message was queued, or read for a replay.
-
-	// replaySize is the size of a retained message that a replay has sent to a resumable session.
-	replaySize int
-
-	// Only a message of the Feed, which is read again instead of being resent, has these.
-	feedSeq    uint64
-	fromReplay bool
-}
-
-func (f inflight) fromFeed() bool { return f.feedSeq != 0 }
-
-func (f inflight) packetID() uint16 { return packetIDOf(f.number) }
-
-// packetIDOf maps the numbers of messages to the ids from 1 to 65,535, over and over.
-func packetIDOf(number uint64) uint16 { return uint16(number%math.MaxUint16) + 1 }
-
-func (o *outbox) empty() bool { return len(o.queue) == 0 && len(o.inflight) == 0 }
+func (o *outbox) empty() bool { return len(o.queue)+len(o.inflight)+o.backlog.len() == 0 }
 
 func (o *outbox) awaitsAck() bool { return len(o.inflight) > 0 }
 
 // offer queues a message, and reports whether the limits allowed that.
 func (o *outbox) offer(item queueItem) bool {
-	if o.atMessageLimit() || !o.budget.allows(o.bytes, item.msg.Message) {
+	if o.atMessageLimit() || !o.hasRoomFor(item) {
 		return false
 	}
-	if o.queuedMessages == 0 {
+	if o.queuedMessages+o.backlog.len() == 0 {
 		o.dropping = false
 	}
 	o.pushMessage(item)
@@ -106,22 +79,147 @@ func (o *outbox) noteDrop() (first bool) {
 	return first
 }
 
-func (o *outbox) atMessageLimit() bool { return o.queuedMessages >= o.budget.limits.MaxQueuedMessages }
+func (o *outbox) atMessageLimit() bool {
+	return o.queuedMessages+o.backlog.len() >= o.budget.limits.MaxQueuedMessages
+}
+
+func (o *outbox) hasRoomFor(item queueItem) bool {
+	return o.spills && item.forLog() || o.budget.allows(o.bytes, item.msg.Message)
+}
 
 func (o *outbox) pushMessage(item queueItem) {
 	o.queue = append(o.queue, item)
-	o.queuedMessages++
+	o.countQueued(item, +1)
 	o.hold(item.msg)
+}
+
+func (o *outbox) countQueued(item queueItem, sign int) {
+	o.queuedMessages += sign
+	if item.forLog() {
+		o.unlogged += sign
+	}
+}
+
+func (o *outbox) countInflight(f inflight, sign int) {
+	o.replayBytes += sign * f.replaySize
+	if f.logged {
+		o.loggedInflight += sign
+		o.stale = true
+	} else if !f.fromFeed() {
+		o.unlogged += sign
+	}
+}
+
+// backlogIsNext reports whether the backlog has a message that comes before the queue's front.
+func (o *outbox) backlogIsNext() bool {
+	if o.backlog.len() == 0 {
+		return false
+	}
+	return len(o.queue) == 0 || o.queue[0].place == 0 || o.backlog.head.position+1 < o.queue[0].place
+}
+
+// takeFromBacklog puts at most n messages of the backlog in flight as unsent, and returns how many.
+func (o *outbox) takeFromBacklog(n int) (taken int) {
+	for ; taken < n && o.backlogIsNext(); taken++ {
+		entry, ok := o.backlog.pop()
+		if !ok {
+			break
+		}
+		o.track(inflight{delivery: entry.delivery, logged: true, record: entry.record, unsent: true})
+		o.toResend++
+		if entry.delivery.qos == 2 {
+			o.barrier = barrierRaised
+		}
+	}
+	return taken
+}
+
+// unfetched returns the next messages to resend that have to be read from the log first.
+func (o *outbox) unfetched(window int) (found []inflight) {
+	next := len(o.inflight) - o.toResend
+	for i := next; i < min(len(o.inflight), window, next+maxPageMessages); i++ {
+		if f := o.inflight[i]; f.awaitsFetch() {
+			found = append(found, f)
+		}
+	}
+	return found
+}
+
+// setFetched gives f its message, which is nil if the log has lost it.
+func (o *outbox) setFetched(f *inflight, m *sharedMessage) {
+	if m == nil {
+		f.record = 0
+		return
+	}
+	o.hold(m)
+	f.msg, f.since = m, o.budget.now()
+}
+
+// awaitsFetch reports whether the next message could be sent, if it were read from the log.
+func (o *outbox) awaitsFetch(window int) bool {
+	if o.resending() {
+		i := len(o.inflight) - o.toResend
+		return i < window && o.inflight[i].awaitsFetch()
+	}
+	return o.backlogIsNext() && o.backlog.reading.front == nil
+}
+
+// logInflight has write append the messages in flight that are due, and reports whether there were any.
+func (o *outbox) logInflight(due func(since moment, qos byte) bool, write func(*sharedMessage) (record uint64)) bool {
+	before := o.loggedInflight
+	for i := range o.inflight {
+		f := &o.inflight[i]
+		if f.logged || f.fromFeed() || !due(f.since, f.delivery.qos) {
+			continue
+		}
+		if f.msg != nil {
+			f.record = write(f.msg)
+			o.dropCopy(f)
+		}
+		f.logged = true
+		o.unlogged--
+		o.loggedInflight++
+	}
+	return o.loggedInflight > before
+}
+
+// takeForLog takes about maxBytes of the messages that are due off the queue, and reports
+// whether more are. The caller must add them to the backlog, and release them.
+func (o *outbox) takeForLog(due func(since moment, qos byte) bool, maxBytes int) (taken []queueItem, more bool) {
+	placed, bytes := 0, 0
+	for i, item := range o.queue {
+		if !item.forLog() {
+			continue
+		}
+		if !due(item.since, item.delivery.qos) {
+			break
+		}
+		if bytes >= maxBytes {
+			more = true
+			break
+		}
+		for ; placed < i; placed++ {
+			if passed := &o.queue[placed]; passed.place == 0 {
+				passed.place = o.backlog.tail.position + uint64(len(taken)) + 1
+			}
+		}
+		taken, bytes, o.queue[i].msg = append(taken, item), bytes+item.msg.storedSize(), nil
+		o.countQueued(item, -1)
+	}
+	if len(taken) > 0 {
+		o.compactQueue()
+	}
+	return taken, more
 }
 
 // popMessage takes the front of the queue, if that is a message. The caller must release it.
 func (o *outbox) popMessage() (item queueItem, ok bool) {
-	if len(o.queue) == 0 || o.queue[0].msg == nil {
+	if len(o.queue) == 0 || o.queue[0].msg == nil || o.backlogIsNext() {
 		return queueItem{}, false
 	}
 	item = o.queue[0]
 	o.queue = dropFirst(o.queue)
-	o.queuedMessages--
+	o.countQueued(item, -1)
 	return item, true
 }
 
@@ -137,7 +235,7 @@ func (o *outbox) pushReplay(r *replay) {
 
 // frontReplay returns nil unless a replay is at the front of the queue.
 func (o *outbox) frontReplay() *replay {
-	if len(o.queue) == 0 {
+	if len(o.queue) == 0 || o.backlogIsNext() {
 		return nil
 	}
 	return o.queue[0].replay
@@ -195,7 +293,7 @@ func (o *outbox) appendInflight(f inflight) {
 		o.hold(f.msg)
 	}
 	o.inflight = append(o.inflight, f)
-	o.replayBytes += f.replaySize
+	o.countInflight(f, +1)
 }
 
 // dropCopy lets go of the message that is kept for resending f.
@@ -210,12 +308,34 @@ func (o *outbox) indexOf(packetID uint16) int {
 	return slices.IndexFunc(o.inflight, func(f inflight) bool { return f.packetID() == packetID })
 }
 
-// markReleased records a PUBREC. It ignores a packet id that is not in flight.
-func (o *outbox) markReleased(packetID uint16) {
-	if i := o.indexOf(packetID); i >= 0 {
-		o.inflight[i].released = true
-		o.dropCopy(&o.inflight[i])
+// markReleased records a PUBREC, and reports whether its PUBREL may be sent at once. If not,
+// it is left to a batch. Of a packet id that is not in flight nothing is recorded.
+func (o *outbox) markReleased(packetID uint16) (answer bool) {
+	i := o.indexOf(packetID)
+	if i < 0 {
+		return true
 	}
+	f := &o.inflight[i]
+	if f.released {
+		return !slices.Contains(o.heldPubrels, packetID)
+	}
+	f.released, f.record = true, 0
+	o.dropCopy(f)
+	if f.logged {
+		o.stale, o.barrier = true, barrierRaised
+	} else if len(o.heldPubrels) == 0 {
+		return true
+	}
+	o.heldPubrels = append(o.heldPubrels, packetID) // PUBRELs have to keep the order of their PUBRECs.
+	return false
+}
+
+// takePubrels returns the packet ids whose PUBREL need wait no longer.
+func (o *outbox) takePubrels() (ids []uint16) {
+	if o.barrier == noBarrier {
+		ids, o.heldPubrels = o.heldPubrels, nil
+	}
+	return ids
 }
 
 // complete forgets a message in flight, and reports whether there was one with this id.
@@ -225,7 +345,7 @@ func (o *outbox) complete(packetID uint16) bool {
 		return false
 	}
 	o.dropCopy(&o.inflight[i])
-	o.replayBytes -= o.inflight[i].replaySize
+	o.countInflight(o.inflight[i], -1)
 	if i >= len(o.inflight)-o.toResend {
 		o.toResend--
 	}
@@ -243,21 +363,31 @@ func (o *outbox) suspend() (fromFeed []inflight) {
 		}
 		return f.fromFeed()
 	})
+	for i := range o.inflight {
+		if f := &o.inflight[i]; f.logged {
+			o.dropCopy(f)
+		}
+	}
 	o.finishWrite()
-	o.toResend = len(o.inflight)
+	o.toResend, o.heldPubrels, o.backlog.reading = len(o.inflight), nil, nil
 	return fromFeed
 }
 
 func (o *outbox) resending() bool { return o.toResend > 0 }
 
-// takeResend returns the next message to resend, unless the window is full.
+// takeResend returns the next message to resend, unless it has to wait. If the log has the
+// message, the outbox no longer holds it, and the caller must release it.
 func (o *outbox) takeResend(window int) (f inflight, ok bool) {
 	i := len(o.inflight) - o.toResend
-	if i >= window {
+	if i >= window || o.barrier != noBarrier || o.inflight[i].awaitsFetch() {
 		return inflight{}, false
 	}
 	o.toResend--
-	return o.inflight[i], true
+	f, o.inflight[i].unsent = o.inflight[i], false
+	if f.logged {
+		o.inflight[i].msg = nil
+	}
+	return f, true
 }
 
 // startWrite keeps m in the budget until finishWrite.
@@ -305,13 +435,13 @@ func (o *outbox) usage() usage {
 func (o *outbox) shed(maxBytes int) (dropped int) {
 	for i := len(o.queue) - 1; i >= 0 && o.heldBytes() > maxBytes; i-- {
 		if item := &o.queue[i]; item.msg != nil {
+			o.countQueued(*item, -1)
 			o.release(item.msg)
 			item.msg = nil
 			dropped++
 		}
 	}
 	if dropped > 0 {
-		o.queuedMessages -= dropped
 		o.compactQueue()
 	}
 	for i := len(o.inflight) - 1; i >= 0 && o.heldBytes() > maxBytes; i-- {
@@ -341,57 +471,6 @@ func (o *outbox) hold(m *sharedMessage) {
 func (o *outbox) release(m *sharedMessage) {
 	o.bytes -= m.size()
 	o.budget.release(m)
-}
-
-// save puts the contents of a suspended outbox into stored. It refers to each message
-// by the number that numberOf gives it.
-func (o *outbox) save(stored *storedOutbox, numberOf func(*Message) uint64) {
-	stored.nextNumber = o.nextNumber
-	for _, f := range o.inflight {
-		switch {
-		case f.msg != nil:
-			stored.inflight = append(stored.inflight, storedInflight{f.number, numberOf(f.msg.Message), f.delivery, false})
-		case f.delivery.qos == 2:
-			// Only its PUBREL is left to send, but the format wants a message.
-			stored.inflight = append(stored.inflight, storedInflight{f.number, numberOf(&Message{Topic: "released"}), f.delivery, true})
-		}
-	}
-	for _, item := range o.queue {
-		if r := item.replay; r != nil {
-			stored.queue = append(stored.queue, storedItem{filter: r.sub.filter, after: r.after, upTo: r.upTo})
-		} else if !item.msg.expired() {
-			stored.queue = append(stored.queue, storedItem{message: numberOf(item.msg.Message), delivery: item.delivery})
-		}
-	}
-}
-
-// restore is the reverse of save, and returns how many messages no longer fit the limits.
-func (o *outbox) restore(stored *storedOutbox, messages map[uint64]*sharedMessage, reopen func(storedItem) *replay) (dropped int) {
-	o.nextNumber = stored.nextNumber
-	for _, f := range stored.inflight {
-		restored := inflight{number: f.number, delivery: f.delivery, released: f.released}
-		if !f.released {
-			restored.msg = messages[f.message]
-		}
-		o.appendInflight(restored)
-	}
-	o.toResend = len(o.inflight)
-
-	// Whether a message's bytes fit depends on the order in which all sessions got
-	// theirs, which is lost. So they are checked again only if the limit is lower.
-	lowered := uint64(o.budget.limits.MaxQueuedBytes) < stored.maxQueuedBytes
-	for _, item := range stored.queue {
-		switch m := messages[item.message]; {
-		case item.isReplay():
-			o.pushReplay(reopen(item))
-		case m.expired():
-		case o.atMessageLimit(), lowered && !o.budget.allows(o.bytes, m.Message):
-			dropped++
-		default:
-			o.pushMessage(queueItem{msg: m, delivery: item.delivery})
-		}
-	}
-	return dropped
 }
 
 // dropFirst takes the front off a queue, and frees its memory once it is empty.

@@ -16,17 +16,19 @@ import (
 
 func persistent(id string) options { return options{ID: id, Resume: true, SessionExpiry: 3600} }
 
-// crash restarts the broker without the values that Close stores.
-func (r *rig) crash() {
+// crash restarts the broker without the values that Close stores, or what it adds to the log.
+func (r *rig) crash(adjust ...func(*broker.Limits)) {
 	before := r.sessions.dump()
+	if r.queues != nil {
+		r.queues.keepFilesAsTheyAre(r.t)
+	}
 	r.closeNow()
 	r.sessions.replace(before)
-	r.serve()
+	r.serve(adjust...)
 }
 
 func TestSessionSurvivesCloseWhole(t *testing.T) {
-	inBubble(t, func(t *testing.T) {
-		r := startInMemory(t)
+	withAndWithoutLog(t, func(t *testing.T, r *rig) {
 		o := persistent("d")
 		o.User, o.ManualAcks, o.ReceiveMaximum = "u", true, 2
 		c := r.connect(o, filter{Filter: "t", QoS: 2, ID: 7, NoLocal: true, RetainAsPublished: true}, filter{Filter: "$share/g/s", QoS: 1})
@@ -73,8 +75,7 @@ func exchange(t *testing.T, socket io.ReadWriter, packets string) string {
 }
 
 func TestQoS2ExchangesSurviveClose(t *testing.T) {
-	inBubble(t, func(t *testing.T) {
-		r := startInMemory(t)
+	withAndWithoutLog(t, func(t *testing.T, r *rig) {
 		connect := string(options{ID: "d", Version: mqtttest.V311, Resume: true}.ConnectPacket())
 		r.connect(persistent("reader"), filter{Filter: "in", QoS: 2}).Disconnect()
 		socket := r.raw(connect)
@@ -96,8 +97,7 @@ func TestQoS2ExchangesSurviveClose(t *testing.T) {
 func TestReplayGoesOnAfterClose(t *testing.T) {
 	for _, topics := range []int{5, 600} { // The store reads few and many topics in different ways.
 		t.Run(fmt.Sprint(topics), func(t *testing.T) {
-			inBubble(t, func(t *testing.T) {
-				r := startInMemory(t)
+			withAndWithoutLog(t, func(t *testing.T, r *rig) {
 				all := numbered(topics, message{QoS: 1, Retain: true})
 				var want []string
 				for i := range all {
@@ -122,8 +122,7 @@ func TestReplayGoesOnAfterClose(t *testing.T) {
 }
 
 func TestPlaceInTheFeed(t *testing.T) {
-	inBubble(t, func(t *testing.T) {
-		r := startInMemory(t)
+	withAndWithoutLog(t, func(t *testing.T, r *rig) {
 		r.set("feed/before", "1")
 		all := r.connect(persistent("all"), filter{Filter: "feed/#", QoS: 1})
 		changes := r.connect(persistent("changes"), filter{Filter: "feed/#", QoS: 1, RetainHandling: 2})
@@ -195,8 +194,7 @@ func TestRepeatingItselfCausesNoWrite(t *testing.T) {
 }
 
 func TestWhatEndedStaysEndedAfterACrash(t *testing.T) {
-	inBubble(t, func(t *testing.T) {
-		r := startInMemory(t)
+	withAndWithoutLog(t, func(t *testing.T, r *rig) {
 		for _, id := range []string{"unsubscribes", "starts afresh", "goes clean", "withdraws"} {
 			r.connect(persistent(id), filter{Filter: "t"}).Disconnect()
 		}
@@ -278,8 +276,7 @@ func TestLoweredLimitsApplyToStoredSessions(t *testing.T) {
 }
 
 func TestWillsArePublishedAtClose(t *testing.T) {
-	inBubble(t, func(t *testing.T) {
-		r := startInMemory(t)
+	withAndWithoutLog(t, func(t *testing.T, r *rig) {
 		live := r.connect(options{}, filter{Filter: "w"})
 		r.connect(persistent("away"), filter{Filter: "w", QoS: 1}).Disconnect()
 		failed, connected := persistent("failed"), persistent("connected")

@@ -45,6 +45,7 @@ type rig struct {
 	feed     feed
 	retained source
 	sessions durable
+	queues   *queueLog // queues is nil unless the test has asked for a log.
 
 	// panicIn names the method of the Handler, Peer or Store that panics at its next call.
 	panicIn atomic.Value
@@ -102,10 +103,14 @@ func (r *rig) load(adjust ...func(*broker.Limits)) {
 	for _, f := range adjust {
 		f(&limits)
 	}
+	var queues broker.QueueLog
+	if r.queues != nil {
+		queues = r.queues.reopen(r.t, limits.MaxStoredBytes)
+	}
 	var err error
 	r.Broker, err = broker.New(broker.Config{
 		Handler: r, Feed: r.feed, Retained: r.retained, Sessions: &r.sessions, Limits: limits, Log: slog.New(slog.NewTextHandler(r, nil)),
-		CatchingUp: r.catchingUp.Load,
+		CatchingUp: r.catchingUp.Load, Queues: queues,
 	})
 	must(r.t, err)
 }

@@ -70,7 +70,7 @@ func (w *saver) save(sessions []*session) {
 		if !saved {
 			number = uint64(len(numbers))
 			numbers[m] = number
-			w.store.Put(messageKey(number), encodeMessage(m, now))
+			w.store.Put(messageKey(number), string(appendMessage(nil, m, now)))
 		}
 		return number
 	}
@@ -80,6 +80,29 @@ func (w *saver) save(sessions []*session) {
 		if o != nil {
 			o.feedHead, o.maxQueuedBytes = w.feed.Head(), uint64(w.limits.MaxQueuedBytes)
 			s.writer.putOutbox(o)
+		}
+	}
+}
+
+// saveOutbox puts what the log lacks of a suspended outbox into stored. It refers to each
+// message by the number that numberOf gives it.
+func saveOutbox(o *outbox, stored *storedOutbox, numberOf func(*Message) uint64) {
+	stored.nextNumber, stored.backlogEnd = o.nextNumber, o.backlog.tail.position
+	for _, f := range o.inflight {
+		switch {
+		case f.logged:
+		case f.msg != nil:
+			stored.inflight = append(stored.inflight, storedInflight{f.number, numberOf(f.msg.Message), f.delivery, false})
+		case f.delivery.qos == 2:
+			// Only its PUBREL is left to send, but the format wants a message.
+			stored.inflight = append(stored.inflight, storedInflight{f.number, numberOf(&Message{Topic: "released"}), f.delivery, true})
+		}
+	}
+	for _, item := range o.queue {
+		if r := item.replay; r != nil {
+			stored.queue = append(stored.queue, storedItem{filter: r.sub.filter, after: r.after, upTo: r.upTo, place: item.place})
+		} else if !item.msg.expired() {
+			stored.queue = append(stored.queue, storedItem{message: numberOf(item.msg.Message), delivery: item.delivery, place: item.place})
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"example.com/rollcall/broker/internal/codec"
 )
@@ -129,6 +130,10 @@ func (s *sender) evict(err error) { s.conn.kick(codec.QuotaExceeded, err) }
 // sendBatch reports whether more messages may be ready.
 func (s *sender) sendBatch() bool {
 	s.session.deps.budget.makeRoom()
+	if err := s.session.fetch(s.window); err != nil {
+		time.AfterFunc(retryDelay, s.wake)
+		return false
+	}
 	more, shared, err := s.session.nextBatch(s.encoder, s.window, s.conn.queueShared)
 	if err != nil {
 		s.conn.kick(codec.QuotaExceeded, fmt.Errorf("deliver retained messages: %w", err))

@@ -28,6 +28,7 @@ type sessionDeps struct {
 	feed     Feed
 	store    DurableStore
 	budget   *queueBudget
+	journal  *journal // journal is nil if there is no QueueLog.
 	limits   *Limits
 	counters *counters
 	log      *slog.Logger
@@ -72,28 +73,32 @@ type session struct {
 	// peer belongs to the latest connection. It is nil if that was before a restart.
 	peer atomic.Pointer[Peer]
 
-	// unreleased holds the ids of the client's QoS 2 messages that await its PUBREL.
-	// Only the goroutine that reads the session's connection uses it.
-	unreleased packetIDSet
+	// durable is nil unless the session is persistent and there is a QueueLog.
+	durable *durableQueue
 
-	mu       sync.Mutex
-	consumer consumer                 // consumer is nil until the CONNACK, and between connections.
-	subs     map[string]*subscription // subs is keyed by fullFilter, and changes only inside editSubscriptions.
-	subBytes int                      // subBytes is the sum of the sizes in subs.
-	outbox   outbox
-	scope    readScope
-	feed     feedReader
-	listed   bool // listed is set while the session is among the budget's holders.
-	broken   bool // broken is set if the client may have missed a message that cannot be sent again.
+	mu         sync.Mutex
+	consumer   consumer                 // consumer is nil until the CONNACK, and between connections.
+	subs       map[string]*subscription // subs is keyed by fullFilter, and changes only inside editSubscriptions.
+	subBytes   int                      // subBytes is the sum of the sizes in subs.
+	outbox     outbox
+	unreleased unreleasedIDs
+	scope      readScope
+	feed       feedReader
+	listed     bool // listed is set while the session is among the budget's holders.
+	broken     bool // broken is set if the client may have missed a message that cannot be sent again.
 }
 
-func newSession(deps *sessionDeps, id, user string, number uint64, persistent bool) *session {
+// newSession gives a persistent session the durableQueue with queueID, or a new one if that is zero.
+func newSession(deps *sessionDeps, id, user string, number uint64, persistent bool, queueID uint64) *session {
 	s := &session{
 		deps: deps, id: id, user: user, number: number,
 		writer: sessionWriter{store: deps.store, id: id},
 		outbox: outbox{budget: deps.budget, resumable: persistent},
 	}
 	s.feed = feedReader{source: deps.feed, scope: &s.scope}
+	if persistent && deps.journal != nil {
+		s.durable, s.outbox.spills = newDurableQueue(s, deps.journal, queueID), true
+	}
 	return s
 }
 
@@ -138,6 +143,9 @@ func (s *session) attach(c consumer) {
 	s.consumer = c
 	s.scope = readScope{peer: *s.peer.Load()}
 	s.feed.resume(c.wake)
+	if s.durable != nil {
+		s.outbox.backlog.startReading()
+	}
 	if !s.outbox.empty() || s.feed.subscribed() {
 		c.wake()
 	}
@@ -165,6 +173,7 @@ func (s *session) discard() {
 		}
 		s.outbox.discard()
 		s.unlistLocked()
+		s.durable.endLocked()
 	})
 }
 
@@ -187,15 +196,16 @@ func (s *session) offer(item queueItem) (firstDrop bool) {
 		s.deps.counters.dropped.Add(1)
 		return s.outbox.noteDrop()
 	}
-	s.listLocked()
+	s.updateLocked()
 	if s.consumer != nil {
 		s.consumer.wake()
 	}
 	return false
 }
 
-// listLocked follows any change that may have added to what the outbox holds.
-func (s *session) listLocked() {
+// updateLocked follows every change of the outbox or of the unreleased ids.
+func (s *session) updateLocked() {
+	s.durable.updateLocked()
 	if !s.listed && s.outbox.heldBytes() > 0 {
 		s.listed = true
 		s.deps.budget.addHolder(s)
@@ -213,7 +223,7 @@ func (s *session) usage() usage {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	u := s.outbox.usage()
-	u.holder, u.parked = s, s.consumer == nil
+	u.holder, u.parked = s, s.consumer == nil && s.durable == nil
 	if u.bytes == 0 {
 		s.unlistLocked()
 	}
@@ -249,6 +259,20 @@ func (s *session) finishWrite() {
 	s.outbox.finishWrite()
 }
 
+// fetch reads from the QueueLog what the next batch needs. After an error it may be called again.
+func (s *session) fetch(window int) error {
+	if s.durable == nil || !s.awaitsFetch(window) {
+		return nil
+	}
+	return fetcher{s.durable, window}.fetch()
+}
+
+func (s *session) awaitsFetch(window int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.outbox.awaitsFetch(window)
+}
+
 // nextBatch encodes the next messages, and reports whether more may be ready. It calls
 // queue under the session's lock, which keeps the packets in order with any SUBACK.
 func (s *session) nextBatch(encoder codec.Encoder, window int, queue func([]byte, codec.Tail)) (more, shared bool, err error) {
@@ -275,8 +299,8 @@ func (s *session) nextBatch(encoder codec.Encoder, window int, queue func([]byte
 		s.deps.counters.dropped.Add(b.dropped)
 	}
 	b.recycle()
-	s.listLocked()
-	return more, s.outbox.writing != nil, err
+	s.updateLocked()
+	return more || s.outbox.awaitsFetch(window), s.outbox.writing != nil, err
 }
 
 // awaitedAck returns the next acknowledgement that a message needs, if it is in flight.
@@ -294,11 +318,47 @@ func (s *session) awaitedAck(packetID uint16) (_ codec.Type, inFlight bool) {
 	return codec.TypePubrec, true
 }
 
-// markReleased records the client's PUBREC for a message.
-func (s *session) markReleased(packetID uint16) {
+// markReleased records the client's PUBREC for a message, and reports whether the caller
+// is to answer it. Otherwise the sender does.
+func (s *session) markReleased(packetID uint16) (answer bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.outbox.markReleased(packetID)
+	defer s.updateLocked()
+	return s.outbox.markReleased(packetID)
+}
+
+// checkReceived reports whether the client repeats a QoS 2 message that it has not released,
+// and whether it has used up its Receive Maximum.
+func (s *session) checkReceived(p *codec.Publish) (repeated, full bool) {
+	if p.QoS == 0 {
+		return false, false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return p.QoS == 2 && s.unreleased.repeats(p.PacketID, p.Dup), s.unreleased.full()
+}
+
+// awaitRelease records a QoS 2 message that the client published at some moment.
+func (s *session) awaitRelease(packetID uint16, since moment) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.releaseLocked(packetID)
+	s.unreleased.put(packetID, unreleasedID{since: since})
+	s.updateLocked()
+}
+
+// release records the client's PUBREL, and reports whether a message awaited it.
+func (s *session) release(packetID uint16) (known bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer s.updateLocked()
+	return s.releaseLocked(packetID)
+}
+
+func (s *session) releaseLocked(packetID uint16) (known bool) {
+	id, known := s.unreleased.remove(packetID)
+	s.outbox.stale = s.outbox.stale || id.logged
+	return known
 }
 
 // acknowledge records the client's last answer to a message.
@@ -308,6 +368,7 @@ func (s *session) acknowledge(packetID uint16) {
 	wasInflight := s.outbox.complete(packetID)
 	if wasInflight {
 		s.consumer.noteAcknowledgement()
+		s.updateLocked()
 	}
 }
 
@@ -432,8 +493,8 @@ func (s *session) save(numberOf func(*Message) uint64) *storedOutbox {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Detaching has turned the Feed's replays and unacknowledged messages into this position.
-	stored := &storedOutbox{after: s.feed.after, deletedAfter: s.feed.deletedAfter, unreleased: s.unreleased.sorted()}
-	s.outbox.save(stored, numberOf)
+	stored := &storedOutbox{after: s.feed.after, deletedAfter: s.feed.deletedAfter, unreleased: s.unreleased.sorted(false)}
+	saveOutbox(&s.outbox, stored, numberOf)
 	if len(stored.unreleased)+len(stored.inflight)+len(stored.queue) == 0 && !s.feed.subscribed() {
 		return nil
 	}
@@ -456,42 +517,20 @@ func (s *session) restore(loaded *loadedSession) (dropped int) {
 			stored = &storedOutbox{deletedAfter: loaded.feedHorizon, nextNumber: rand.Uint64N(math.MaxUint16)}
 		}
 		s.feed.after, s.feed.deletedAfter = stored.after, stored.deletedAfter
-		for _, id := range stored.unreleased {
-			s.unreleased.add(id)
+		if loaded.logged != nil {
+			s.durable.recoverLocked(loaded.logged)
 		}
-		dropped = s.outbox.restore(stored, loaded.messages, func(item storedItem) *replay {
+		for _, id := range stored.unreleased {
+			s.releaseLocked(id)
+			s.unreleased.put(id, unreleasedID{})
+		}
+		dropped = restoreOutbox(&s.outbox, stored, loaded.messages, func(item storedItem) *replay {
 			r := s.deps.retained.newReplay(s.subs[item.filter], s.scope.set())
 			r.after, r.upTo = item.after, item.upTo
 			return r
 		})
-		s.listLocked()
+		s.updateLocked()
 	})
 	s.deps.counters.dropped.Add(uint64(dropped))
 	return dropped
-}
-
-// A packetIDSet is a set of packet ids. The zero packetIDSet is empty.
-type packetIDSet struct{ ids map[uint16]struct{} }
-
-func (s *packetIDSet) len() int { return len(s.ids) }
-
-func (s *packetIDSet) sorted() []uint16 { return slices.Sorted(maps.Keys(s.ids)) }
-
-func (s *packetIDSet) contains(id uint16) bool {
-	_, ok := s.ids[id]
-	return ok
-}
-
-func (s *packetIDSet) add(id uint16) {
-	if s.ids == nil {
-		s.ids = map[uint16]struct{}{}
-	}
-	s.ids[id] = struct{}{}
-}
-
-// remove reports whether id was in the set.
-func (s *packetIDSet) remove(id uint16) bool {
-	found := s.contains(id)
-	delete(s.ids, id)
-	return found
 }

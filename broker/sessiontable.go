@@ -219,7 +219,7 @@ func (t *sessionTable) openSession(c *claim, cleanStart bool) (s *session, resum
 	}
 	switch {
 	case e == nil:
-		e = t.addLocked(c.id, user, c.persistent())
+		e = t.addLocked(c.id, user, c.persistent(), 0)
 	case e.session.user == user && !cleanStart:
 		resumed = true
 		t.timers.Stop(&e.timer)
@@ -228,7 +228,7 @@ func (t *sessionTable) openSession(c *claim, cleanStart bool) (s *session, resum
 		e = t.replaceKeepingStoredLocked(e)
 	default:
 		t.discardLocked(e)
-		e = t.addLocked(c.id, user, c.persistent())
+		e = t.addLocked(c.id, user, c.persistent(), 0)
 	}
 	c.entry, e.claim, e.expiry = e, c, c.expiry
 	// The session gets a copy, since a pointer into the claim would keep the connection in memory.
@@ -249,7 +249,7 @@ func (t *sessionTable) replaceKeepingStoredLocked(old *sessionEntry) *sessionEnt
 	t.setPersistentLocked(old, false)
 	t.discardLocked(old)
 
-	e := t.addLocked(old.session.id, old.session.user, true)
+	e := t.addLocked(old.session.id, old.session.user, true, old.session.durable.reusableID())
 	e.session.writer.inherit(&old.session.writer)
 	e.replacedFilters = filters
 	if len(filters) > 0 {
@@ -335,10 +335,13 @@ func (t *sessionTable) restore(loaded *loadedSession) (dropped int, err error) {
 	if t.persistent >= t.limits.MaxSessions {
 		return 0, &LimitError{"max_sessions", t.limits.MaxSessions}
 	}
-	e := t.addLocked(loaded.id, loaded.terms.user, true)
+	e := t.addLocked(loaded.id, loaded.terms.user, true, loaded.terms.queue)
 	e.expiry, e.disconnectedAt = loaded.terms.expiry, t.timers.Now()-loaded.terms.away
 	t.setPersistentLocked(e, true)
 	t.scheduleExpiryLocked(e)
+	if e.session.durable.storedID() != loaded.terms.queue {
+		t.putTermsLocked(e, loaded.terms.away)
+	}
 	return e.session.restore(loaded), nil
 }
 
@@ -383,9 +386,9 @@ func (t *sessionTable) saveTerms() []*session {
 	return sessions
 }
 
-func (t *sessionTable) addLocked(id, user string, persistent bool) *sessionEntry {
+func (t *sessionTable) addLocked(id, user string, persistent bool, queueID uint64) *sessionEntry {
 	t.lastNumber++
-	e := &sessionEntry{session: newSession(t.sessionDeps, id, user, t.lastNumber, persistent)}
+	e := &sessionEntry{session: newSession(t.sessionDeps, id, user, t.lastNumber, persistent, queueID)}
 	e.timer.Owner = e
 	t.entries[id] = e
 	return e
@@ -470,7 +473,7 @@ func (t *sessionTable) publishWill(will *Message, peer Peer, from *session) bool
 
 // putTermsLocked stores the terms of a session whose client has been away for so long.
 func (t *sessionTable) putTermsLocked(e *sessionEntry, away time.Duration) {
-	e.session.writer.putTerms(sessionTerms{user: e.session.user, expiry: e.expiry, away: away})
+	e.session.writer.putTerms(sessionTerms{user: e.session.user, expiry: e.expiry, away: away, queue: e.session.durable.storedID()})
 }
 
 // eraseLocked takes a session off the disk.

@@ -11,6 +11,7 @@ import (
 type sharedMessage struct {
 	*Message
 	holders atomic.Int32
+	record  uint64 // record is where the journal last wrote it. Only the journal uses that.
 
 	// These fields are set only if the message was read from a store.
 	key     messageID
@@ -21,6 +22,7 @@ type sharedMessage struct {
 // A messageID names a message in a store. The zero messageID names none.
 type messageID struct {
 	retainedSeq uint64
+	record      uint64 // record is a number in the QueueLog.
 }
 
 // A messageCache lets all who read a message from a store at about the same time share

@@ -12,7 +12,8 @@ import (
 )
 
 // These are the prefixes of the keys in Config.Sessions. Terms and subscriptions are
-// kept current. Outboxes and messages are there only from Close to the next New.
+// kept current. Outboxes and messages are there only from Close to the next New, and
+// lack what the QueueLog has.
 const (
 	termsPrefix        = "s" // A client id follows, and the value is a sessionTerms.
 	subscriptionPrefix = "f" // A client id, a NUL and a filter follow, and the value is its options.
@@ -80,10 +81,29 @@ type sessionTerms struct {
 	user   string
 	expiry time.Duration
 	away   time.Duration // away is how much of expiry is known to have passed.
+	queue  uint64        // queue is the id of the session's durableQueue, or zero. Format 1 has none.
 }
 
 func (t sessionTerms) encode() string {
-	return string(appendUints(pack.AppendString(nil, t.user), uint64(t.expiry.Milliseconds()), uint64(t.away.Milliseconds())))
+	b := appendUints(pack.AppendString(nil, t.user), uint64(t.expiry.Milliseconds()), uint64(t.away.Milliseconds()))
+	if t.queue != 0 {
+		b = appendUints(b, t.queue)
+	}
+	return string(b)
+}
+
+// SessionValueFromBackup returns what to put into [Config].Sessions for a value that comes
+// from a backup. The session then takes nothing from the [QueueLog], which has moved on.
+func SessionValueFromBackup(key, value string) string {
+	if !strings.HasPrefix(key, termsPrefix) {
+		return value
+	}
+	terms, err := decodeTerms(value)
+	if err != nil {
+		return value
+	}
+	terms.queue = 0
+	return terms.encode()
 }
 
 func decodeTerms(value string) (sessionTerms, error) {
@@ -92,6 +112,9 @@ func decodeTerms(value string) (sessionTerms, error) {
 		return time.Duration(r.uintUpTo(math.MaxInt64/uint64(time.Millisecond))) * time.Millisecond
 	}
 	t := sessionTerms{user: r.String(), expiry: duration(), away: duration()}
+	if r.More() {
+		t.queue = r.Uint()
+	}
 	return t, r.err()
 }
 
@@ -123,8 +146,8 @@ func decodeSubscription(filter, value, feedRoot string) (*subscription, error) {
 	return sub, nil
 }
 
-func encodeMessage(m *Message, now time.Time) string {
-	return string(m.appendStored(pack.AppendString(nil, m.Topic), now))
+func appendMessage(b []byte, m *Message, now time.Time) []byte {
+	return m.appendStored(pack.AppendString(b, m.Topic), now)
 }
 
 func decodeMessage(value string, now time.Time) (*Message, error) {
@@ -146,6 +169,9 @@ type storedOutbox struct {
 	nextNumber uint64
 	inflight   []storedInflight
 	queue      []storedItem
+
+	// backlogEnd is the position of the backlog's tail. Format 1 has none, nor any item's place.
+	backlogEnd uint64
 }
 
 // A storedInflight is an inflight that refers to its message by a number.
@@ -162,19 +188,15 @@ type storedItem struct {
 
 	filter      string
 	after, upTo uint64
+
+	place uint64 // place is as in a queueItem.
 }
 
 func (item storedItem) isReplay() bool { return item.filter != "" }
 
 func (o *storedOutbox) encode() string {
-	b := appendUints(nil, o.feedHead, o.maxQueuedBytes, o.after, o.deletedAfter, o.nextNumber, uint64(len(o.unreleased)))
-	for _, id := range o.unreleased {
-		b = appendUints(b, uint64(id))
-	}
-	b = appendUints(b, uint64(len(o.inflight)))
-	for _, f := range o.inflight {
-		b = appendDelivery(appendUints(b, f.number, f.message, pack.Flags(f.released)), f.delivery)
-	}
+	b := appendUints(nil, o.feedHead, o.maxQueuedBytes, o.after, o.deletedAfter, o.nextNumber)
+	b = appendInflight(appendPacketIDs(b, o.unreleased), o.inflight)
 	b = appendUints(b, uint64(len(o.queue)))
 	for _, item := range o.queue {
 		b = pack.AppendString(b, item.filter)
@@ -184,23 +206,20 @@ func (o *storedOutbox) encode() string {
 			b = appendDelivery(appendUints(b, item.message), item.delivery)
 		}
 	}
+	if o.backlogEnd > 0 {
+		b = appendUints(b, o.backlogEnd)
+		for _, item := range o.queue {
+			b = appendUints(b, item.place)
+		}
+	}
 	return string(b)
 }
 
 func decodeOutbox(value string) (*storedOutbox, error) {
 	r := newValueReader(value)
 	o := &storedOutbox{feedHead: r.Uint(), maxQueuedBytes: r.Uint(), after: r.Uint(), deletedAfter: r.Uint(), nextNumber: r.Uint()}
-	r.list(receiveMaximum+1, func() { o.unreleased = append(o.unreleased, uint16(r.uintUpTo(math.MaxUint16))) })
-
-	// The numbers must rise and stay within this range, or two could have the same packet id.
-	lowest := o.nextNumber - min(o.nextNumber, math.MaxUint16)
-	r.list(math.MaxUint16, func() {
-		f := storedInflight{number: r.Uint(), message: r.Uint()}
-		r.Flags(&f.released)
-		f.delivery = readDelivery(r)
-		r.require(lowest <= f.number && f.number < o.nextNumber && f.delivery.qos > 0)
-		lowest, o.inflight = f.number+1, append(o.inflight, f)
-	})
+	o.unreleased = readPacketIDs(r, receiveMaximum+1)
+	o.inflight = readInflight(r, o.nextNumber)
 	r.list(math.MaxUint64, func() {
 		item := storedItem{filter: r.String()}
 		if item.isReplay() {
@@ -210,7 +229,47 @@ func decodeOutbox(value string) (*storedOutbox, error) {
 		}
 		o.queue = append(o.queue, item)
 	})
+	if r.More() {
+		o.backlogEnd = r.Uint()
+		for i := range o.queue {
+			o.queue[i].place = r.Uint()
+		}
+	}
 	return o, r.err()
+}
+
+func appendPacketIDs(b []byte, ids []uint16) []byte {
+	b = appendUints(b, uint64(len(ids)))
+	for _, id := range ids {
+		b = appendUints(b, uint64(id))
+	}
+	return b
+}
+
+func readPacketIDs(r *valueReader, limit uint64) (ids []uint16) {
+	r.list(limit, func() { ids = append(ids, uint16(r.uintUpTo(math.MaxUint16))) })
+	return ids
+}
+
+func appendInflight(b []byte, all []storedInflight) []byte {
+	b = appendUints(b, uint64(len(all)))
+	for _, f := range all {
+		b = appendDelivery(appendUints(b, f.number, f.message, pack.Flags(f.released)), f.delivery)
+	}
+	return b
+}
+
+func readInflight(r *valueReader, nextNumber uint64) (all []storedInflight) {
+	// The numbers must rise and stay within this range, or two could have the same packet id.
+	lowest := nextNumber - min(nextNumber, math.MaxUint16)
+	r.list(math.MaxUint16, func() {
+		f := storedInflight{number: r.Uint(), message: r.Uint()}
+		r.Flags(&f.released)
+		f.delivery = readDelivery(r)
+		r.require(lowest <= f.number && f.number < nextNumber && f.delivery.qos > 0)
+		lowest, all = f.number+1, append(all, f)
+	})
+	return all
 }
 
 func appendDelivery(b []byte, d delivery) []byte {

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -43,6 +44,46 @@ func TestSubscriptionsSurviveAKillAndNothingIsReplayed(t *testing.T) {
 	d.Tool().MustPublish(mqtttest.Message{Topic: "dropped", Payload: "unwanted", QoS: 1})
 	d.Tool().MustPublish(mqtttest.Message{Topic: long, Payload: "new", QoS: 1})
 	mqtttest.Equal(t, "after a kill", mqtttest.Payloads(d.queuedFor(d.ConnectWith(o))), "new")
+}
+
+func TestQueuedMessagesSurviveKills(t *testing.T) {
+	t.Parallel()
+	const orders = 600
+	config, o := newConfig(t), dashboard(mqtttest.V5)
+	d := serve(t, config)
+	c := d.ConnectWith(o)
+	c.Subscribe(ordersAndEnd...)
+	c.Disconnect()
+	noError(t, d.Tool().Pipeline(orders, func(i int) mqtttest.Message {
+		return mqtttest.Message{Topic: "orders/1", Payload: fmt.Sprint(i), QoS: 2}
+	}))
+	// That this takes under a second is tested in the broker's package, on a clock that is exact.
+	mqtttest.Eventually(t, "the last order to be on disk", func() bool {
+		files, _ := filepath.Glob(filepath.Join(filepath.Dir(config), "presence.db.queues", "*"))
+		return len(files) > 0 && strings.Contains(fileText(t, files[len(files)-1]), fmt.Sprint("\x00\x03", orders-1))
+	})
+
+	// Each kill comes in the middle of the delivery, with a window of messages in flight.
+	const window = 50
+	o.ManualAcks, o.ReceiveMaximum = true, window
+	packetIDs := map[int]uint16{}
+	for first := 0; first < orders; first += orders / 3 {
+		d.kill()
+		d = serve(t, config)
+		c = d.ConnectWith(o)
+		for i := first; i < min(first+orders/3+window, orders); i++ {
+			m := c.Next()
+			mqtttest.Equal(t, "order", m.Payload, fmt.Sprint(i))
+			if id, unanswered := packetIDs[i]; unanswered {
+				mqtttest.Equal(t, "packet id of the repeat", m.PacketID, id)
+			}
+			packetIDs[i] = m.PacketID
+			if i < first+orders/3 {
+				c.Ack(m)
+			}
+		}
+	}
+	mqtttest.Equal(t, "further messages", mqtttest.Payloads(d.queuedFor(c)), "")
 }
 
 func TestResumedSessionIsBroughtUpToDateAfterAKill(t *testing.T) {

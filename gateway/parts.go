@@ -135,7 +135,7 @@ func (p *parts) openServer() error {
 	}
 	p.server, err = embedded.New(embedded.Config{
 		Engine: p.engine, Ingest: p.ingest, Guard: p.guard, Listeners: p.ports.MQTT,
-		Store: p.store, Records: p.records.Table.Entries(),
+		Store: p.store, Records: p.records.Table.Entries(), QueueDir: config.ForQueues(p.cfg),
 		Limits: config.ForBroker(p.cfg), TakeoverWindow: p.cfg.Presence.FlapWindow,
 		Observe: p.observe, CatchingUp: p.records.Clock.CatchingUp, Log: p.log,
 	})

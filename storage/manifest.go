@@ -13,7 +13,10 @@ import (
 
 // format is the version of the file's layout and of what callers keep in it.
 // Every version must begin its manifest with this number, in the same seal.
-const format = 1
+//
+// Format 2 has the layout of 1. In it the broker's sessions may have queues in a log beside
+// the database, which a reader of format 1 would overlook.
+const format = 2
 
 // The file has a bucket for its manifest, and one for each table's journal.
 const (

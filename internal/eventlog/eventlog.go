@@ -9,18 +9,21 @@
 //   - Append never waits for the disk.
 //   - An event is on disk about a second after Append, or when Sync returns. While
 //     all events are acknowledged sooner than that, nothing is written.
-//   - The files stay within MaxBytes and MaxAge, and memory does not grow with them.
+//   - The files stay within MaxBytes and MaxAge, and take 0.4% of their size in memory.
 //     The oldest events are dropped first, and are counted.
 //   - A damaged file loses its events from the damage on, and no others.
 //   - A file of a newer format, or one that may not be read, is refused and left untouched.
 package eventlog
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"os"
+	"sort"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/rollcall/internal/wakeup"
@@ -30,10 +33,7 @@ const (
 	// writeDelay is how long an event waits in memory for its acknowledgements.
 	writeDelay = time.Second
 
-	// Events are written early once they take earlyWriteBytes of memory. If the disk
-	// fails or cannot keep up, the oldest are dropped past maxMemory.
-	earlyWriteBytes = 4 << 20
-	maxMemory       = 16 << 20
+	defaultMaxMemory = 16 << 20
 )
 
 // Config describes a log.
@@ -56,6 +56,11 @@ type Config struct {
 	// is read. Raise it above 1 when an older rollcall would misread the events.
 	Version uint64
 
+	// MaxMemory caps the events that wait to be written, and is 16 MiB if it is zero. They
+	// are written early once they take a quarter of it, on a full disk in place of the oldest
+	// files. If the disk fails or cannot keep up, the oldest are dropped past it.
+	MaxMemory int
+
 	Log *slog.Logger
 
 	// Tests replace these to make the disk fail.
@@ -75,6 +80,7 @@ type Log struct {
 	wake    wakeup.Signal // tells the writer that it may have work
 	closing chan struct{}
 	stopped chan struct{}
+	recent  atomic.Pointer[[]Event] // what Read last took from a file; never empty
 
 	// The events are in segments, then in writing, then in waiting.
 	mu        sync.Mutex
@@ -110,6 +116,7 @@ func Open(cfg Config) (*Log, error) {
 	if cfg.open == nil {
 		cfg.open = os.Open
 	}
+	cfg.MaxMemory = cmp.Or(cfg.MaxMemory, defaultMaxMemory)
 	segments, err := loadSegments(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("open the %s: %w", cfg.Name, err)
@@ -133,15 +140,17 @@ func (l *Log) Append(events ...[]byte) (last uint64) {
 		l.last++
 		l.waiting.add(Event{l.last, data}, now)
 	}
-	for l.waiting.bytes > maxMemory && len(l.waiting.events) > 1 {
+	for l.waiting.bytes > l.cfg.MaxMemory && len(l.waiting.events) > 1 {
 		l.waiting.dropThrough(l.waiting.events[0].Number)
 		l.dropped++
 	}
-	if wasEmpty || l.waiting.bytes >= earlyWriteBytes {
+	if wasEmpty || l.waiting.bytes >= l.earlyWriteBytes() {
 		l.wake.Notify()
 	}
 	return l.last
 }
+
+func (l *Log) earlyWriteBytes() int { return l.cfg.MaxMemory / 4 }
 
 // Sync returns nil once each event so far is on disk, acknowledged by all, or counted
 // as dropped. While writes fail, it returns the error of the next retry. If ctx ends
@@ -170,6 +179,13 @@ func (l *Log) Sync(ctx context.Context) error {
 	return nil
 }
 
+// Discard lets go of the events up to a number, as if every reader had acknowledged them.
+func (l *Log) Discard(through uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.discardLocked(min(through, l.last))
+}
+
 // Stats returns the log's size and losses.
 func (l *Log) Stats() Stats {
 	l.mu.Lock()
@@ -195,10 +211,13 @@ func (l *Log) Close(ctx context.Context) {
 
 // discardAcknowledgedLocked lets go of the events that every reader has acknowledged.
 func (l *Log) discardAcknowledgedLocked() {
-	if len(l.readers) == 0 {
-		return
+	if len(l.readers) > 0 {
+		l.discardLocked(l.readers[0].position)
 	}
-	l.discarded = max(l.discarded, l.readers[0].position)
+}
+
+func (l *Log) discardLocked(through uint64) {
+	l.discarded = max(l.discarded, through)
 	l.writing.dropThrough(l.discarded)
 	l.waiting.dropThrough(l.discarded)
 	if len(l.segments) > 0 && l.segments[0].last() <= l.discarded {
@@ -208,7 +227,8 @@ func (l *Log) discardAcknowledgedLocked() {
 
 // segmentAfterLocked returns the first segment with an event after number, or nil.
 func (l *Log) segmentAfterLocked(number uint64) *segment {
-	for _, seg := range l.segments {
+	later := sort.Search(len(l.segments), func(i int) bool { return l.segments[i].first > number })
+	for _, seg := range l.segments[max(later-1, 0):] {
 		if seg.countAfter(number) > 0 {
 			return seg
 		}

@@ -476,3 +476,61 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestReadFindsAnyEventThatIsKept(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := config(t, 4<<20)
+		l := open(t, cfg)
+		check := func(discarded, end int) {
+			t.Helper()
+			for i := end + 5; i >= -1; i -= 3 {
+				data, err := l.Read(uint64(i + 1))
+				if kept := discarded <= i && i < end; err != nil || kept != (data != nil) || kept && indexOf(Event{Data: data}) != i {
+					t.Fatalf("event %d reads as %.4x, %v", i, data, err)
+				}
+			}
+		}
+		put(l, 0, 1000, 300)
+		check(0, 1000)
+		awaitWrite()
+		put(l, 1000, 2000, 300)
+		l.Discard(900)
+		check(900, 2000)
+		awaitWrite()
+		check(900, 2000)
+		closeLog(l)
+		l = open(t, cfg)
+		defer closeLog(l)
+		check(900, 2000)
+	})
+}
+
+func TestReadAndScanSayWhenToAskAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := config(t, 1<<20)
+		var exhausted atomic.Bool
+		cfg.open = func(path string) (*os.File, error) {
+			if exhausted.Load() {
+				return nil, syscall.EMFILE
+			}
+			return os.Open(path)
+		}
+		l := open(t, cfg)
+		defer closeLog(l)
+		put(l, 0, 10, 0)
+		awaitWrite()
+		var numbers []uint64
+		visit := func(number uint64, _ []byte) bool {
+			numbers = append(numbers, number)
+			return number < 9
+		}
+		exhausted.Store(true)
+		if _, err := l.Read(1); err == nil || l.Scan(0, visit) == nil {
+			t.Error("a file that could not be opened gave no error")
+		}
+		exhausted.Store(false)
+		if err := l.Scan(6, visit); err != nil || !slices.Equal(numbers, []uint64{7, 8, 9}) {
+			t.Errorf("Scan gave %v, %v", numbers, err)
+		}
+	})
+}

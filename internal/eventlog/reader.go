@@ -2,8 +2,6 @@ package eventlog
 
 import (
 	"container/heap"
-	"errors"
-	"syscall"
 )
 
 // readAheadBytes is about how much of a file a reader holds in memory.
@@ -12,7 +10,8 @@ const readAheadBytes = 64 << 10
 // A Reader has a position in a log: the number up to which it has acknowledged the
 // events. One goroutine at a time may call Next and Rewind; any may call the rest.
 type Reader struct {
-	log *Log
+	log        *Log
+	aheadBytes int // how much it reads ahead
 
 	returned uint64   // the Number of the event that Next last returned
 	ahead    []Event  // consecutive events that have been read from a file
@@ -38,7 +37,7 @@ type bookmark struct {
 // all its readers before it appends or acknowledges anything. New events are then
 // numbered above every position, even if the log has lost or discarded its files.
 func (l *Log) NewReader(position uint64) *Reader {
-	r := &Reader{log: l, position: position}
+	r := &Reader{log: l, aheadBytes: readAheadBytes, position: position}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.last = max(l.last, position)
@@ -49,6 +48,11 @@ func (l *Log) NewReader(position uint64) *Reader {
 // Next returns the next event that r has neither returned nor acknowledged. While the
 // process is out of file descriptors it may find none, so ask again later.
 func (r *Reader) Next() (Event, bool) {
+	e, ok, _ := r.next()
+	return e, ok
+}
+
+func (r *Reader) next() (_ Event, ok bool, err error) {
 	l := r.log
 	for {
 		l.mu.Lock()
@@ -61,32 +65,33 @@ func (r *Reader) Next() (Event, bool) {
 			}
 			l.mu.Unlock()
 			r.returned, r.ahead = max(after, e.Number), nil
-			return e, ok
+			return e, ok, nil
 		}
-		size := seg.size
+		size, number := seg.size, max(after+1, seg.first)
+		nearby := bookmarkBefore(seg, number)
 		l.mu.Unlock()
 
-		e, err := r.read(seg, size, max(after+1, seg.first))
+		e, err := r.read(nearby, size, number)
 		switch {
 		case err == nil:
 			r.returned = e.Number
-			return e, true
-		case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
-			return Event{}, false
+			return e, true, nil
+		case outOfFiles(err):
+			return Event{}, false, err
 		}
 		l.giveUpFrom(seg, r.bookmark.number)
 	}
 }
 
-// read returns an event that seg should hold in its first size bytes. After an error
-// the bookmark is at the first event that could not be read.
-func (r *Reader) read(seg *segment, size int64, number uint64) (Event, error) {
+// read returns an event that should be at or after nearby, in the first size bytes of its
+// segment. After an error the reader's bookmark is at the first event that could not be read.
+func (r *Reader) read(nearby bookmark, size int64, number uint64) (Event, error) {
 	if len(r.ahead) > 0 && number-r.ahead[0].Number < uint64(len(r.ahead)) {
 		return r.ahead[number-r.ahead[0].Number], nil
 	}
 	r.ahead = nil
-	if r.bookmark.segment != seg || r.bookmark.number > number {
-		r.bookmark = bookmark{segment: seg, number: seg.first}
+	if r.bookmark.segment != nearby.segment || r.bookmark.number > number || r.bookmark.number < nearby.number {
+		r.bookmark = nearby
 	}
 	// An error further on is met again when its event is asked for.
 	if err := r.readAhead(size, number); len(r.ahead) == 0 {
@@ -107,7 +112,7 @@ func (r *Reader) readAhead(size int64, first uint64) error {
 	if err != nil {
 		return err
 	}
-	for bytes := 0; bytes == 0 || bytes < readAheadBytes && d.more(); {
+	for bytes := 0; bytes == 0 || bytes < r.aheadBytes && d.more(); {
 		data, err := d.frame()
 		if err != nil {
 			return err

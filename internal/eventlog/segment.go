@@ -28,6 +28,8 @@ type segment struct {
 	count  int
 	size   int64
 	newest time.Time // when its last event was appended
+
+	landmarks []landmark
 }
 
 func (seg *segment) last() uint64 { return seg.first + uint64(seg.count) - 1 }
@@ -81,6 +83,7 @@ func (seg *segment) load(cfg Config) error {
 		return err
 	}
 	for ; d.more(); seg.count++ {
+		seg.landmarks = appendLandmark(seg.landmarks, seg.first+uint64(seg.count), d.offset)
 		if _, err := d.frame(); err != nil {
 			return err
 		}

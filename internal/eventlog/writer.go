@@ -61,7 +61,7 @@ func (w *writer) untilFlush() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
-	case l.nextSync != nil, l.waiting.bytes >= earlyWriteBytes:
+	case l.nextSync != nil, l.waiting.bytes >= l.earlyWriteBytes():
 		return 0
 	case len(l.waiting.events) == 0:
 		return never
@@ -93,7 +93,7 @@ func (w *writer) flush() error {
 	l.mu.Lock()
 	request := l.nextSync
 	l.nextSync, l.writing, l.waiting = nil, l.waiting, batch{}
-	events, memoryIsShort := slices.Clone(l.writing.events), l.writing.bytes >= earlyWriteBytes
+	events, memoryIsShort := slices.Clone(l.writing.events), l.writing.bytes >= l.earlyWriteBytes()
 	l.mu.Unlock()
 
 	var err error
@@ -138,7 +138,7 @@ func (w *writer) writeSome(events []appended) (n int, err error) {
 	if seg == nil || seg.last()+1 != first.Number || seg.size >= full || tailIsOld {
 		seg = &segment{path: segmentPath(l.cfg.Dir, first.Number, 0), first: first.Number}
 	}
-	offset := seg.size
+	offset, landmarks := seg.size, slices.Clip(seg.landmarks)
 	l.mu.Unlock()
 
 	var b []byte
@@ -150,6 +150,7 @@ func (w *writer) writeSome(events []appended) (n int, err error) {
 		if offset+int64(len(longer)) > l.cfg.MaxBytes {
 			break
 		}
+		landmarks = appendLandmark(landmarks, events[n].Number, offset+int64(len(b)))
 		b = longer
 	}
 	if n == 0 {
@@ -170,6 +171,7 @@ func (w *writer) writeSome(events []appended) (n int, err error) {
 		l.segments, w.tail, w.tailSince = append(l.segments, seg), seg, first.at
 	}
 	seg.count, seg.size, seg.newest = int(first.Number-seg.first)+n, offset+int64(len(b)), events[n-1].at
+	seg.landmarks = landmarks
 	l.writing.dropThrough(seg.last())
 	return n, nil
 }

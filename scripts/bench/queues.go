@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net"
 	"time"
@@ -22,7 +23,7 @@ func (c *client) leave() {
 	const typeDisconnect = 0xe0
 	c.out = append(c.out, typeDisconnect, 0)
 	if _, err := c.in.ReadByte(); err == nil {
-		check(fmt.Errorf("the server sent more after a DISCONNECT"))
+		check(errors.New("the server sent more after a DISCONNECT"))
 	}
 }
 
@@ -78,7 +79,8 @@ func firmware(s *server) {
 }
 
 // backlog queues 100 MB for four absent sessions, and fails if a subscriber to
-// another topic then misses a message.
+// another topic then misses a message. It then kills the gateway, and fails unless a
+// session gets its whole queue.
 func backlog(s *server) {
 	const absent, messages, size = 4, 50_000, 2000
 	for i := range absent {
@@ -91,4 +93,16 @@ func backlog(s *server) {
 	publisher.send("alarms", 20, 16<<10, false)
 	live.expectNumbers(20)
 	s.report("peak memory for that backlog", s.peak(), "MB")
+	if !s.mosquitto {
+		time.Sleep(time.Second)
+		s.kill()
+		start = time.Now()
+		s.start()
+		s.report("start after a kill, with that backlog", time.Since(start).Seconds(), "s")
+	}
+	start = time.Now()
+	returned := s.resume("mosq-absent-0")
+	returned.in = bufio.NewReaderSize(returned.in, 64<<10) // The first messages may have come with the CONNACK.
+	returned.expectNumbers(messages)
+	s.report("that backlog delivered to one session", messages/time.Since(start).Seconds(), "messages/s")
 }

@@ -56,6 +56,7 @@ func ForBroker(c Config) broker.Limits {
 		SessionExpiry:         l.SessionExpiry,
 		MaxQueuedMessages:     l.MaxQueuedMessages,
 		MaxQueuedBytes:        l.MaxQueuedBytes,
+		MaxStoredBytes:        l.MaxStoredBytes,
 		MaxRetainedMessages:   l.MaxRetainedMessages,
 		MaxRetainedBytes:      l.MaxRetainedBytes,
 		MaxTopicAliases:       l.MaxTopicAliases,
@@ -91,6 +92,9 @@ func ForEngine(c Config) presence.Config {
 func ForSources(c Config) (*sources.Set, error) {
 	return sources.New(c.Presence.Sources, c.customSources())
 }
+
+// ForQueues returns the folder of the messages that wait for persistent sessions.
+func ForQueues(c Config) string { return c.Storage.Path + ".queues" }
 
 // ForUptime returns where the days of uptime are kept, and how many.
 func ForUptime(c Config) uptime.Archive {

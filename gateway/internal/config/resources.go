@@ -78,6 +78,7 @@ type LimitsConfig struct {
 	SessionExpiry         time.Duration `toml:"session_expiry"`
 	MaxQueuedMessages     int           `toml:"max_queued_messages"`
 	MaxQueuedBytes        int           `toml:"max_queued_bytes"`
+	MaxStoredBytes        int64         `toml:"max_stored_bytes"`
 	MaxRetainedMessages   int           `toml:"max_retained_messages"`
 	MaxRetainedBytes      int           `toml:"max_retained_bytes"`
 	MaxTopicAliases       int           `toml:"max_topic_aliases"`
@@ -98,6 +99,7 @@ func defaultLimits() LimitsConfig {
 		SessionExpiry:         l.SessionExpiry,
 		MaxQueuedMessages:     l.MaxQueuedMessages,
 		MaxQueuedBytes:        l.MaxQueuedBytes,
+		MaxStoredBytes:        l.MaxStoredBytes,
 		MaxRetainedMessages:   l.MaxRetainedMessages,
 		MaxRetainedBytes:      l.MaxRetainedBytes,
 		MaxTopicAliases:       l.MaxTopicAliases,
@@ -120,6 +122,7 @@ func (l LimitsConfig) validate(v validator) {
 	v.require(l.SessionExpiry/time.Second <= math.MaxUint32, "session_expiry", "must be at most 136 years")
 	atLeast(v, "max_queued_messages", l.MaxQueuedMessages, 1)
 	atLeast(v, "max_queued_bytes", l.MaxQueuedBytes, 1024)
+	v.require(l.MaxStoredBytes == 0 || l.MaxStoredBytes >= 1<<20, "max_stored_bytes", "must be at least %d, not %d", 1<<20, l.MaxStoredBytes)
 	atLeast(v, "max_retained_messages", l.MaxRetainedMessages, 0)
 	atLeast(v, "max_retained_bytes", l.MaxRetainedBytes, 0)
 	v.require(0 <= l.MaxTopicAliases && l.MaxTopicAliases <= math.MaxUint16, "max_topic_aliases", "must be from 0 to 65535, not %d", l.MaxTopicAliases)

@@ -1,6 +1,7 @@
 // Package embedded is the front end for the gateway's own broker. It decides who
 // may connect, gives each connection a link to the engine, and passes the
-// connection's messages to ingest. It also lends the broker the store's tables.
+// connection's messages to ingest. It also lends the broker the store's tables, and a
+// log for its queues.
 //
 // # Guarantees
 //
@@ -13,11 +14,13 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
+	"math"
 	"net"
 	"slices"
 	"time"
@@ -27,10 +30,14 @@ import (
 	"example.com/rollcall/gateway/internal/ingest"
 	"example.com/rollcall/gateway/internal/presence"
 	"example.com/rollcall/internal/accounts"
+	"example.com/rollcall/internal/eventlog"
 	"example.com/rollcall/internal/report"
 	"example.com/rollcall/internal/wire"
 	"example.com/rollcall/storage"
 )
+
+// queueCloseTime is how long a stop waits for the log of the queues, after the broker has.
+const queueCloseTime = 5 * time.Second
 
 // Config is what a [Server] is made from.
 type Config struct {
@@ -44,6 +51,9 @@ type Config struct {
 	// Store must have [Tables]. Records is the table that is served under presence/.
 	Store   *storage.Store
 	Records *storage.Table
+
+	// QueueDir is the folder for the messages that wait for persistent sessions.
+	QueueDir string
 
 	Limits broker.Limits
 
@@ -62,6 +72,7 @@ type Config struct {
 type Server struct {
 	cfg      Config
 	broker   *broker.Broker
+	queues   *eventlog.Log
 	clients  *clients
 	sessions *durableTable
 	// stopServing is set by Serve.
@@ -71,13 +82,22 @@ type Server struct {
 // New loads the broker's sessions, and tells ingest of the status topics that the
 // last run left. No client is accepted until Serve.
 func New(cfg Config) (*Server, error) {
-	s := &Server{cfg: cfg, clients: newClients(cfg.TakeoverWindow, cfg.Log)}
+	queues, err := eventlog.Open(eventlog.Config{
+		Name: "queue log", Dir: cfg.QueueDir, MaxBytes: cmp.Or(cfg.Limits.MaxStoredBytes, broker.DefaultLimits().MaxStoredBytes),
+		MaxMemory: math.MaxInt, // The broker stops appending while the disk does not keep up.
+		Log:       cfg.Log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{cfg: cfg, queues: queues, clients: newClients(cfg.TakeoverWindow, cfg.Log)}
 	s.sessions = &durableTable{table: table{cfg.Store.Table(sessionsTable)}, store: cfg.Store}
 	b, err := broker.New(broker.Config{
 		Handler:    s,
 		Feed:       presenceFeed{table{cfg.Records}},
 		Retained:   table{cfg.Store.Table(retainedTable)},
 		Sessions:   s.sessions,
+		Queues:     queues,
 		Observe:    cfg.Observe,
 		CatchingUp: cfg.CatchingUp,
 		Lenient:    func() bool { return cfg.Guard.Policy().Accounts.RuleSet() == accounts.Mosquitto },
@@ -85,6 +105,7 @@ func New(cfg Config) (*Server, error) {
 		Log:        cfg.Log,
 	})
 	if err != nil {
+		s.closeQueues()
 		return nil, err
 	}
 	s.broker = b
@@ -117,6 +138,13 @@ func (s *Server) Close(ctx context.Context) {
 		s.stopServing()
 	}
 	s.broker.Close(ctx)
+	s.closeQueues()
+}
+
+func (s *Server) closeQueues() {
+	ctx, cancel := context.WithTimeout(context.Background(), queueCloseTime)
+	defer cancel()
+	s.queues.Close(ctx)
 }
 
 // ApplyConfig holds every connection to the guard's current policy, and closes

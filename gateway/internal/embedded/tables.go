@@ -22,8 +22,14 @@ const (
 func Tables() []storage.TableConfig {
 	return []storage.TableConfig{
 		{Name: retainedTable, Lag: time.Second, Salvage: storage.Keep},
-		{Name: sessionsTable, Lag: time.Second, Salvage: storage.KeepIfWhole},
+		{Name: sessionsTable, Lag: time.Second, Salvage: salvageSession},
 	}
+}
+
+// salvageSession keeps the sessions of a backup or an older copy, but not those of a damaged
+// file. It parts them from the queues on disk, which belong to the database that they replace.
+func salvageSession(key, value string, whole bool) string {
+	return storage.KeepIfWhole(key, broker.SessionValueFromBackup(key, value), whole)
 }
 
 // A table is one of the store's, as a [broker.Store] and a [broker.Searcher].

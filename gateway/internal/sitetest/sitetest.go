@@ -151,7 +151,7 @@ func (s *Site) openServer(cfg config.Config, log *slog.Logger) {
 	s.Corrector = statustopics.New(statustopics.Config{Records: s.Records.Table, Sources: set, Statuses: s.Ingest.Statuses(), Log: log})
 	s.Server, err = embedded.New(embedded.Config{
 		Engine: s.Engine, Ingest: s.Ingest, Guard: s.Guard, Listeners: listeners,
-		Store: s.Store, Records: s.Records.Table.Entries(),
+		Store: s.Store, Records: s.Records.Table.Entries(), QueueDir: config.ForQueues(cfg),
 		Limits: config.ForBroker(cfg), TakeoverWindow: cfg.Presence.FlapWindow,
 		Observe: s.Corrector.Observe, Log: log,
 	})
