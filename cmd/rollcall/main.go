@@ -21,6 +21,7 @@ const (
 type commands struct {
 	Serve    serveCmd    `cmd:"" help:"Run the gateway."`
 	Check    checkCmd    `cmd:"" help:"Validate a config file."`
+	Import   importCmd   `cmd:"" help:"Print the gateway.toml for a mosquitto.conf."`
 	Passwd   passwdCmd   `cmd:"" help:"Add, change or remove a user in the password file."`
 	Status   statusCmd   `cmd:"" help:"Sum up the fleet and the gateway."`
 	Devices  devicesCmd  `cmd:"" help:"List devices."`
