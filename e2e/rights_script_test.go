@@ -187,8 +187,9 @@ func (w *scriptWriter) topic(o mqtttest.Options) string {
 		filter = strings.TrimSuffix(filter, "/#")
 	}
 	topic := strings.NewReplacer("+", pick(w, scriptLevels), "#", pick(w, scriptLevels)).Replace(filter)
-	if topic == "" {
-		return "a"
+	if topic == "" || topic == "$x" {
+		// A subscription to $x/# should get what is retained on $x, but Mosquitto's search misses it.
+		return topic + "/a"
 	}
 	return topic
 }
