@@ -2,6 +2,7 @@ package storage
 
 import (
 	"errors"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -121,4 +122,26 @@ func TestCloseGivesUpOnAHungCommit(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAwaitCommitIsAnsweredIfItComesAsAFlushBegins(t *testing.T) {
+	cfg := testConfig(t)
+	cfg.CommitInterval = time.Second
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, cfg)
+		for _, value := range []string{"committed at once", "waits for the interval"} {
+			s.Table("t").Put("k", value)
+			synctest.Wait()
+		}
+		var answered atomic.Bool
+		go func() { answered.Store(s.AwaitCommit(t.Context()) == nil) }()
+		synctest.Wait()
+
+		// This is the next step of a flush that began just before the call, and so does not answer it.
+		s.takeBatches(nil)
+		time.Sleep(2 * cfg.CommitInterval)
+		if !answered.Load() {
+			t.Error("AwaitCommit still waits, although the writer is idle")
+		}
+	})
 }

@@ -171,7 +171,10 @@ func (s *Store) takeBatches(checkpoints map[*Table]*checkpoint) *commit {
 		}
 		c.batches = append(c.batches, batch{t, entries, checkpoints[t], t.journal})
 	}
-	s.due = time.Time{}
+	// A request that has come since this flush began needs the next one, which must stay due.
+	if s.nextSync == nil {
+		s.due = time.Time{}
+	}
 	return c
 }
 
