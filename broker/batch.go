@@ -244,7 +244,7 @@ func (b *batch) addRetained(e Entry, d delivery) {
 	budget.hold(m)
 	defer budget.release(m)
 	d.qos = min(d.qos, m.QoS)
-	b.add(inflight{msg: m, delivery: d, since: budget.now(), replaySize: m.size()})
+	b.add(inflight{msg: m, delivery: d, since: budget.now(), replaySize: int32(m.size())})
 }
 
 // read returns at most limit entries.
@@ -292,7 +292,7 @@ func (b *batch) appendPublish(m *Message, f inflight, dup bool) (fits bool) {
 	d := f.delivery
 	b.packets, tail, fits = b.encoder.AppendPublishHead(b.packets, &codec.Publish{
 		Topic: m.Topic, Payload: m.Payload, Properties: m.properties, Expiry: m.remainingLifetime(),
-		QoS: d.qos, Retain: d.retain, SubscriptionIDs: d.subscriptionIDs, PacketID: f.packetID(), Dup: dup,
+		QoS: d.qos, Retain: d.retain, SubscriptionIDs: d.subscriptionIDs(), PacketID: f.packetID(), Dup: dup,
 	})
 	if f.msg != nil && tail.Len() >= minSharedBytes {
 		b.tail = tail

@@ -6,10 +6,22 @@ import "math"
 
 // A delivery is how a message is sent to one subscriber.
 type delivery struct {
-	qos             byte
-	retain          bool
-	subscriptionIDs []int
+	qos    byte
+	retain bool
+
+	// ids is nil unless there are subscription identifiers. They are rare, and a slice
+	// would double the size of every delivery.
+	ids *[]int
 }
+
+func (d delivery) subscriptionIDs() []int {
+	if d.ids == nil {
+		return nil
+	}
+	return *d.ids
+}
+
+func (d *delivery) addSubscriptionID(id int) { d.ids = new(append(d.subscriptionIDs(), id)) }
 
 // A queueItem is either a message with its delivery, or a replay.
 type queueItem struct {
@@ -42,27 +54,27 @@ type replay struct {
 type inflight struct {
 	number   uint64
 	delivery delivery
-	released bool // released is set once the PUBREC of a QoS 2 message has come.
 
 	// msg is kept only while it may have to be resent, and there is room for it.
 	msg   *sharedMessage
 	since moment // since is when the message was queued, or read for a replay.
 
-	// logged is set if the message is part of the session's state in the QueueLog. Then
-	// record is where msg can be read again, or zero if it is released or lost.
-	logged bool
+	// record is where a logged message can be read again, or zero if it is released or lost.
 	record uint64
+
+	// Only a message of the Feed, which is read again instead of being resent, has these.
+	feedSeq    uint64
+	fromReplay bool
+
+	released bool // released is set once the PUBREC of a QoS 2 message has come.
+	logged   bool // logged is set if the message is part of the session's state in the QueueLog.
 
 	// unsent is set for a message of the backlog that has got its packet id, and waits to be
 	// sent for the first time in the way that others are resent.
 	unsent bool
 
 	// replaySize is the size of a retained message that a replay has sent to a resumable session.
-	replaySize int
-
-	// Only a message of the Feed, which is read again instead of being resent, has these.
-	feedSeq    uint64
-	fromReplay bool
+	replaySize int32
 }
 
 func (f inflight) awaitsFetch() bool { return f.msg == nil && f.record != 0 }

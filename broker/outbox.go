@@ -101,7 +101,7 @@ func (o *outbox) countQueued(item queueItem, sign int) {
 }
 
 func (o *outbox) countInflight(f inflight, sign int) {
-	o.replayBytes += sign * f.replaySize
+	o.replayBytes += sign * int(f.replaySize)
 	if f.logged {
 		o.loggedInflight += sign
 		o.stale = true

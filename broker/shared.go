@@ -11,15 +11,18 @@ import (
 type sharedMessage struct {
 	*Message
 	holders atomic.Int32
-	record  uint64 // record is where the journal last wrote it. Only the journal uses that.
-
-	// These fields are set only if the message was read from a store.
-	key     messageID
-	reading sync.Once
-	readErr error
+	record  uint64  // record is where the journal last wrote it. Only the journal uses that.
+	lookup  *lookup // lookup is nil unless the message was read from a store.
 }
 
-// A messageID names a message in a store. The zero messageID names none.
+// A lookup is the one reading of a message from a store, for all who share it.
+type lookup struct {
+	key  messageID
+	once sync.Once
+	err  error
+}
+
+// A messageID names a message in a store. Only one of its fields is set.
 type messageID struct {
 	retainedSeq uint64
 	record      uint64 // record is a number in the QueueLog.
@@ -35,10 +38,10 @@ type messageCache struct {
 // get returns nil if read does. Otherwise the caller must go on to hold the message.
 func (c *messageCache) get(key messageID, read func() (*Message, error)) (*sharedMessage, error) {
 	m := c.entry(key)
-	m.reading.Do(func() { m.Message, m.readErr = read() })
+	m.lookup.once.Do(func() { m.Message, m.lookup.err = read() })
 	if m.Message == nil {
 		c.forget(m)
-		return nil, m.readErr
+		return nil, m.lookup.err
 	}
 	return m, nil
 }
@@ -47,19 +50,19 @@ func (c *messageCache) entry(key messageID) *sharedMessage {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.messages[key] == nil {
-		c.messages[key] = &sharedMessage{key: key}
+		c.messages[key] = &sharedMessage{lookup: &lookup{key: key}}
 	}
 	return c.messages[key]
 }
 
 func (c *messageCache) forget(m *sharedMessage) {
-	if m.key == (messageID{}) {
+	if m.lookup == nil {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.messages[m.key] == m {
-		delete(c.messages, m.key)
+	if c.messages[m.lookup.key] == m {
+		delete(c.messages, m.lookup.key)
 	}
 }
 

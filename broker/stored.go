@@ -273,8 +273,8 @@ func readInflight(r *valueReader, nextNumber uint64) (all []storedInflight) {
 }
 
 func appendDelivery(b []byte, d delivery) []byte {
-	b = appendUints(b, uint64(d.qos), pack.Flags(d.retain), uint64(len(d.subscriptionIDs)))
-	for _, id := range d.subscriptionIDs {
+	b = appendUints(b, uint64(d.qos), pack.Flags(d.retain), uint64(len(d.subscriptionIDs())))
+	for _, id := range d.subscriptionIDs() {
 		b = appendUints(b, uint64(id))
 	}
 	return b
@@ -284,7 +284,7 @@ func readDelivery(r *valueReader) delivery {
 	d := delivery{qos: byte(r.uintUpTo(2))}
 	r.Flags(&d.retain)
 	r.list(math.MaxUint64, func() {
-		d.subscriptionIDs = append(d.subscriptionIDs, int(r.uintUpTo(codec.MaxSubscriptionID)))
+		d.addSubscriptionID(int(r.uintUpTo(codec.MaxSubscriptionID)))
 	})
 	return d
 }

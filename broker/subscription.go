@@ -90,7 +90,7 @@ func mergeDelivery(subs []*subscription, qos byte, retain bool) (d delivery) {
 		d.qos = max(d.qos, min(sub.qos, qos))
 		d.retain = d.retain || retain && sub.retainAsPublished
 		if sub.id > 0 {
-			d.subscriptionIDs = append(d.subscriptionIDs, sub.id)
+			d.addSubscriptionID(sub.id)
 		}
 	}
 	return d
