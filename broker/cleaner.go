@@ -1,6 +1,10 @@
 package broker
 
-import "errors"
+import (
+	"errors"
+	"math"
+	"slices"
+)
 
 // maxHeadroom caps the part of MaxStoredBytes that is kept free for the writes and the
 // copies that come before the next span is discarded.
@@ -13,16 +17,18 @@ var errSyncFailed = errors.New("the queue log cannot be written")
 //
 // It is dropped only if the log is full. Copies may then take half of the log, and a
 // session's messages are carried if its whole backlog would fit in what is left of that
-// half. So long backlogs lose their oldest messages, and short ones stay. The journal's
+// half. The shortest backlogs, up to an eighth of the log, are carried whatever is left.
+// So long backlogs lose their oldest messages, and short ones stay. The journal's
 // goroutine is the only one that uses the cleaner.
 type cleaner struct {
 	spans   *spanLog
 	journal *journal
 
 	// These fields describe the span that is being cleaned.
-	full      bool
-	allowance int64             // allowance is how many more bytes may be carried, if full.
-	copies    map[uint64]uint64 // copies maps the record of a message to that of its copy.
+	full       bool
+	allowance  int64             // allowance is how many more bytes may be carried, if full.
+	shortBelow int64             // A backlog of fewer bytes than shortBelow is carried even without an allowance.
+	copies     map[uint64]uint64 // copies maps the record of a message to that of its copy.
 }
 
 func (c *cleaner) headroom() int64 { return min(c.spans.maxBytes/4, maxHeadroom) }
@@ -53,12 +59,16 @@ func (c *cleaner) step() (cleaned bool, err error) {
 	}
 }
 
-// keepPace is called in the middle of a large round. It does not end the current span,
-// or each further session would have its own copy of the messages that they share.
+// keepPace is called in the middle of a large round. It ends the current span only once
+// that is full of copies, or each further session would have its own copy of the messages
+// that they share. A larger span of copies would take as much room again to clean.
 func (c *cleaner) keepPace() {
-	for range 2 {
-		if len(c.spans.ended) > 0 && c.overfull() {
-			_ = c.cleanOldest(true) // The next step meets the same error.
+	for n := len(c.spans.ended); n > 0 && c.overfull(); n-- {
+		if err := c.cleanOldest(true); err != nil {
+			return // The next step meets the same error.
+		}
+		if c.spans.current.carried >= c.spans.spanBytes() {
+			c.spans.endSpanIfFull()
 		}
 	}
 }
@@ -68,6 +78,9 @@ func (c *cleaner) cleanOldest(full bool) error {
 	_, carried := c.spans.total()
 	c.full, c.allowance, c.copies = full, c.spans.maxBytes/2-(carried-oldest.carried), map[uint64]uint64{}
 	defer func() { c.copies = nil }()
+	if full {
+		c.shortBelow = c.shortBacklogLimit()
+	}
 
 	var carryErr error
 	scanErr := c.spans.log.Scan(oldest.after, func(number uint64, record []byte) bool {
@@ -92,6 +105,25 @@ func (c *cleaner) cleanOldest(full bool) error {
 	return nil
 }
 
+// shortBacklogLimit returns the size below which all backlogs together take an eighth of the
+// log at most. Otherwise longer ones whose pages come first could use up the allowance.
+func (c *cleaner) shortBacklogLimit() int64 {
+	var sizes []int64
+	for _, q := range c.journal.allQueues() {
+		_, bytes := q.backlogExtent()
+		sizes = append(sizes, bytes)
+	}
+	slices.Sort(sizes)
+	room := c.spans.maxBytes / 8
+	for _, size := range sizes {
+		room -= size
+		if room < 0 {
+			return size
+		}
+	}
+	return math.MaxInt64
+}
+
 func (c *cleaner) mayCarry(bytes int64) bool { return !c.full || bytes <= c.allowance }
 
 func (c *cleaner) cleanPage(p *page) error {
@@ -103,7 +135,7 @@ func (c *cleaner) cleanPage(p *page) error {
 	if p.end.position <= head {
 		return nil
 	}
-	if !c.mayCarry(backlogBytes) {
+	if !c.mayCarry(backlogBytes) && backlogBytes >= c.shortBelow {
 		q.dropThrough(p.end)
 		return nil
 	}

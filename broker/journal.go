@@ -232,10 +232,21 @@ func (j *journal) writeRound(final bool) {
 	j.mu.Unlock()
 
 	j.spans.endSpanIfFull()
+	// writers counts the sessions of this round that have added messages to the current span.
+	writers := 0
 	for _, q := range queues {
-		due := r.now
+		due, before := r.now, j.spans.current.messages
 		if !j.failing.Load() {
 			due = q.write(&j.spans, r)
+		}
+		if j.spans.current.messages > before {
+			writers++
+		}
+		// Sessions that share their messages stay in one span, or each would need a copy. A span
+		// that grows with the messages of several is ended, or it could outgrow the log.
+		if writers > 1 && j.spans.current.bytes >= j.cleaner.headroom()/4 {
+			j.spans.endSpanIfFull()
+			writers = 0
 		}
 		if due != never {
 			j.schedule(q, due)

@@ -25,6 +25,7 @@ type queueLog struct {
 	dir string
 
 	appended, read atomic.Int64 // These count bytes.
+	peak           atomic.Int64 // peak is the largest that the files have been after a Sync.
 	hung           atomic.Bool  // hung makes each Sync wait until it is given up.
 }
 
@@ -58,7 +59,7 @@ func (q *queueLog) reopen(t *testing.T, maxBytes int64) *queueLog {
 		q.Close(context.Background())
 	}
 	var err error
-	q.Log, err = eventlog.Open(eventlog.Config{Name: "log", Dir: q.dir, MaxBytes: maxBytes, MaxMemory: math.MaxInt, Log: slog.New(slog.DiscardHandler)})
+	q.Log, err = eventlog.Open(eventlog.Config{Name: "log", Dir: q.dir, MaxBytes: maxBytes, Overdraft: 1 << 30, MaxMemory: math.MaxInt, Log: slog.New(slog.DiscardHandler)})
 	must(t, err)
 	return q
 }
@@ -91,7 +92,9 @@ func (q *queueLog) Sync(ctx context.Context) error {
 		<-ctx.Done()
 		return ctx.Err()
 	}
-	return q.Log.Sync(ctx)
+	err := q.Log.Sync(ctx)
+	q.peak.Store(max(q.peak.Load(), q.Stats().Bytes))
+	return err
 }
 
 func aSecondPasses() {

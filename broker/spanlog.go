@@ -40,6 +40,7 @@ type spanLog struct {
 type span struct {
 	after, last uint64
 	bytes       int64
+	messages    int   // messages counts the messages that were appended for a session, and not as copies.
 	carried     int64 // carried is the part of bytes that was copied from older spans.
 }
 
@@ -74,6 +75,7 @@ func (l *spanLog) count(number uint64, record []byte) {
 func (l *spanLog) appendMessage(m *sharedMessage) (number uint64) {
 	if m.record <= l.current.after {
 		record := make([]byte, 0, m.size())
+		l.current.messages++
 		m.record = l.append(appendMessage(append(record, messageRecord), m.Message, l.epoch))
 	}
 	return m.record

@@ -47,6 +47,10 @@ type Config struct {
 	// MaxBytes caps the files. Past it the oldest file is dropped.
 	MaxBytes int64
 
+	// Overdraft is how far the files may go past MaxBytes before one is dropped. It is for an
+	// owner that keeps to MaxBytes itself, by discarding, and knows better what can go.
+	Overdraft int64
+
 	// MaxAge, if set, drops a file once its newest event is this old, which can be a
 	// sixteenth late for its oldest. After a restart a file's age is read from its
 	// modification time.

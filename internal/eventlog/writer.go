@@ -147,7 +147,7 @@ func (w *writer) writeSome(events []appended) (n int, err error) {
 	}
 	for ; n < len(events) && events[n].Number == first.Number+uint64(n) && (n == 0 || offset+int64(len(b)) < full); n++ {
 		longer := appendFrame(b, events[n].Data)
-		if offset+int64(len(longer)) > l.cfg.MaxBytes {
+		if offset+int64(len(longer))-l.cfg.Overdraft > l.cfg.MaxBytes {
 			break
 		}
 		landmarks = appendLandmark(landmarks, events[n].Number, offset+int64(len(b)))
@@ -156,7 +156,7 @@ func (w *writer) writeSome(events []appended) (n int, err error) {
 	if n == 0 {
 		return w.skipOversized(first.Number, offset), nil
 	}
-	for l.Stats().Bytes+int64(len(b)) > l.cfg.MaxBytes && w.dropOldest() {
+	for l.Stats().Bytes+int64(len(b))-l.cfg.Overdraft > l.cfg.MaxBytes && w.dropOldest() {
 	}
 	if err := l.cfg.write(seg.path, offset, b); err != nil {
 		if offset == 0 {

@@ -82,8 +82,12 @@ type Server struct {
 // New loads the broker's sessions, and tells ingest of the status topics that the
 // last run left. No client is accepted until Serve.
 func New(cfg Config) (*Server, error) {
+	maxStored := cmp.Or(cfg.Limits.MaxStoredBytes, broker.DefaultLimits().MaxStoredBytes)
 	queues, err := eventlog.Open(eventlog.Config{
-		Name: "queue log", Dir: cfg.QueueDir, MaxBytes: cmp.Or(cfg.Limits.MaxStoredBytes, broker.DefaultLimits().MaxStoredBytes),
+		Name: "queue log", Dir: cfg.QueueDir, MaxBytes: maxStored,
+		// The broker chooses whose messages go. The log would drop anyone's, so its own limit is
+		// only a last resort, beyond what a few large messages and their copies can take.
+		Overdraft: maxStored + 8*int64(cfg.Limits.MaxPacketSize),
 		MaxMemory: math.MaxInt, // The broker stops appending while the disk does not keep up.
 		Log:       cfg.Log,
 	})
