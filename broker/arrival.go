@@ -45,8 +45,8 @@ const (
 	closedAfterMore
 )
 
-// yieldsTo reports whether a must leave the client id to a rival that has it, or that
-// asked for it earlier. The rival is given by the time at which its socket was accepted.
+// yieldsTo reports whether a must leave the client id to another connection, whose socket was
+// accepted at the time rival. Only an arrival whose client has closed its socket ever does.
 func (a *arrival) yieldsTo(rival time.Time) bool {
 	return a.hangUp == closedAfterConnect || a.hangUp == closedAfterMore && a.acceptedAt.Before(rival)
 }

@@ -8,7 +8,7 @@ import (
 // A backlog is the part of a session's queue that has left memory for the QueueLog. The
 // session's lock guards it. The zero backlog is empty.
 type backlog struct {
-	head, tail mark   // head.bytes lags, since it moves a page at a time.
+	head, tail mark   // head.bytes is updated only at the end of a page, so it may be too low.
 	lastPage   uint64 // lastPage is the record of the page that was written last, or zero.
 
 	// reading is nil while the session has no connection.
@@ -60,7 +60,8 @@ func (b *backlog) addPage(end mark, record uint64) {
 
 func byEnd(x, y pageLocation) int { return cmp.Compare(x.end, y.end) }
 
-// listPages adds the unlisted pages to the index. Those that it has already are newer copies.
+// listPages adds the pages that were found to the index. If the index has a page already,
+// it keeps its own entry, which is a newer copy.
 func (b *backlog) listPages(found []pageLocation) {
 	index := b.reading
 	index.pages, index.unlisted = append(index.pages, found...), pageLocation{}

@@ -31,10 +31,10 @@ type queueBudget struct {
 	reclaiming sync.Mutex // reclaiming is held by the one goroutine that takes memory back.
 
 	mu      sync.Mutex
-	holders map[holder]struct{} // holders has all that hold memory, and some that did.
+	holders map[holder]struct{} // holders has every session that holds memory. One that holds none stays until usage is called.
 }
 
-// A holder has an outbox. It is a session.
+// A holder keeps messages in memory that count against the budget. Sessions implement it.
 type holder interface {
 	// usage takes the holder off the budget's list if it holds nothing.
 	usage() usage
@@ -113,8 +113,8 @@ func (b *queueBudget) makeRoom() {
 	}
 	stalled, recent := b.usages()
 	target := b.limits.MaxQueuedBytes - b.limits.MaxQueuedBytes/8
-	// The stalled may keep equal parts of a quarter. So a few old messages are not lost to
-	// a flood for clients that have stopped reading only just now.
+	// Each stalled client keeps an equal part of a quarter of the budget, so that a flood
+	// for others cannot take its few old messages.
 	b.reclaim(stalled, target, b.limits.MaxQueuedBytes/4/max(len(stalled), 1))
 	if b.exhausted() {
 		// Any of these may be keeping up, and a low limit must still let the largest packets through.
@@ -143,9 +143,9 @@ func (b *queueBudget) usages() (stalled, recent []usage) {
 	return stalled, recent
 }
 
-// reclaim halves the most that any of these may cost, down to minCost, until no more than
-// target is used. So those who hold most pay first, and a message that many hold is let
-// go by them all.
+// reclaim sheds messages until at most target bytes are used. It caps each holder's cost, and
+// halves the cap on each pass, down to minCost. So the largest holders lose messages first,
+// and all who hold a shared message release it.
 func (b *queueBudget) reclaim(usages []usage, target, minCost int) {
 	maxCost := 0
 	for _, u := range usages {

@@ -40,7 +40,7 @@ func (c *cleaner) overfull() bool {
 }
 
 // step cleans a span if the log is full or mostly out of date, and reports whether it did.
-// While the log is overfull it goes on, and so holds up further writes.
+// It cleans further spans while the log is overfull, which holds up new writes.
 func (c *cleaner) step() (cleaned bool, err error) {
 	for {
 		bytes, carried := c.spans.total()

@@ -129,7 +129,8 @@ func (d *dispatcher) handlePublish(h codec.Header, body []byte) error {
 	ack := codec.Ack{Type: codec.TypePuback, PacketID: p.PacketID}
 	var received moment
 	if p.QoS == 2 {
-		// The packet id must not count as newer than the message, which is written by its age.
+		// The journal writes by age. The time is taken before publishing, so that the packet id
+		// reaches the disk no later than its message.
 		ack.Type, received = codec.TypePubrec, d.session.deps.budget.now()
 	}
 	err = d.publish(&p)

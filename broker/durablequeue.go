@@ -28,7 +28,7 @@ type durableQueue struct {
 	scheduled   bool   // scheduled is set while a round of the journal is due to visit.
 	stateRecord uint64 // stateRecord is the record of the latest queueState, or zero.
 	staleSince  moment // staleSince is when that state became out of date, or never.
-	neededBytes int64  // neededBytes is this queue's part of the journal's.
+	neededBytes int64  // neededBytes is how much of the log this queue still needs.
 }
 
 // newDurableQueue makes up an id if it is given zero.
@@ -45,7 +45,7 @@ func (q *durableQueue) storedID() uint64 {
 	return q.id
 }
 
-// reusableID returns the id of a queue that has ended, if the log has never known it.
+// reusableID returns the id of an ended queue for a new session to take, or zero if the log may have records with it.
 func (q *durableQueue) reusableID() uint64 {
 	if q == nil || q.used {
 		return 0
@@ -53,7 +53,7 @@ func (q *durableQueue) reusableID() uint64 {
 	return q.id
 }
 
-// endLocked follows the discarding of the session's outbox.
+// endLocked must be called once the session's outbox has been discarded.
 func (q *durableQueue) endLocked() {
 	if q == nil {
 		return
@@ -66,7 +66,7 @@ func (q *durableQueue) endLocked() {
 	}
 }
 
-// updateLocked follows every change of the outbox or of the unreleased ids.
+// updateLocked schedules what has to be written. Call it after every change of the outbox or of the unreleased ids.
 func (q *durableQueue) updateLocked() {
 	if q == nil || q.ended {
 		return
@@ -115,7 +115,7 @@ func (q *durableQueue) lock() bool {
 
 func (q *durableQueue) unlock() { q.session.mu.Unlock() }
 
-// write appends what is due in a round, and returns when the rest is, which may be never.
+// write appends what is due in this round. It returns the moment at which more is due, or never.
 func (q *durableQueue) write(log *spanLog, r round) (due moment) {
 	if !q.lock() {
 		return never
@@ -206,7 +206,8 @@ func (q *durableQueue) writeForBarrier(log *spanLog) {
 	}
 }
 
-// liftBarrier follows a Sync. Unless that failed, a barrier that was raised again stays.
+// liftBarrier lets the outbox send again after a Sync. A barrier that was raised again
+// meanwhile stays, unless the Sync failed.
 func (q *durableQueue) liftBarrier(failed bool) {
 	if !q.lock() {
 		return
@@ -282,8 +283,8 @@ func (q *durableQueue) inflightRecordsUpTo(last uint64) (records []uint64) {
 	return records
 }
 
-// rewriteState leaves the queue with no need of the records up to last. Its pages there
-// have been carried or dropped, and copies has what was carried of its messages in flight.
+// rewriteState ends the queue's use of the records up to last. The cleaner has already copied
+// or dropped its pages there. copies maps the records of its messages in flight to their copies.
 func (q *durableQueue) rewriteState(log *spanLog, last uint64, copies map[uint64]uint64) {
 	if !q.lock() {
 		return

@@ -30,8 +30,8 @@ type queueItem struct {
 	since    moment // since is when the message was queued.
 	replay   *replay
 
-	// place is zero for an item that follows the whole backlog. If later messages have gone
-	// to the backlog and this item has not, it is one more than the position of the first.
+	// place keeps an item in order when later messages move to the backlog and it stays in memory.
+	// It is one more than the backlog position of the first of those, or zero if there are none.
 	place uint64
 }
 
@@ -69,8 +69,8 @@ type inflight struct {
 	released bool // released is set once the PUBREC of a QoS 2 message has come.
 	logged   bool // logged is set if the message is part of the session's state in the QueueLog.
 
-	// unsent is set for a message of the backlog that has got its packet id, and waits to be
-	// sent for the first time in the way that others are resent.
+	// unsent is set for a message of the backlog that has a packet id but has never been sent.
+	// It goes out by the path for resending, without DUP.
 	unsent bool
 
 	// replaySize is the size of a retained message that a replay has sent to a resumable session.

@@ -32,11 +32,11 @@ type journal struct {
 	// gaps maps a page that was lost to damage to the one before it. It is fixed after recover.
 	gaps map[uint64]uint64
 
-	neededBytes atomic.Int64 // neededBytes is the sum of the queues' needs, and zero only if the log is of no use.
+	neededBytes atomic.Int64 // neededBytes sums that field of all queues. At zero, the whole log can be discarded.
 	baseline    atomic.Int64 // baseline is the least memory that the budget has had in use since the last round.
 	failing     atomic.Bool  // failing is set from a failed Sync until the next that succeeds.
 
-	// Only the goroutine uses these, or New and Close while there is none.
+	// Only the journal's goroutine uses these fields, or New and Close while it is not running.
 	spans    spanLog
 	cleaner  cleaner
 	unsynced []*durableQueue // unsynced has the queues that wait at a barrier for the next Sync.

@@ -28,7 +28,7 @@ type outbox struct {
 
 	unlogged       int  // unlogged counts the messages in queue and inflight that are for the log, and not in it.
 	loggedInflight int  // loggedInflight counts the messages in inflight that are logged.
-	stale          bool // stale is set if what the log has of the outbox has just become out of date.
+	stale          bool // stale is set if the state in the log is out of date, until the durableQueue has noted that.
 
 	// While there is a barrier, no message is resent and the PUBRELs in heldPubrels wait.
 	barrier     barrier
@@ -164,7 +164,7 @@ func (o *outbox) awaitsFetch(window int) bool {
 	return o.backlogIsNext() && o.backlog.reading.front == nil
 }
 
-// logInflight has write append the messages in flight that are due, and reports whether there were any.
+// logInflight calls write for each message in flight that is due, and reports whether there were any.
 func (o *outbox) logInflight(due func(since moment, qos byte) bool, write func(*sharedMessage) (record uint64)) bool {
 	before := o.loggedInflight
 	for i := range o.inflight {

@@ -203,7 +203,7 @@ func (s *session) offer(item queueItem) (firstDrop bool) {
 	return false
 }
 
-// updateLocked follows every change of the outbox or of the unreleased ids.
+// updateLocked must be called after every change of the outbox or of the unreleased ids.
 func (s *session) updateLocked() {
 	s.durable.updateLocked()
 	if !s.listed && s.outbox.heldBytes() > 0 {
@@ -252,7 +252,7 @@ func (s *session) shed(maxBytes int) {
 	}
 }
 
-// finishWrite follows the write of a batch that had a shared tail.
+// finishWrite releases the large message of a batch, once the socket has been given its payload.
 func (s *session) finishWrite() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

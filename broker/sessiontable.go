@@ -158,7 +158,7 @@ func (t *sessionTable) arrive(id string, a *arrival) {
 	}
 }
 
-// depart follows the answer to a CONNECT.
+// depart removes an arrival once its CONNECT has been admitted or refused.
 func (t *sessionTable) depart(id string, a *arrival) {
 	a.cancel(nil)
 	t.mu.Lock()

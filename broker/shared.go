@@ -11,7 +11,7 @@ import (
 type sharedMessage struct {
 	*Message
 	holders atomic.Int32
-	record  uint64  // record is where the journal last wrote it. Only the journal uses that.
+	record  uint64  // record is the number of the message's latest copy in the QueueLog. Only the journal's goroutine uses it.
 	lookup  *lookup // lookup is nil unless the message was read from a store.
 }
 

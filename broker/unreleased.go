@@ -9,7 +9,7 @@ import (
 // The session's lock guards it. The zero value is empty.
 type unreleasedIDs struct {
 	ids       map[uint16]unreleasedID
-	logged    int // logged counts the ids that have that flag, and recovered likewise.
+	logged    int // logged and recovered count the ids that have the flag of the same name.
 	recovered int
 }
 

@@ -14,9 +14,9 @@ type filter []token
 
 type token struct {
 	kind tokenKind
-	isID bool   // is set in the second level, where some topics have a device id
+	isID bool   // isID is set in the second level, where some topics have a device id.
 	text string // as the ACL file has it
-	id   string // is the text unescaped, for an idText
+	id   string // id is the unescaped text of an idText token.
 }
 
 type tokenKind uint8

@@ -15,8 +15,8 @@ const unlisted = "\x00"
 // read. A shared subscription is judged by the filter after its group. Under
 // [Mosquitto] every filter is granted, and only MayRead keeps messages back.
 //
-// It tries the least particular topics that filter has in common with each
-// thing granted: a deny that covers those covers all the rest. So
+// It tries the most general topics that match both filter and a granted
+// filter: a deny that covers those covers all the rest. So
 // [Grant.MayRead] is the only judge, and the two cannot disagree.
 func (g *Grant) MaySubscribe(filter string) bool {
 	if g.ruleSet == Mosquitto {

@@ -116,7 +116,7 @@ func (l *line) asNote() (Note, bool) {
 // A block is the lines that apply to one thing, in their order.
 type block []*line
 
-// find returns the line with a key that counts, which is the last, or nil.
+// find returns the last line with a key, which is the one that Mosquitto uses, or nil.
 func (b block) find(key string) (last *line) {
 	for _, l := range b {
 		if l.key == key {

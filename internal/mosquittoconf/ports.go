@@ -153,8 +153,8 @@ func sharedFiles(ports []*port) (shared accountFiles) {
 	return shared
 }
 
-// fits reports whether the port names no other file than those shared. A file that it did
-// not have can only take rights away.
+// fits reports whether each of the port's files is absent or is the shared one. Giving a
+// port a file that it did not have can only take rights away.
 func (p *port) fits(shared accountFiles) bool {
 	differ := func(a, b string) bool { return a != "" && b != "" && a != b }
 	return !differ(p.files.passwords, shared.passwords) && !differ(p.files.acl, shared.acl)

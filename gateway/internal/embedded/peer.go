@@ -55,7 +55,8 @@ func (p *peer) Attach() error {
 	return nil
 }
 
-// takeoverReason returns what the device that previous was reads, unless p has its binding now.
+// takeoverReason returns the reason for the record of the previous connection's device.
+// It is not used if p now binds that device.
 func (p *peer) takeoverReason(previous *peer) wire.Reason {
 	if previous.isTool() || previous.deviceID == p.deviceID {
 		return wire.ConnectionLost
@@ -105,8 +106,8 @@ func (p *peer) Publish(m *broker.Message) error {
 	return nil
 }
 
-// noticeHub makes a device of a client that is a tool only for its empty id, once it sends
-// what only a hub does. Left a tool, its devices would outlive its clean disconnect.
+// noticeHub turns a client with an empty id from a tool into a device, once it sends a message
+// that only hubs send. Otherwise its devices would stay bound after its clean disconnect.
 func (p *peer) noticeHub(m ingest.Message) error {
 	if p.whyTool != hasAssignedID || m.Kind != sources.FromHub {
 		return nil

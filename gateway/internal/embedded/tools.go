@@ -22,7 +22,7 @@ const (
 // whyTool decides whether a client that has logged in is a tool. Its will may be nil.
 func whyTool(id *identity, policy *access.Policy, will *broker.Message) toolReason {
 	// Home Assistant makes up a new client id at each start, so only its will gives it away.
-	// A user that connects under its own name means to have a record.
+	// A client whose id is its user name still gets a record.
 	isAssistant := will != nil && slices.Contains([]string{"homeassistant/status", "hass/status"}, will.Topic)
 	switch {
 	case id.isStaff():

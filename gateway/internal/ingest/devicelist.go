@@ -10,7 +10,7 @@ import (
 const maxUnlisted = 1024
 
 // A deviceList is what a hub has last listed. Its size is bounded by that of a packet.
-// A nil deviceList knows nothing. The lock of [Statuses] guards it, but the maps of
+// A nil deviceList allows every device. The lock of [Statuses] guards it, but the maps of
 // devices and groups are only ever replaced.
 type deviceList struct {
 	// devices is nil until the hub has listed them.
@@ -53,7 +53,8 @@ func (l *deviceList) withdraw(id string) {
 	}
 }
 
-// readListLocked takes a hub's list of devices or groups. It returns nil if the payload is none.
+// readListLocked stores a hub's list of devices or groups, and releases the lock while it
+// parses. It returns nil if the payload is not such a list.
 func (s *Statuses) readListLocked(m Message) *deviceList {
 	var listed map[string]wire.Attributes
 	s.withoutLock(func() { listed = s.sources.Listed(m.Topic, m.Payload) })

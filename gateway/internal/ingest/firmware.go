@@ -15,7 +15,7 @@ import (
 const birthWindow = 2 * time.Second
 
 // A firmware applies one message of a source that may change a binding. It is used with
-// the lock of statuses held, which keeps the notes in the order of the bindings.
+// the lock of statuses held, so that statuses and bindings change in the same order.
 type firmware struct {
 	statuses *Statuses
 	rights   Rights
@@ -125,7 +125,7 @@ func (f firmware) bind(link *presence.Link, id, hub string, attributes wire.Attr
 	}
 	err := link.Bind(id, wire.Bind{Attributes: attributes, SetAttributes: attributes != ""})
 	if err != nil && attributes != "" {
-		err = link.Bind(id, wire.Bind{}) // The device counts for more than its attributes.
+		err = link.Bind(id, wire.Bind{}) // If the attributes do not fit, the device is bound without them.
 	}
 	if err == nil && hub != "" {
 		f.carrier.Heard(hub)
@@ -142,8 +142,8 @@ func (f firmware) noteBirth(m Message, node presence.Handle) {
 	}
 }
 
-// isLateDeath reports whether a Sparkplug node's death is that of its session before the
-// current one, as a will that crosses a bridge can be. Any other number is believed, since
+// isLateDeath reports whether an NDEATH has the bdSeq of the node's previous session. A will
+// that crosses a bridge can arrive after the next NBIRTH. Any other number is believed, since
 // some clients do not pair their births and deaths as they should.
 func (f firmware) isLateDeath(m Message) bool {
 	if m.Kind != sources.Sparkplug {
@@ -186,8 +186,8 @@ func (f firmware) offline(m Message) error {
 	return nil
 }
 
-// unknownWord follows a payload on a status topic that is empty, or that the source does
-// not know. Neither is the gateway's to correct.
+// unknownWord handles a status payload that is empty or that the source does not know.
+// It forgets the last online payload, so that the gateway does not write it back.
 func (f firmware) unknownWord(m Message) {
 	link := f.carrier.Relay(m.Hub)
 	if s, _ := link.Standing(m.ID); len(m.Payload) == 0 && s.IsHub {
@@ -200,7 +200,7 @@ func (f firmware) unknownWord(m Message) {
 	}
 }
 
-// describe follows a device's word on which hub it is behind.
+// describe moves a device behind the hub that its description names.
 func (f firmware) describe(m Message) {
 	hub, ok := f.statuses.sources.Root(m.Topic, m.Payload)
 	if !ok || hub == m.Hub {
@@ -214,7 +214,7 @@ func (f firmware) describe(m Message) {
 	}
 }
 
-// holdToList describes one of a hub's devices, or removes it if it is not listed. It is
+// holdToList gives a device its attributes from the hub's list, or unbinds it if it is not listed. It is
 // called without the lock.
 func (f firmware) holdToList(list *deviceList, hub, id string) {
 	f.statuses.mu.Lock()
@@ -230,7 +230,8 @@ func (f firmware) holdToList(list *deviceList, hub, id string) {
 	}
 }
 
-// list follows a hub's list of its devices or groups.
+// list applies a hub's new list of devices or groups: it unbinds the devices that are
+// missing, and binds those whose online message was waiting for the list.
 func (f firmware) list(m Message) {
 	list := f.statuses.readListLocked(m)
 	if list == nil {

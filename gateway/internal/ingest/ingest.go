@@ -167,7 +167,7 @@ func (in *Ingest) restoreStatusLocked(m Message) {
 	if earlier := s.peekLocked(m.ID); earlier.online != "" {
 		return
 	}
-	// The carrier is the device's hub or, if that came through a bridge, the hub's own.
+	// The carrier is the device's hub or, if the hub came through a bridge, that bridge.
 	carrier := cmp.Or(d.Status.Via, m.ID)
 	if hub, known := in.engine.Inspect(carrier); !known || hub.Status.Via != "" {
 		carrier = hub.Status.Via

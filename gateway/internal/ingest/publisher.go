@@ -105,7 +105,7 @@ func (p Publisher) bind(m Message) error {
 // that, with the real reason. One that is not understood is counted as any other message is.
 func (p Publisher) WillIsCurrent(will Message) bool {
 	p.unknown.note(will)
-	// A Sparkplug host needs every death, and tells a late one by its payload.
+	// A Sparkplug host application needs every NDEATH, and recognizes a late one by its bdSeq.
 	if !will.leaves() || will.Kind == sources.Sparkplug {
 		return true
 	}

@@ -50,8 +50,8 @@ type status struct {
 	online string
 	// saidOffline is set if that last payload ended the device's binding.
 	saidOffline bool
-	// carrier is the id of the peer through which that payload came. It is empty if that
-	// was in the last run, and the records do not say.
+	// carrier is the id of the peer that delivered the last payload. It is empty if the
+	// payload was restored at the start and no record names that peer.
 	carrier string
 	// hub is the one that the source names, if any.
 	hub string
@@ -219,7 +219,7 @@ func (s *Statuses) leaveHubLocked(st *status) {
 	}
 }
 
-// noteLocked learns from a word for online or offline that came through a carrier.
+// noteLocked remembers an online or offline message, and the peer that delivered it.
 func (s *Statuses) noteLocked(m Message, device presence.Handle, carrier string) {
 	st := s.entryLocked(m.ID, device)
 	st.topic, st.carrier, st.online, st.saidOffline = m.Topic, carrier, "", m.leaves()

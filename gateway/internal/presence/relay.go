@@ -36,8 +36,8 @@ func (l *Link) Relay(hub string) *Link {
 	return r
 }
 
-// LoseHub says that a hub has gone, and with it the devices that it bound through l. A
-// tool says so for whichever link carries the hub.
+// LoseHub says that a hub has gone, and with it the devices that it bound through l. If l
+// is a tool's, it applies to the links that bind the hub.
 func (l *Link) LoseHub(hub string) {
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()
@@ -103,8 +103,8 @@ func (e *Engine) rebindEndPassedLocked(d *device, now time.Duration) {
 	}
 }
 
-// Resume gives the link those of the devices that an earlier link of its peer
-// still holds, or lost only by ending. That is no sign of life from them, so
+// Resume binds each device that an earlier link of the same peer still holds, or
+// that went offline only because that link ended. That is no sign of life from them, so
 // their heartbeats run on.
 func (l *Link) Resume(devices []Handle) {
 	l.engine.mu.Lock()

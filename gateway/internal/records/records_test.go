@@ -59,9 +59,9 @@ func TestWithheldRecordsCountAsNotReporting(t *testing.T) {
 
 func TestLeaseKeepsItsRemainingTimeOverACrash(t *testing.T) {
 	withSite(t, func(t *testing.T, s *sitetest.Site) {
-		after := func(seconds time.Duration, id string, want wire.Reason) {
+		after := func(seconds int, id string, want wire.Reason) {
 			t.Helper()
-			time.Sleep(seconds * time.Second)
+			time.Sleep(time.Duration(seconds) * time.Second)
 			mqtttest.Equal(t, "reason of "+id, s.Record(id).Reason, want)
 		}
 		hub := s.Connect("hub")

@@ -67,7 +67,7 @@ func presetDefinitions(names []string, entries []Source) (all []definition) {
 			uses = append(uses, use{p, p.root, ""})
 		}
 	}
-	// Only a prefix that was chosen counts, so that the table's order holds among the others.
+	// A default prefix sorts as empty, so presets without a configured one keep the table's order.
 	chosen := func(u use) int {
 		if u.prefix == u.preset.root {
 			return 0

@@ -118,7 +118,7 @@ func (r *rule) spell(state State, like []byte) []byte {
 	if r.Field == "" || isBare(like) {
 		return []byte(word)
 	}
-	// Answer true with false, and "true" with "false". Strings always marshal.
+	// The new value keeps the JSON type of the old one: a literal or a string. Strings always marshal.
 	key, _ := json.Marshal(r.Field)
 	_, wasLiteral := field(like, r.Field)
 	if _, isLiteral := scalar([]byte(word)); wasLiteral && isLiteral {

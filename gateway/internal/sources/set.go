@@ -34,7 +34,7 @@ const (
 	// FromHub marks the messages that only a hub sends, though they do not name it.
 	FromHub
 
-	// Homie marks the other messages of a device that may have been described so.
+	// Homie marks a Homie 5 device's other messages. Their hub comes from its description.
 	Homie
 
 	// Sparkplug marks births, deaths and data. A node is not there before its birth, and a

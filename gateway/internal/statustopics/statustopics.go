@@ -6,7 +6,7 @@
 //   - Online becomes offline, in the source's own word, when the device stops
 //     reporting, and also if the device is forgotten before its record says so.
 //   - Online is written back as the firmware last said it. A device that has returned
-//     without saying so first gets a few seconds to.
+//     without saying online gets a few seconds to say it before the gateway does.
 //   - Nothing is written from a record while a newer one is on its way.
 package statustopics
 
