@@ -20,6 +20,7 @@ type machine struct {
 	address string // address is the port on loopback that leads to the gateway.
 	qemu    *exec.Cmd
 	nbd     net.Listener
+	halt    chan struct{}
 	running sync.WaitGroup
 
 	// console holds the guest's output. It may be read after kill.
@@ -32,7 +33,7 @@ func boot(dir string, d *disk) (*machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &machine{address: free.Addr().String()}
+	m := &machine{address: free.Addr().String(), halt: make(chan struct{})}
 	if err := free.Close(); err != nil {
 		return nil, err
 	}
@@ -58,7 +59,7 @@ func boot(dir string, d *disk) (*machine, error) {
 	m.running.Go(func() {
 		if conn, err := m.nbd.Accept(); err == nil {
 			defer conn.Close()
-			_ = serveNBD(conn, d) // It ends in an error when qemu is killed.
+			_ = serveNBD(conn, d, m.halt) // It ends in an error when qemu is killed.
 		}
 	})
 
@@ -77,6 +78,15 @@ func boot(dir string, d *disk) (*machine, error) {
 	}
 	m.kill()
 	return nil, fmt.Errorf("the gateway did not start:\n%s", strings.Join(m.console, "\n"))
+}
+
+// haltDiskInFlush returns when the disk has stopped at the next flush, which is when its cache
+// holds the most. It gives up if none comes.
+func (m *machine) haltDiskInFlush() {
+	select {
+	case m.halt <- struct{}{}:
+	case <-time.After(mayLose):
+	}
 }
 
 // kill stops the machine at once, and returns when its disk is no longer in use.

@@ -116,6 +116,10 @@ func (t *trial) runOnce(ctx context.Context, last bool) error {
 	if err == nil && !last {
 		err = c.load(ctx, &load)
 		time.Sleep(2*mayLose + rand.N(2*mayLose))
+		// A random moment seldom falls within a commit, so every other cut is aimed at one.
+		if t.cuts%2 == 0 {
+			m.haltDiskInFlush()
+		}
 	}
 	cutAt := time.Now()
 	m.kill()

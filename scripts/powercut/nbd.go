@@ -24,7 +24,8 @@ type nbdRequest struct {
 }
 
 // serveNBD serves a disk until the connection ends. A write that has not arrived whole is not made.
-func serveNBD(conn io.ReadWriter, d *disk) error {
+// If somebody waits to send on halt when a flush comes, neither that nor anything later is done or answered.
+func serveNBD(conn io.ReadWriter, d *disk, halt <-chan struct{}) error {
 	wire := binary.BigEndian
 	greeting := wire.AppendUint64(wire.AppendUint64([]byte("NBDMAGIC"), nbdOldstyleMagic), uint64(len(d.data)))
 	reply := append(wire.AppendUint32(greeting, nbdHasFlags|nbdSendFlush), make([]byte, 124)...)
@@ -48,7 +49,13 @@ func serveNBD(conn io.ReadWriter, d *disk) error {
 			}
 			d.write(int(r.Offset), p)
 		case nbdFlush:
-			d.flush()
+			select {
+			case <-halt:
+				_, err := io.Copy(io.Discard, conn)
+				return err
+			default:
+				d.flush()
+			}
 		case nbdDisconnect:
 			return nil
 		default:
