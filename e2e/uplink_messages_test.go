@@ -140,8 +140,10 @@ func testRefusedRecord(t *testing.T, setting string) {
 	hub.MustPublish(said("data/open", ""))
 	bindMany(t, hub, "d", 1000, 0)
 	s.awaitLink("the rest to get through", func(u report.Uplink) bool { return u.Refused >= 2 && u.Forwarded == 1 })
+	s.awaitRecords()
+	latest := s.RetainedRecord(marker).Seq
 	awaitSlowly(t, mqtttest.Patience, func() string {
-		if got := c.holds(atCentre + "checkpoint")[atCentre+"checkpoint"]; !strings.Contains(got, `/secret"],"audited":true`) {
+		if got := c.holds(atCentre + "checkpoint")[atCentre+"checkpoint"]; !strings.Contains(got, `/secret"],"audited":true`) || mqtttest.Seq(got) < latest {
 			return "the checkpoint is " + got
 		}
 		return ""

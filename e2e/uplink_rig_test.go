@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"path"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -138,6 +140,25 @@ func (c centre) records(site string) map[string]string {
 		id, err := url.PathUnescape(strings.TrimPrefix(topic, prefix))
 		noError(c.t, err)
 		records[id] = payload
+	}
+	return records
+}
+
+// recordsOf is records for a centre that would cut the replay of a wildcard short. It asks for
+// the devices of a site by name.
+func (c centre) recordsOf(site map[string]string) map[string]string {
+	conn, records := c.connect(), map[string]string{}
+	defer conn.Close()
+	for ids := range slices.Chunk(slices.Collect(maps.Keys(site)), 500) {
+		var subs []mqtttest.Subscription
+		for _, id := range ids {
+			subs = append(subs, mqtttest.Subscription{Filter: atCentre + "presence/" + id})
+		}
+		conn.Subscribe(subs...)
+		noError(c.t, conn.Ping())
+		for _, m := range conn.Drain() {
+			records[path.Base(m.Topic)] = m.Payload
+		}
 	}
 	return records
 }

@@ -155,6 +155,43 @@ func TestUplinkDeletesWhatTheSiteNoLongerRemembers(t *testing.T) {
 	c.expectEqual(s)
 }
 
+// With its default limits Mosquitto drops the part of a replay that fits neither the socket nor
+// a queue of 1,000 packets. These records take 20 MB.
+func TestUplinkOutgrowsMosquittosDefaultLimits(t *testing.T) {
+	needLong(t)
+	const fleet = 30_000
+	eachProtocol(t, func(t *testing.T, protocol string) {
+		c := newCentre(t, "max_queued_messages 1000")
+		w := newWAN(t, c.addr)
+		w.cut()
+		s := start(t, linkedTo(protocol, w.addr))
+		noError(t, s.Connect("hub").Pipeline(fleet, func(i int) mqtttest.Message {
+			return mqtttest.BindMessage(fmt.Sprint("d", i), mqtttest.Carrying(mqtttest.AttributesOfSize(500)))
+		}))
+		s.awaitRecords()
+		w.slowDown()
+		w.mend()
+		s.awaitLink("nothing pending", linkIdle)
+		mqtttest.Equal(t, "difference", recordsDiffer(c.recordsOf(s.records()), s.records()), "")
+
+		const stray = atCentre + "presence/stray" // It is the newest topic, so the last in a replay.
+		operator := c.connect()
+		operator.MustPublish(retainedOn(stray, "{}"))
+		operator.MustPublish(retainedOn(atCentre+"checkpoint", ""))
+		s.awaitLink("a new start", func(u report.Uplink) bool { return !u.CaughtUp })
+		// The centre may drop an answer together with the replay, which costs a minute.
+		awaitSlowly(t, 6*mqtttest.Patience, func() string {
+			// MQTT 3.1.1 cannot get the rest of a replay, so the site has to say that.
+			if s.link().CaughtUp || protocol == "3.1.1" && strings.Contains(s.log.String(), "max_queued_messages") {
+				return ""
+			}
+			return fmt.Sprintf("the uplink is %+v", s.link())
+		})
+		mqtttest.Equal(t, "caught up", s.link().CaughtUp, protocol == "5")
+		mqtttest.Equal(t, "the stray is gone", len(c.holds(stray)) == 0, protocol == "5")
+	})
+}
+
 func TestUplinkFollowsAnotherDatabase(t *testing.T) {
 	t.Parallel()
 	for name, replace := range map[string]func(s *site, image, backup string){

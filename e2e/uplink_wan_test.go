@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 // A wan is the way from a site to a centre. Its address outlasts the centre's.
@@ -14,6 +15,7 @@ type wan struct {
 	addr        string
 	up, down    atomic.Int64 // These count the bytes so far.
 	connections atomic.Int64
+	slow        atomic.Bool
 
 	mu      sync.Mutex
 	target  string
@@ -67,7 +69,7 @@ func (w *wan) carry(site net.Conn) {
 	defer wg.Wait()
 	wg.Go(func() {
 		defer hangUp()
-		_, _ = io.Copy(site, io.TeeReader(centre, meter(func(n int) { w.down.Add(int64(n)) })))
+		_, _ = io.Copy(site, io.TeeReader(centre, meter(w.cameDown)))
 	})
 	defer hangUp()
 	_, _ = io.Copy(centre, io.TeeReader(site, meter(func(n int) {
@@ -85,6 +87,16 @@ func (m meter) Write(p []byte) (int, error) {
 	m(len(p))
 	return len(p), nil
 }
+
+func (w *wan) cameDown(n int) {
+	w.down.Add(int64(n))
+	if w.slow.Load() {
+		time.Sleep(time.Duration(n) * time.Second / 10e6)
+	}
+}
+
+// slowDown lets at most 10 MB a second come down, which is less than a broker can write.
+func (w *wan) slowDown() { w.slow.Store(true) }
 
 func (w *wan) wentUp(n int) (held bool) {
 	w.mu.Lock()

@@ -16,6 +16,10 @@ const (
 
 	// refusedPause is how long until a refused status or checkpoint is sent again.
 	refusedPause = time.Minute
+
+	// A lost one is sent again after a pause that doubles from lostPause to refusedPause. The
+	// first tries fall into the records' own pause, so they need not compete with those.
+	lostPause = lossPause / 4
 )
 
 // A status is the payload of sites/<site>/status. A will cannot know Seq or Devices.
@@ -33,8 +37,8 @@ type status struct {
 // apart from the status, which the will replaces.
 type checkpoint struct {
 	StoreID string   `json:"storeId"`
-	Seq     uint64   `json:"seq"`              // the centre has taken each change up to here
-	Except  []string `json:"except,omitempty"` // the topics whose changes it may not have taken
+	Seq     uint64   `json:"seq"`              // the centre has shown each change up to here
+	Except  []string `json:"except,omitempty"` // the topics whose changes it may not hold
 	Audited bool     `json:"audited"`          // the centre is known to hold no stray record
 }
 
@@ -56,19 +60,21 @@ func (u *Uplink) will() message {
 type announcer struct {
 	*link
 	presence *presence
+	verifier *verifier
 	leaving  bool
 	up       bool // a status has been answered
 
 	status, checkpoint retainedTopic
 	caughtUp           bool // what the last status said
-	answers            int  // presence.answers at the last checkpoint
+	audited            bool // what the last checkpoint said
+	settled            int  // presence.settled at the last checkpoint
 }
 
 // A retainedTopic is one of the site's topics at the centre that is kept current.
 type retainedTopic struct {
-	sent    []byte    // nil if it is to be sent even unchanged
-	due     time.Time // until then it is sent only if something calls for it
-	doubted bool      // the last answer was doubtful, so the next is believed
+	sent   []byte    // nil if it is to be sent even unchanged
+	due    time.Time // until then it is sent only if something calls for it
+	losses int       // how often in a row the centre has lost it
 }
 
 func (a *announcer) repeat() {
@@ -84,6 +90,10 @@ func (a *announcer) leave() {
 	}
 }
 
+// owesStatus reports whether the last status has to be sent again. A centre that shows the
+// site nothing is taken at its word, since the only other choice is the will.
+func (a *announcer) owesStatus() bool { return a.status.losses > 0 && a.verifier.shows }
+
 // next returns the status or the checkpoint, if one is due. A connection starts with the
 // status and then the checkpoint, so that any other store's checkpoint is replaced before the
 // first record is sent. Later the checkpoint comes first, so that it is there when the status
@@ -94,12 +104,14 @@ func (a *announcer) next() *delivery {
 		now.caughtUp = now.caughtUp && now.seq >= a.cfg.Records.Head()
 	}
 	flipped := now.caughtUp != a.caughtUp
-	if a.up && (flipped || a.presence.answers-a.answers >= checkpointRecords || time.Now().After(a.checkpoint.due)) {
+	// The audit of an empty centre cannot be repeated, so it is noted before the first record.
+	urgent := flipped || a.presence.auditor.audited != a.audited || a.presence.settled-a.settled >= checkpointRecords
+	if a.up && (urgent || a.checkpoint.isDue()) {
 		if p := a.nextCheckpoint(); p != nil {
 			return p
 		}
 	}
-	if flipped || time.Now().After(a.status.due) {
+	if flipped || a.status.isDue() {
 		return a.nextStatus(now)
 	}
 	return nil
@@ -110,8 +122,8 @@ func (a *announcer) nextCheckpoint() *delivery {
 	if !ok {
 		return nil
 	}
-	a.answers = a.presence.answers
-	return a.checkpoint.update(a.topics.checkpoint, encode(c), func() { a.carried.cleared = false })
+	a.settled, a.audited = a.presence.settled, c.Audited
+	return a.checkpoint.update(a.verifier, retained(a.topics.checkpoint, encode(c)), func() { a.carried.cleared = false })
 }
 
 func (a *announcer) nextStatus(now progress) *delivery {
@@ -120,38 +132,47 @@ func (a *announcer) nextStatus(now progress) *delivery {
 	a.caughtUp = now.caughtUp
 	if a.leaving {
 		s.Online, s.Reason = false, wire.Shutdown
-	} else if a.presence.auditing() {
+	} else if a.presence.auditor.replaying() {
 		// A ping's answer would be stuck behind the audit's records. Sending the status even
 		// if it is unchanged leaves no need for a ping.
 		a.status.sent = nil
 	}
-	p := a.status.update(a.topics.status, encode(s), func() {
+	p := a.status.update(a.verifier, retained(a.topics.status, encode(s)), func() {})
+	if p == nil {
+		return nil
+	}
+	return &delivery{message: p.message, probe: true, answered: func(refusal error) {
+		p.answered(refusal)
 		if !a.up {
 			a.up = true
 			a.reportUp()
 		}
-	})
-	if p != nil {
-		p.probe = true
-	}
-	return p
+	}}
 }
 
-// update returns nil if the centre has the payload already.
-func (n *retainedTopic) update(topic string, payload []byte, answered func()) *delivery {
-	if bytes.Equal(payload, n.sent) {
+func (n *retainedTopic) isDue() bool { return !time.Now().Before(n.due) }
+
+// update returns nil if the centre has been sent the message already. Shown is called once
+// it has been read back.
+func (n *retainedTopic) update(v *verifier, m message, shown func()) *delivery {
+	if bytes.Equal(m.payload, n.sent) {
 		n.due = time.Now().Add(announceInterval / 10) // this avoids encoding it again for each message
 		return nil
 	}
-	n.sent, n.due = payload, time.Now().Add(announceInterval)
-	return &delivery{message: retained(topic, payload), answered: func(refusal error, doubtful bool) {
-		answered()
-		n.doubted = doubtful && !n.doubted
-		if refusal != nil {
-			n.due = time.Now().Add(refusedPause)
+	n.sent, n.due = m.payload, time.Now().Add(announceInterval)
+	return v.track(m, func(o outcome) {
+		switch {
+		case o == stored:
+			n.losses = 0
+			shown()
+		case !bytes.Equal(m.payload, n.sent):
+			// A newer message is on its way.
+		case o == refused:
+			n.sent, n.due, n.losses = nil, time.Now().Add(refusedPause), 0
+		default:
+			pause := doubled(lostPause, n.losses, refusedPause)
+			n.sent, n.due, n.losses = nil, time.Now().Add(pause), n.losses+1
+			v.wakeAfter(pause)
 		}
-		if refusal != nil || n.doubted {
-			n.sent = nil
-		}
-	}}
+	})
 }

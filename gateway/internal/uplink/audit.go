@@ -2,46 +2,126 @@ package uplink
 
 import (
 	"bytes"
+	"context"
 	"errors"
+	"fmt"
+	"math"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"example.com/rollcall/internal/wire"
 )
 
-// maxStrays caps the strays that one audit notes. The next finds the rest.
-const maxStrays = 100_000
+const (
+	// maxStrays caps the strays that one audit notes. The next finds the rest.
+	maxStrays = 100_000
 
-// An audit is one reading of the records that the centre holds for the site. It
-// finds strays, which the site has no record for, and records that are missing.
+	// maxResumptions caps the connections of one audit. Each gets at least 1,000 messages
+	// from a Mosquitto with default limits, and no more than 65,535 can be in flight.
+	maxResumptions = 100
+
+	// auditSessionExpiry is how long the centre keeps an audit's session between two connections.
+	auditSessionExpiry = time.Minute
+)
+
+var errNotShown = errors.New("the centre does not show the site's status")
+
+// An audit has the centre replay all the records that it holds for the site. It finds
+// strays, which the site has no record for, and records that the replay lacks.
 type audit struct {
 	*inbox
-	seq  uint64     // the centre had answered every change up to here when the audit began
-	done chan error // gets one value
+	seq     uint64     // the centre had shown every change up to here when the audit began
+	resumes bool       // it uses connections of its own
+	done    chan error // gets one value
+	shown   atomic.Int64
 
 	mu     sync.Mutex
 	held   map[uint64]struct{} // seqs of the current records that the centre has
 	strays map[string]struct{} // the topics of the strays
 }
 
-// read subscribes at QoS 0, since at QoS 1 brokers cut the replay short or, like
-// NATS without one of its nodes, refuse it.
+func newAudit(in *inbox, seq uint64, resumes bool) *audit {
+	return &audit{inbox: in, seq: seq, resumes: resumes, done: make(chan error, 1), held: map[uint64]struct{}{}, strays: map[string]struct{}{}}
+}
+
+func (a *audit) run() error {
+	if a.resumes {
+		return a.readResuming()
+	}
+	return a.read()
+}
+
+// read uses the session's connection. It subscribes at QoS 0, since at QoS 1 brokers cut the
+// replay shorter or, like NATS without one of its nodes, refuse it.
 func (a *audit) read() error {
-	a.audit.Store(a)
-	defer a.audit.CompareAndSwap(a, nil)
-	filter := a.topics.presence + "+"
-	if err := a.subscribeInTime(filter, 0); err != nil {
+	filter, status := a.topics.presence+"+", newReading(a.inbox, []message{retained(a.topics.status, nil)})
+	defer a.showRetained(func(m message) {
+		a.see(m)
+		status.see(m)
+	})()
+	if err := a.subscribe(0, filter); err != nil {
 		return err
 	}
-	for wait := replayTime; wait > 0 && sleep(a.ctx, wait); {
-		wait = replayTime - a.silence()
+	a.awaitSilence(replayTime, a.stopping.Done())
+	// If the pause was the link's or a busy centre's, the rest arrives ahead of the status.
+	refusal := a.subscribe(0, a.topics.status)
+	if refusal == nil {
+		a.awaitSilence(replayTime, status.whole)
+	} else if !errors.Is(refusal, errRefused) {
+		return refusal
 	}
-	// If the pause was the link's, the rest arrives ahead of this answer.
-	return a.unsubscribe(a.ctx, filter)
+	if err := a.unsubscribe(filter); err != nil {
+		return err
+	}
+	if _, known := status.held(a.topics.status); !known {
+		return errNotShown
+	}
+	return nil
+}
+
+// readResuming gets a replay that is too long for one connection. Mosquitto drops the packets
+// that fit neither its socket nor its queue. At QoS 1 the messages are still in flight, so it
+// sends them again to the session's next connection.
+func (a *audit) readResuming() error {
+	for n := range maxResumptions {
+		before := a.shown.Load()
+		if err := a.readPart(n > 0); err != nil {
+			return fmt.Errorf("as client %s: %w", a.clientID(), err)
+		}
+		if a.shown.Load() == before {
+			break
+		}
+	}
+	return nil
+}
+
+func (a *audit) clientID() string { return a.cfg.ClientID + "-audit" }
+
+func (a *audit) readPart(resume bool) error {
+	l := newLink(a.ctx, a.Uplink, a.address)
+	defer l.close()
+	defer context.AfterFunc(a.stopping, func() { l.end(errStopped) })()
+	err := l.connect(connectOptions{
+		clientID: a.clientID(), received: a.see,
+		receiveMaximum: math.MaxUint16, sessionExpiry: auditSessionExpiry, resume: resume,
+	})
+	if err == nil && !resume {
+		err = l.subscribe(1, a.topics.presence+"+")
+	}
+	if err != nil {
+		return err
+	}
+	l.awaitSilence(replayTime, nil)
+	l.disconnect()
+	return nil
 }
 
 func (a *audit) see(m message) {
-	if !a.topics.isRecord(m.topic) || len(m.payload) == 0 {
+	if !m.retain || !a.topics.isRecord(m.topic) || len(m.payload) == 0 {
 		return
 	}
+	a.shown.Add(1)
 	r, exists := a.cfg.Records.Get(a.topics.device(m.topic))
 	same := exists && bytes.Equal(m.payload, r.AppendJSON(nil))
 	a.mu.Lock()
@@ -53,97 +133,23 @@ func (a *audit) see(m message) {
 	}
 }
 
-// findings returns the audit's result. The audit cannot be used afterwards.
-func (a *audit) findings() (strays map[string]struct{}, missing []string) {
+// findings returns the strays, and some of the records that the replay lacked, leaving out
+// those on stale topics. The audit cannot be used afterwards.
+func (a *audit) findings(stale map[string]struct{}) (strays map[string]struct{}, missing []wire.Record) {
 	a.mu.Lock()
 	held, strays := a.held, a.strays
 	a.held, a.strays = map[uint64]struct{}{}, map[string]struct{}{} // the library may still deliver a message
 	a.mu.Unlock()
 	for r := range a.cfg.Records.After("") {
-		if _, ok := held[r.Seq]; !ok && r.Seq <= a.seq {
-			missing = append(missing, a.topics.record(r.Device))
+		if _, ok := held[r.Seq]; ok || r.Seq > a.seq {
+			continue
+		}
+		if _, known := stale[a.topics.record(r.Device)]; !known {
+			missing = append(missing, r)
+		}
+		if len(missing) == maxReading {
+			break
 		}
 	}
 	return strays, missing
-}
-
-// An auditor is the part of presence that repeats audits until one finds nothing new. They
-// come after the sending, so they also show whether the centre has kept what it acknowledged.
-type auditor struct {
-	inbox     *inbox
-	audited   bool
-	forbidden bool   // the centre does not let the site read
-	running   *audit // nil unless an audit is under way
-	outdated  bool   // deletions were lost after that audit began
-
-	earlier map[string]struct{} // the last audit's strays
-	resent  bool                // missing records have been sent again; once is enough
-}
-
-func (a *auditor) auditing() bool { return a.running != nil }
-
-// startOver calls for a new audit, after the table has lost deletions that the centre may
-// need.
-func (a *auditor) startOver() { a.audited, a.outdated = false, true }
-
-func (p *presence) stepAudit() {
-	if p.running != nil {
-		select {
-		case err := <-p.running.done:
-			p.finishAudit(err)
-		default:
-		}
-		return
-	}
-	quiet := p.keepingUp && len(p.due)+p.retrying == 0
-	if p.audited || p.forbidden || !quiet || time.Now().Before(p.carried.auditAfter) || p.stopping.Err() != nil {
-		return
-	}
-	a := &audit{inbox: p.inbox, seq: p.seq, done: make(chan error, 1), held: map[uint64]struct{}{}, strays: map[string]struct{}{}}
-	p.running, p.outdated = a, false
-	p.goroutines.Go(func() {
-		a.done <- a.read()
-		a.wake.Notify()
-	})
-}
-
-func (p *presence) finishAudit(err error) {
-	if err != nil && !errors.Is(err, errRefused) {
-		p.end(err)
-		return
-	}
-	a := p.running
-	p.running, p.carried.brokenAudits = nil, 0
-	p.forbidden = err != nil
-	if p.forbidden {
-		p.cfg.Log.Warn("cannot read the site's records at the centre, so those of forgotten devices may remain", "error", err)
-		return
-	}
-	strays, missing := a.findings()
-	again := p.outdated
-	for topic := range strays {
-		_, known := p.earlier[topic]
-		again = again || !known
-		p.resendNow(topic)
-	}
-	if len(missing) > 0 && !p.resent {
-		p.resent, again = true, true
-		for _, topic := range missing {
-			p.resendNow(topic)
-		}
-	}
-	p.earlier, p.audited = strays, !again
-	if p.audited && len(missing)+len(strays) > 0 {
-		p.cfg.Log.Warn("the centre does not show the records that it was sent; check its access rules and queue limits",
-			"missing", len(missing), "undeleted", len(strays))
-	}
-	p.wake.Notify()
-}
-
-// abandonAudit puts off the next audit if connections keep ending during one.
-func (p *presence) abandonAudit() {
-	if p.running != nil {
-		p.carried.auditAfter = time.Now().Add(doubled(time.Second, p.carried.brokenAudits, time.Hour))
-		p.carried.brokenAudits++
-	}
 }

@@ -104,14 +104,16 @@ func (c *centre) serve(conn net.Conn) {
 		for _, answer := range answers {
 			_, _ = answer.WriteTo(conn) // If this fails, so does the next read.
 		}
+		// The library cannot read a DISCONNECT that has no reason code.
+		if header, err := in.Peek(1); err == nil && header[0]>>4 == packets.DISCONNECT {
+			s.will = nil
+			return
+		}
 		p, err := packets.ReadPacket(in)
 		if err != nil {
 			return
 		}
 		c.locked(func() { answers = c.answerLocked(s, p) })
-		if p.Type == packets.DISCONNECT {
-			return
-		}
 	}
 }
 
@@ -167,8 +169,6 @@ func (c *centre) answerLocked(s *centreSession, packet *packets.ControlPacket) [
 		return []packets.Packet{&packets.Unsuback{PacketID: p.PacketID, Reasons: make([]byte, len(p.Topics)), Properties: &packets.Properties{}}}
 	case *packets.Pingreq:
 		return []packets.Packet{&packets.Pingresp{}}
-	case *packets.Disconnect:
-		s.will = nil
 	}
 	return nil
 }

@@ -32,7 +32,7 @@ type reasonCode byte
 func (c reasonCode) Error() string { return fmt.Sprintf("refused with reason code %#02x", byte(c)) }
 func (c reasonCode) Unwrap() error { return errRefused }
 
-// A client is one MQTT connection with a clean session.
+// A client is one MQTT connection.
 type client interface {
 	// publish sends messages in the order of its calls, and does not wait.
 	publish(message) receipt
@@ -40,8 +40,9 @@ type client interface {
 	// window is how many messages may be without an answer.
 	window() int
 
-	subscribe(ctx context.Context, filter string, qos byte) error
-	unsubscribe(ctx context.Context, filter string) error
+	// subscribe returns errRefused if any filter is refused.
+	subscribe(ctx context.Context, qos byte, filters []string) error
+	unsubscribe(ctx context.Context, filters []string) error
 }
 
 // A receipt waits for the answer to a message. One that has arrived is returned
@@ -69,8 +70,13 @@ func await[T any](ctx context.Context, c <-chan T) (v T, err error) {
 type connectOptions struct {
 	credentials
 	clientID   string
-	will       message
+	will       *message
 	maxInbound int           // a larger packet may end the connection
 	received   func(message) // is called in order, and must be quick
 	lost       func(error)
+
+	// Only MQTT 5 uses these.
+	receiveMaximum uint16
+	sessionExpiry  time.Duration // how long the session outlives the connection
+	resume         bool          // the connection continues the last one's session
 }

@@ -27,7 +27,7 @@ func (f *forwarder) next() *delivery {
 	if echoed {
 		f.echoes.expect(m)
 	}
-	return &delivery{message: m, answered: func(refusal error, _ bool) {
+	return &delivery{message: m, answered: func(refusal error) {
 		f.spool.Ack(number)
 		if refusal == nil {
 			f.update(func(s *report.Uplink) { s.Forwarded++ })

@@ -33,8 +33,8 @@ func TestExpiryCountsDownInTheSpoolAndOverARestart(t *testing.T) {
 				}
 			}
 		})
-		// Two more seconds pass while the uplink looks for a checkpoint.
-		mqtttest.Equal(t, "messages", fmt.Sprint(got), "[sites/plant/data/100 text/plain 38 sites/plant/data/0 text/plain]")
+		// Three more seconds pass while the uplink looks for a checkpoint and audits the centre.
+		mqtttest.Equal(t, "messages", fmt.Sprint(got), "[sites/plant/data/100 text/plain 37 sites/plant/data/0 text/plain]")
 		s := r.link.Status()
 		mqtttest.Equal(t, "forwarded, expired, refused and waiting", fmt.Sprint(s.Forwarded, s.Expired, s.Refused, s.SpoolMessages), "2 3 0 0")
 	})

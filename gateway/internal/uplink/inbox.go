@@ -12,26 +12,19 @@ import (
 	"example.com/rollcall/internal/wakeup"
 )
 
-// replayTime is how long a centre may pause before or between the retained
-// messages for a new subscription. MQTT does not mark their end.
-const replayTime = time.Second
-
 // An inbox subscribes at the centre, and dispatches what arrives.
 type inbox struct {
 	*link
 	echoes echoes
-	audit  atomic.Pointer[audit] // nil unless one is reading
+	reader atomic.Pointer[func(message)] // nil unless a reading or an audit is under way
 
 	checkpoints chan []byte
 	cleared     wakeup.Signal // someone has deleted the checkpoint
 	overwritten wakeup.Signal // the status no longer says that the site is online
-
-	opened time.Time
-	heard  atomic.Int64 // the time from opened to the last retained message
 }
 
 func newInbox(l *link) *inbox {
-	return &inbox{link: l, checkpoints: make(chan []byte, 1), cleared: wakeup.New(), overwritten: wakeup.New(), opened: time.Now()}
+	return &inbox{link: l, checkpoints: make(chan []byte, 1), cleared: wakeup.New(), overwritten: wakeup.New()}
 }
 
 // open subscribes, and returns the centre's checkpoint, which is zero if it has none. The
@@ -43,11 +36,11 @@ func (in *inbox) open() (found checkpoint, err error) {
 	} else if err != nil {
 		return found, err
 	}
-	if err := in.subscribeInTime(in.topics.status, 0); err != nil && !errors.Is(err, errRefused) {
+	if err := in.subscribe(0, in.topics.status); err != nil && !errors.Is(err, errRefused) {
 		return found, err
 	}
 	for _, filter := range in.cfg.Receive {
-		if err := in.subscribeInTime(in.topics.prefix+filter, 1); errors.Is(err, errRefused) {
+		if err := in.subscribe(1, in.topics.prefix+filter); errors.Is(err, errRefused) {
 			in.cfg.Log.Warn("the centre refused a receive filter; trying again", "error", err)
 			in.goroutines.Go(func() { in.resubscribe(in.topics.prefix + filter) })
 		} else if err != nil {
@@ -61,7 +54,7 @@ func (in *inbox) open() (found checkpoint, err error) {
 // yet to learn of the retained messages.
 func (in *inbox) readCheckpoint() (found checkpoint, err error) {
 	for range 2 {
-		if err := in.subscribeInTime(in.topics.checkpoint, 0); err != nil {
+		if err := in.subscribe(0, in.topics.checkpoint); err != nil {
 			return found, err
 		}
 		select {
@@ -80,7 +73,7 @@ func (in *inbox) readCheckpoint() (found checkpoint, err error) {
 // resubscribe repeats a subscription, which NATS refuses for a while after it has lost a node.
 func (in *inbox) resubscribe(filter string) {
 	for tries := 0; sleep(in.ctx, doubled(time.Second, tries, time.Minute)); tries++ {
-		if err := in.subscribeInTime(filter, 1); !errors.Is(err, errRefused) {
+		if err := in.subscribe(1, filter); !errors.Is(err, errRefused) {
 			if err != nil {
 				in.end(err)
 			}
@@ -89,18 +82,21 @@ func (in *inbox) resubscribe(filter string) {
 	}
 }
 
-// silence is the time since the last retained message.
-func (in *inbox) silence() time.Duration {
-	return time.Since(in.opened) - time.Duration(in.heard.Load())
+// showRetained has see called with each retained message on a topic that the uplink writes, until
+// stop is called. Only one reading or audit may do so at a time.
+func (in *inbox) showRetained(see func(message)) (stop func()) {
+	in.reader.Store(&see)
+	return func() { in.reader.Store(nil) }
 }
 
 // dispatch hands a message from the centre to the part that it concerns. It runs on the
 // library's goroutine.
 func (in *inbox) dispatch(m message) {
-	if m.retain {
-		in.heard.Store(int64(time.Since(in.opened)))
+	local, ours := strings.CutPrefix(m.topic, in.topics.prefix)
+	if see := in.reader.Load(); see != nil && m.retain && Reserved(local) {
+		(*see)(m)
 	}
-	switch local, ours := strings.CutPrefix(m.topic, in.topics.prefix); {
+	switch {
 	case !ours || in.ctx.Err() != nil:
 	case local == checkpointTopic && len(m.payload) == 0:
 		in.cleared.Notify()
@@ -111,11 +107,7 @@ func (in *inbox) dispatch(m message) {
 		}
 	case local == statusTopic && !m.retain && !saysOnline(m.payload):
 		in.overwritten.Notify() // the late will of an earlier connection can do this
-	case Reserved(local):
-		if a := in.audit.Load(); a != nil && m.retain {
-			a.see(m)
-		}
-	case matchAny(in.cfg.Receive, local):
+	case !Reserved(local) && matchAny(in.cfg.Receive, local):
 		in.receive(local, m)
 	}
 }

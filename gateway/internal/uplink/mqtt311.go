@@ -23,13 +23,15 @@ func connect311(ctx context.Context, conn *socket, o connectOptions) (client, er
 		SetCustomOpenConnectionFn(func(*url.URL, paho311.ClientOptions) (net.Conn, error) { return conn, nil }).
 		SetProtocolVersion(4).SetAutoReconnect(false).SetLogger(slog.New(slog.DiscardHandler)).
 		SetClientID(o.clientID).SetUsername(o.username).SetPassword(o.password).
-		SetBinaryWill(o.will.topic, o.will.payload, 1, o.will.retain).
 		SetKeepAlive(keepAlive).SetPingTimeout(keepAlive).SetWriteTimeout(handoverTimeout).
 		SetMaxIncomingPacketSize(uint32(o.maxInbound)).
 		SetConnectionLostHandler(func(_ paho311.Client, err error) { o.lost(err) }).
 		SetDefaultPublishHandler(func(_ paho311.Client, m paho311.Message) {
 			o.received(message{topic: m.Topic(), payload: m.Payload(), retain: m.Retained()})
 		})
+	if o.will != nil {
+		options.SetBinaryWill(o.will.topic, o.will.payload, 1, o.will.retain)
+	}
 	c := mqtt311{paho311.NewClient(options)}
 	return c, awaitToken(ctx, c.client.Connect())
 }
@@ -48,17 +50,23 @@ func (c mqtt311) publish(m message) receipt {
 	return func(ctx context.Context) error { return awaitToken(ctx, token) }
 }
 
-func (c mqtt311) subscribe(ctx context.Context, filter string, qos byte) error {
-	token := c.client.Subscribe(filter, qos, nil)
+func (c mqtt311) subscribe(ctx context.Context, qos byte, filters []string) error {
+	levels := map[string]byte{}
+	for _, filter := range filters {
+		levels[filter] = qos
+	}
+	token := c.client.SubscribeMultiple(levels, nil)
 	if err := awaitToken(ctx, token); err != nil {
 		return err
 	}
-	if token.(*paho311.SubscribeToken).Result()[filter] >= 0x80 {
-		return errRefused
+	for _, granted := range token.(*paho311.SubscribeToken).Result() {
+		if granted >= 0x80 {
+			return errRefused
+		}
 	}
 	return nil
 }
 
-func (c mqtt311) unsubscribe(ctx context.Context, filter string) error {
-	return awaitToken(ctx, c.client.Unsubscribe(filter))
+func (c mqtt311) unsubscribe(ctx context.Context, filters []string) error {
+	return awaitToken(ctx, c.client.Unsubscribe(filters...))
 }

@@ -53,14 +53,20 @@ func connect5(ctx context.Context, conn *socket, o connectOptions) (client, erro
 			return true, nil
 		}},
 	})
-	ack, err := c.client.Connect(ctx, &paho.Connect{
-		ClientID: o.clientID, CleanStart: true, KeepAlive: uint16(keepAlive.Seconds()),
+	connect := &paho.Connect{
+		ClientID: o.clientID, CleanStart: !o.resume, KeepAlive: uint16(keepAlive.Seconds()),
 		Username: o.username, UsernameFlag: o.username != "", Password: []byte(o.password), PasswordFlag: o.password != "",
-		WillMessage: &paho.WillMessage{Topic: o.will.topic, Payload: o.will.payload, QoS: 1, Retain: o.will.retain},
 		Properties: &paho.ConnectProperties{
-			ReceiveMaximum: new(uint16(maxInFlight)), MaximumPacketSize: new(uint32(o.maxInbound)), RequestProblemInfo: true,
+			ReceiveMaximum: &o.receiveMaximum, MaximumPacketSize: new(uint32(o.maxInbound)), RequestProblemInfo: true,
 		},
-	})
+	}
+	if o.will != nil {
+		connect.WillMessage = &paho.WillMessage{Topic: o.will.topic, Payload: o.will.payload, QoS: 1, Retain: o.will.retain}
+	}
+	if o.sessionExpiry > 0 {
+		connect.Properties.SessionExpiryInterval = new(uint32(o.sessionExpiry.Seconds()))
+	}
+	ack, err := c.client.Connect(ctx, connect)
 	if err != nil {
 		return nil, explainConnect(ack, err)
 	}
@@ -146,16 +152,20 @@ func refusedIfInvalid(err error) error {
 	return err
 }
 
-func (c *mqtt5) subscribe(ctx context.Context, filter string, qos byte) error {
-	ack, err := c.client.Subscribe(ctx, &paho.Subscribe{Subscriptions: []paho.SubscribeOptions{{Topic: filter, QoS: qos, NoLocal: true}}})
+func (c *mqtt5) subscribe(ctx context.Context, qos byte, filters []string) error {
+	var request paho.Subscribe
+	for _, filter := range filters {
+		request.Subscriptions = append(request.Subscriptions, paho.SubscribeOptions{Topic: filter, QoS: qos, NoLocal: true})
+	}
+	ack, err := c.client.Subscribe(ctx, &request)
 	if err != nil && ack != nil {
 		return fmt.Errorf("%w with reason code %#02x", errRefused, ack.Reasons)
 	}
 	return refusedIfInvalid(err)
 }
 
-func (c *mqtt5) unsubscribe(ctx context.Context, filter string) error {
-	ack, err := c.client.Unsubscribe(ctx, &paho.Unsubscribe{Topics: []string{filter}})
+func (c *mqtt5) unsubscribe(ctx context.Context, filters []string) error {
+	ack, err := c.client.Unsubscribe(ctx, &paho.Unsubscribe{Topics: filters})
 	if err != nil && ack != nil {
 		return fmt.Errorf("%w with reason code %#02x", errRefused, ack.Reasons)
 	}

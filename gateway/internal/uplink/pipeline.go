@@ -13,10 +13,8 @@ const (
 	maxInFlight      = 256
 	maxInFlightBytes = 256 << 10
 
-	// stallTime is how long an answer may take and still be believed. While NATS elects a
-	// leader it acknowledges retained messages that it has not stored, but only after a
-	// timeout that is longer than this.
-	stallTime = 2 * time.Second
+	// hangUpTime is how soon after a refusal the end of the connection is held against it.
+	hangUpTime = 2 * time.Second
 )
 
 // These messages are not sent. They are answered in their turn, as if the centre had refused them.
@@ -33,15 +31,14 @@ type delivery struct {
 	// connection's end is never held against it.
 	probe bool
 
-	// answered is called with nil or a refusal, unless the connection ends first. If doubtful
-	// is set, the answer came late, and a retained message is best sent once more.
-	answered func(refusal error, doubtful bool)
+	// answered is called with nil or a refusal, unless the connection ends first.
+	answered func(refusal error)
 }
 
 // A sentDelivery waits for its answer.
 type sentDelivery struct {
 	delivery
-	alone, doubtful bool
+	alone bool
 }
 
 // A pipeline keeps messages on their way in order, and hands out their answers
@@ -121,11 +118,6 @@ func (p *pipeline) send(m message) receipt {
 
 // answer passes the centre's answer to the oldest message in flight.
 func (p *pipeline) answer(refusal error) {
-	if time.Since(p.oldestSince) > stallTime {
-		for i := range p.inFlight {
-			p.inFlight[i].doubtful = true
-		}
-	}
 	f := p.inFlight[0]
 	p.inFlight[0] = sentDelivery{}
 	p.inFlight, p.bytes, p.oldestSince, p.proven = p.inFlight[1:], p.bytes-f.size(), time.Now(), true
@@ -140,13 +132,13 @@ func (p *pipeline) answer(refusal error) {
 	if refusal != nil {
 		p.refused(f.message, refusal)
 	}
-	f.answered(refusal, f.doubtful)
+	f.answered(refusal)
 }
 
 // blame holds the end of the connection against the messages without an answer,
 // unless it came straight after a refusal: Mosquitto can answer and then hang up.
 func (p *pipeline) blame() {
-	if p.lastRefused != nil && time.Since(p.oldestSince) < stallTime {
+	if p.lastRefused != nil && time.Since(p.oldestSince) < hangUpTime {
 		p.suspects.blame([]message{*p.lastRefused})
 		return
 	}

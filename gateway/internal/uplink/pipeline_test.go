@@ -17,9 +17,9 @@ func (taker) publish(message) receipt { return answeredWith(nil) }
 
 // A lane holds messages until they are answered, as the spool does.
 type lane struct {
-	suspects                 suspects
-	queue                    []message
-	taken, refused, doubtful []string
+	suspects       suspects
+	queue          []message
+	taken, refused []string
 }
 
 func newLane(topics ...string) *lane {
@@ -43,13 +43,10 @@ func (l *lane) connect(ends func(topic string) bool) {
 			}
 			m := unsent[0]
 			unsent = unsent[1:]
-			return &delivery{message: m, answered: func(refusal error, doubtful bool) {
+			return &delivery{message: m, answered: func(refusal error) {
 				l.queue = l.queue[1:]
 				if refusal == nil {
 					l.taken = append(l.taken, m.topic)
-				}
-				if doubtful {
-					l.doubtful = append(l.doubtful, m.topic)
 				}
 			}}
 		})
@@ -101,19 +98,6 @@ func TestABarSparesSmallerMessagesAndEnds(t *testing.T) {
 		if s.bars(large) {
 			t.Error("the bar stays")
 		}
-	})
-}
-
-func TestAnswersAfterAStallAreDoubted(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		l := newLane("a", "b", "c", "d", "e", "f")
-		l.connect(func(topic string) bool {
-			if topic == "b" && len(l.taken) == 1 {
-				time.Sleep(stallTime + 1)
-			}
-			return false
-		})
-		expect(t, "doubted", l.doubtful, "b,c,d,e")
 	})
 }
 

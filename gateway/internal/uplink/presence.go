@@ -8,13 +8,14 @@ import (
 
 	"example.com/rollcall/gateway/internal/records"
 	"example.com/rollcall/internal/report"
+	"example.com/rollcall/internal/wire"
 )
 
 const (
 	// maxTrail is how far, in time, the centre may trail and still be caught up.
 	maxTrail = 5 * time.Second
 
-	// Refused records are sent again after a pause that doubles.
+	// Records that are refused, or lost twice, are sent again after a pause that doubles.
 	minRetry = 2 * time.Second
 	maxRetry = 10 * time.Minute
 
@@ -27,24 +28,25 @@ const (
 	maxStale = 2 * maxStrays
 )
 
-var errTooManyStale = errors.New("the centre has refused too many deletions")
+var errTooManyStale = errors.New("the centre has refused or lost too many deletions")
 
 // presence sends the table's changes in the order of their seq.
 type presence struct {
 	*link
-	auditor
+	verifier *verifier
+	auditor  auditor
 
 	cursor   *records.Cursor // nil while the table is withheld
 	batch    []report.Change
-	inFlight int    // counts the cursor's entries that wait for an answer
-	seq      uint64 // the centre has answered every change up to here
-	answers  int    // counts the answers to the cursor's entries
+	inFlight int    // counts the cursor's entries that have yet to be settled
+	seq      uint64 // every change up to here has been read back, or its topic is stale
+	settled  int    // counts the cursor's entries that have been settled
 
 	// stale holds the topics on which the centre may differ from the table, whatever seq says.
 	stale    map[string]struct{}
 	due      []string // the stale topics that are to be sent now
-	retrying int      // how many of those wait for an answer
-	retries  int      // the rounds of retries since no topic was stale
+	retrying int      // how many of those have yet to be settled
+	retries  int      // the rounds of retries since a stale topic was last mended
 	retryAt  time.Time
 
 	goal      uint64 // the table's head at goalSet
@@ -59,16 +61,18 @@ type progress struct {
 	caughtUp bool
 }
 
-func newPresence(l *link, in *inbox, found checkpoint) *presence {
-	p := &presence{link: l, auditor: auditor{inbox: in}, stale: map[string]struct{}{}}
+func newPresence(l *link, v *verifier, found checkpoint) *presence {
+	p := &presence{link: l, verifier: v, stale: map[string]struct{}{}}
+	p.auditor = auditor{presence: p}
 	if found.StoreID == l.cfg.StoreID && found.Seq <= l.carried.highestSent && !l.carried.cleared {
-		p.seq, p.audited = found.Seq, found.Audited
+		p.seq, p.auditor.audited = found.Seq, found.Audited
 		for _, topic := range found.Except {
 			if l.topics.isRecord(topic) {
 				p.resendNow(topic)
 			}
 		}
 	}
+	p.auditor.first = found.Seq == 0 && !p.auditor.audited && !l.carried.cleared && l.carried.audits.failures < maxFirstAudits
 	return p
 }
 
@@ -76,7 +80,7 @@ func (p *presence) close() {
 	if p.cursor != nil {
 		p.cursor.Close()
 	}
-	p.abandonAudit()
+	p.auditor.abandon()
 }
 
 // step does what is due, other than sending.
@@ -101,7 +105,7 @@ func (p *presence) step() {
 	if len(p.due)+p.retrying == 0 {
 		p.retry()
 	}
-	p.stepAudit()
+	p.auditor.step()
 }
 
 func (p *presence) advance(seq uint64) {
@@ -114,7 +118,7 @@ func (p *presence) advance(seq uint64) {
 func (p *presence) follow(after uint64) {
 	horizon := p.cfg.Records.Horizon()
 	if after < horizon {
-		p.startOver()
+		p.auditor.startOver()
 	}
 	p.cursor = p.cfg.Records.Follow(records.Position{After: after, DeletedAfter: horizon}, p.wake.Notify)
 }
@@ -132,7 +136,7 @@ func (p *presence) read() {
 }
 
 func (p *presence) next() *delivery {
-	if p.cursor == nil {
+	if p.cursor == nil || !p.verifier.hasRoom() {
 		return nil
 	}
 	p.read()
@@ -143,15 +147,12 @@ func (p *presence) next() *delivery {
 	p.batch = p.batch[1:]
 	p.inFlight++
 	m, seq := recordMessage(p.topics.record(change.Device), change), change.Seq
-	return &delivery{message: m, answered: func(refusal error, doubtful bool) {
+	return p.verifier.track(m, func(o outcome) {
 		p.inFlight--
-		p.answers++
+		p.settled++
 		p.advance(seq)
-		p.noteAnswer(m.topic, refusal)
-		if refusal == nil && doubtful {
-			p.resendNow(m.topic)
-		}
-	}}
+		p.noteOutcome(m.topic, o)
+	})
 }
 
 // nextStale sends a stale topic's current state, but only while the cursor is at
@@ -168,12 +169,18 @@ func (p *presence) nextStale() *delivery {
 		}
 		p.due = p.due[1:]
 		p.retrying++
-		return &delivery{message: recordMessage(topic, report.Change{Record: r, Forgotten: !exists}), answered: func(refusal error, _ bool) {
+		return p.verifier.track(recordMessage(topic, report.Change{Record: r, Forgotten: !exists}), func(o outcome) {
 			p.retrying--
-			p.noteAnswer(topic, refusal)
-		}}
+			p.noteOutcome(topic, o)
+		})
 	}
 	return nil
+}
+
+// recheck reads back a current record that the centre has shown before.
+func (p *presence) recheck(r wire.Record) {
+	m := retained(p.topics.record(r.Device), r.AppendJSON(nil))
+	p.verifier.recheck(m, func(o outcome) { p.noteOutcome(m.topic, o) })
 }
 
 func recordMessage(topic string, c report.Change) message {
@@ -183,13 +190,19 @@ func recordMessage(topic string, c report.Change) message {
 	return retained(topic, c.AppendJSON(nil))
 }
 
-// noteAnswer marks a topic as stale if the centre refused it, and otherwise as current.
-func (p *presence) noteAnswer(topic string, refusal error) {
-	if refusal == nil {
+// noteOutcome marks a topic as current if the centre has stored its message, and otherwise as stale.
+func (p *presence) noteOutcome(topic string, o outcome) {
+	switch o {
+	case stored:
+		if _, mended := p.stale[topic]; mended {
+			p.retries = 0
+		}
 		delete(p.stale, topic)
-		return
+	case refused:
+		p.stale[topic] = struct{}{}
+	case lost:
+		p.resendNow(topic)
 	}
-	p.stale[topic] = struct{}{}
 	if len(p.stale) > p.cfg.Records.Len()+maxStale {
 		p.end(errTooManyStale)
 	}
@@ -203,7 +216,7 @@ func (p *presence) resendNow(topic string) {
 }
 
 // retry makes the stale topics due again, after a pause. Call it only while none is due or in
-// flight, so that all of them are ones that the centre has refused.
+// flight, so that all of them are ones that the centre has refused or lost.
 func (p *presence) retry() {
 	switch {
 	case len(p.stale) == 0:
@@ -215,13 +228,16 @@ func (p *presence) retry() {
 	}
 }
 
+// pending reports whether any record waits for its turn to be sent.
+func (p *presence) pending() bool { return p.cursor != nil && len(p.batch)+len(p.due) > 0 }
+
 func (p *presence) progress() progress {
-	return progress{p.seq, len(p.stale), p.keepingUp && len(p.stale) == 0 && (p.audited || p.forbidden)}
+	return progress{p.seq, len(p.stale), p.keepingUp && len(p.stale) == 0 && p.auditor.audited}
 }
 
 func (p *presence) checkpoint() (_ checkpoint, ok bool) {
 	if p.cursor == nil || len(p.stale) > maxExcept {
 		return checkpoint{}, false
 	}
-	return checkpoint{p.cfg.StoreID, p.seq, slices.Sorted(maps.Keys(p.stale)), p.audited}, true
+	return checkpoint{p.cfg.StoreID, p.seq, slices.Sorted(maps.Keys(p.stale)), p.auditor.audited}, true
 }

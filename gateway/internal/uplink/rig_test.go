@@ -1,13 +1,18 @@
 package uplink_test
 
 import (
+	"encoding/json"
+	"fmt"
 	"log/slog"
 	"net/url"
+	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"example.com/rollcall/gateway/internal/sitetest"
 	"example.com/rollcall/gateway/internal/uplink"
+	"example.com/rollcall/internal/mqtttest"
 )
 
 const atCentre = "sites/plant/"
@@ -61,5 +66,101 @@ func (r *rig) close() {
 	if r.link != nil {
 		r.link.Close()
 		r.link = nil
+	}
+}
+
+// change binds or changes the devices <prefix>0 and so on.
+func (r *rig) change(hub *mqtttest.Client, prefix string, n, version int) {
+	r.T.Helper()
+	r.must(hub.Pipeline(n, func(i int) mqtttest.Message {
+		return mqtttest.BindMessage(fmt.Sprint(prefix, i), mqtttest.Carrying(mqtttest.Numbered(version)))
+	}))
+	synctest.Wait()
+}
+
+func (r *rig) forget(hub *mqtttest.Client, prefix string, n int) {
+	r.T.Helper()
+	r.must(hub.Pipeline(n, func(i int) mqtttest.Message { return mqtttest.UnbindMessage(fmt.Sprint(prefix, i)) }))
+	synctest.Wait()
+	for i := range n {
+		r.must(r.Engine.Forget(fmt.Sprint(prefix, i)))
+	}
+	synctest.Wait()
+}
+
+// differences counts the records that the centre lacks, has wrong or should not have.
+func (r *rig) differences() (n int) {
+	held := r.centre.holds(atCentre + "presence/")
+	for record := range r.Records.Table.After("") {
+		if held[record.Device] != string(record.AppendJSON(nil)) {
+			n++
+		}
+		delete(held, record.Device)
+	}
+	return n + len(held)
+}
+
+type siteStatus struct {
+	Online, CaughtUp bool
+	Reason           string
+}
+
+// status returns what the centre's subscribers are told of the site.
+func (r *rig) status() (s siteStatus) {
+	if payload := r.centre.holds(atCentre + "status")[""]; payload != "" {
+		r.must(json.Unmarshal([]byte(payload), &s))
+	}
+	return s
+}
+
+func (r *rig) claims() bool { return r.link.Status().CaughtUp || r.status().CaughtUp }
+
+// expectConvergence waits until both ends say that the centre has caught up. It fails if either
+// says so wrongly once grace, which is for the changes of the last few seconds, is over.
+func (r *rig) expectConvergence(grace, limit time.Duration) {
+	r.T.Helper()
+	for began := time.Now(); time.Since(began) < limit; time.Sleep(500 * time.Millisecond) {
+		synctest.Wait()
+		if time.Since(began) < grace || !r.claims() {
+			continue
+		}
+		if n := r.differences(); n > 0 {
+			r.T.Fatalf("after %v the site claims to have caught up, but %d records differ", time.Since(began), n)
+		}
+		if s := r.link.Status(); s.CaughtUp && s.Lag == 0 && r.status().CaughtUp {
+			return
+		}
+	}
+	r.T.Fatalf("after %v, %d records differ, the status is %+v and the uplink %+v\n%s", limit, r.differences(), r.status(), r.link.Status(), r.Log)
+}
+
+// expectNoClaim fails if either end says within a time that the centre has caught up.
+func (r *rig) expectNoClaim(d time.Duration) {
+	r.T.Helper()
+	for began := time.Now(); time.Since(began) < d; time.Sleep(time.Second) {
+		if r.claims() {
+			r.T.Fatalf("after %v the site claims to have caught up; %d records differ", time.Since(began), r.differences())
+		}
+	}
+}
+
+// replaceStore fills the centre with records, and leaves a stray there that comes last in a
+// replay. It then connects as a new database.
+func (r *rig) replaceStore(records int) {
+	r.T.Helper()
+	r.change(r.Connect("hub"), "d", records, 0)
+	r.connect()
+	r.expectConvergence(0, 10*time.Second)
+	r.close()
+	r.centre.locked(func() { r.centre.held[atCentre+"presence/~stray"] = "{}" })
+	r.cfg.StoreID = "new"
+	r.connect()
+	time.Sleep(time.Second)
+}
+
+func (r *rig) expectLog(text string) {
+	r.T.Helper()
+	if !strings.Contains(r.Log.String(), text) {
+		r.T.Errorf("the log does not say %q:\n%s", text, r.Log)
 	}
 }

@@ -3,46 +3,23 @@ package uplink
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/url"
-	"sync"
 	"time"
 
 	"example.com/rollcall/internal/report"
-	"example.com/rollcall/internal/wakeup"
-)
-
-const (
-	// answerTimeout is how long the centre may stay silent while a request waits for its
-	// answer.
-	answerTimeout = 2 * keepAlive
-
-	// headroom is what packets in either direction get beyond the site's limit.
-	headroom = 16 << 20
 )
 
 var (
-	errNoAnswer = fmt.Errorf("no answer from the centre for %v", answerTimeout)
-	errCleared  = errors.New("the site's checkpoint was deleted at the centre")
-	errStopped  = errors.New("the gateway is stopping")
+	errCleared = errors.New("the site's checkpoint was deleted at the centre")
+	errStopped = errors.New("the gateway is stopping")
 )
-
-// A link is one connection, as the parts of a session share it.
-type link struct {
-	*Uplink
-	client
-	ctx        context.Context // ends with the connection
-	end        context.CancelCauseFunc
-	wake       wakeup.Signal  // tells the session to look for work
-	goroutines sync.WaitGroup // the goroutines that end with ctx
-}
 
 // A session is all that is done over one connection.
 type session struct {
 	*link
-	socket    *socket
 	inbox     *inbox
 	pipeline  *pipeline
+	verifier  *verifier
 	presence  *presence
 	announcer *announcer
 	forwarder *forwarder
@@ -53,23 +30,23 @@ type session struct {
 // runSession returns once the connection has ended, and says whether it got as
 // far as publishing the status.
 func (u *Uplink) runSession(address *url.URL) (wasUp bool, err error) {
-	s := &session{link: &link{Uplink: u, wake: wakeup.New()}}
-	s.ctx, s.end = context.WithCancelCause(context.Background())
-	defer s.goroutines.Wait()
-	defer s.end(nil)
+	s := &session{link: newLink(context.Background(), u, address)}
+	defer s.close()
 	s.goroutines.Go(s.boundStop)
 	s.inbox = newInbox(s.link)
 
-	if err := s.connect(address); err != nil {
+	err = s.connect(connectOptions{clientID: u.cfg.ClientID, will: new(u.will()), receiveMaximum: maxInFlight, received: s.inbox.dispatch})
+	if err != nil {
 		return false, err
 	}
 	found, err := s.inbox.open()
 	if err != nil {
 		return false, err
 	}
-	s.presence = newPresence(s.link, s.inbox, found)
+	s.verifier = newVerifier(s.inbox)
+	s.presence = newPresence(s.link, s.verifier, found)
 	defer s.presence.close()
-	s.announcer = &announcer{link: s.link, presence: s.presence}
+	s.announcer = &announcer{link: s.link, presence: s.presence, verifier: s.verifier}
 	s.forwarder = newForwarder(s.link, &s.inbox.echoes)
 	s.pipeline = newPipeline(s.client, &u.carried.suspects, s.countRefusal)
 	s.goroutines.Go(func() { s.pipeline.collect(s.ctx) })
@@ -97,45 +74,22 @@ func (s *session) boundStop() {
 	}
 }
 
-func (s *session) connect(address *url.URL) error {
-	login, err := s.cfg.Login.load()
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(s.stopping, connectTimeout)
-	defer cancel()
-	conn, err := s.cfg.dial(ctx, address, login.tls)
-	if err != nil {
-		return err
-	}
-	s.socket = newSocket(conn, s.cfg.MaxPacketSize+headroom)
-	s.goroutines.Go(func() { s.socket.run(s.ctx) })
-	s.goroutines.Go(func() {
-		<-s.ctx.Done()
-		s.socket.Close()
-	})
-	connect := connect5
-	if s.cfg.Protocol == MQTT311 {
-		connect = connect311
-	}
-	s.client, err = connect(ctx, s.socket, connectOptions{
-		credentials: login, clientID: s.cfg.ClientID, will: s.will(), maxInbound: max(s.cfg.MaxPacketSize, headroom),
-		received: s.inbox.dispatch, lost: func(err error) { s.end(fmt.Errorf("connection lost: %w", err)) },
-	})
-	return err
-}
-
 // serve returns why the connection is to end.
 func (s *session) serve() error {
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
-	stopping, drained := s.stopping.Done(), (<-chan time.Time)(nil)
+	stopping, drainEnd := s.stopping.Done(), (<-chan time.Time)(nil)
 	for {
+		s.verifier.finishReading()
 		s.presence.step()
+		if !s.presence.auditor.replaying() {
+			s.verifier.startReading()
+		}
 		s.pipeline.fill(s.next)
-		if drained != nil && s.pipeline.idle() {
+		if drainEnd != nil && s.drained() {
 			if s.announcer.leaving {
-				return s.leave()
+				s.disconnect()
+				return errStopped
 			}
 			s.announcer.leave()
 			continue
@@ -157,11 +111,11 @@ func (s *session) serve() error {
 		case <-s.inbox.cleared:
 			return errCleared
 		case <-stopping:
-			stopping, drained = nil, time.After(drainTime)
-		case <-drained:
+			stopping, drainEnd = nil, time.After(drainTime)
+		case <-drainEnd:
 			s.announcer.leave()
 		case <-tick.C:
-			if !s.pipeline.idle() && min(time.Since(s.pipeline.oldestSince), s.inbox.silence()) > answerTimeout {
+			if !s.pipeline.idle() && min(time.Since(s.pipeline.oldestSince), s.silence()) > answerTimeout {
 				return errNoAnswer
 			}
 		case <-s.wake:
@@ -177,7 +131,7 @@ func (s *session) next() *delivery {
 	if s.announcer.leaving && !s.pipeline.idle() {
 		return nil // the last status counts all that went before it
 	}
-	if p := s.announcer.next(); p != nil || s.announcer.leaving {
+	if p := s.announcer.next(); p != nil || s.announcer.leaving || s.presence.auditor.exclusive() {
 		return p
 	}
 	for range 2 {
@@ -193,11 +147,12 @@ func (s *session) next() *delivery {
 	return nil
 }
 
-// leave has the centre close the connection, without the will.
-func (s *session) leave() error {
-	s.socket.disconnect()
-	sleep(s.ctx, time.Second)
-	return errStopped
+// drained reports whether all that a stop waits for is done.
+func (s *session) drained() bool {
+	if s.announcer.leaving {
+		return s.pipeline.idle() && s.verifier.idle() && !s.announcer.owesStatus()
+	}
+	return s.pipeline.idle() && s.verifier.idle() && !s.presence.pending()
 }
 
 func (s *session) countRefusal(m message, err error) {
@@ -207,14 +162,4 @@ func (s *session) countRefusal(m message, err error) {
 	}
 	s.update(func(state *report.Uplink) { state.Refused++ })
 	s.cfg.Log.Warn("the centre refused a message", "topic", m.topic, "bytes", len(m.payload), "error", err)
-}
-
-// subscribeInTime is subscribe with a limit on the wait.
-func (l *link) subscribeInTime(filter string, qos byte) error {
-	ctx, cancel := context.WithTimeoutCause(l.ctx, answerTimeout, errNoAnswer)
-	defer cancel()
-	if err := l.subscribe(ctx, filter, qos); err != nil {
-		return fmt.Errorf("subscribe to %s: %w", filter, err)
-	}
-	return nil
 }

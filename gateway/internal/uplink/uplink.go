@@ -4,6 +4,8 @@
 //
 //   - While the link lasts long enough, the centre ends with the site's current
 //     records and no others, whatever either side has lost.
+//   - The checkpoint, seq and caughtUp count only what the centre has been seen to hold.
+//   - No wait for the centre is without a deadline.
 //   - The centre is never sent a device's older record after a newer one.
 //   - After a break, only what came after the centre's checkpoint is sent.
 //   - Forwarded messages arrive in order and at least once, or are counted. One that has
@@ -30,10 +32,10 @@ import (
 	"example.com/rollcall/internal/report"
 )
 
-// At a stop, pending messages get drainTime to be sent. The connection ends after stopTime at
-// the latest.
+// At a stop, pending messages get drainTime to be sent. The rest of stopTime is for the last
+// status, which a centre that limits its rate may discard at first.
 const (
-	drainTime = 4 * time.Second
+	drainTime = 3 * time.Second
 	stopTime  = 5 * time.Second
 )
 
@@ -86,9 +88,8 @@ type carryOver struct {
 	// checkpoint past it comes from before the site's disk was rolled back.
 	highestSent uint64
 
-	cleared      bool      // the checkpoint was deleted, and may have been written again since
-	brokenAudits int       // counts the audits in a row during which the connection ended
-	auditAfter   time.Time // puts off the next audit, for a centre that cannot bear one
+	cleared bool // the checkpoint was deleted, and may have been written again since
+	audits  auditHistory
 }
 
 // Open reads the spool. Call it before this run has changed any record.
