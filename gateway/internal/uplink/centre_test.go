@@ -27,6 +27,7 @@ type quirks struct {
 	replays int
 
 	maxSubscriptions int
+	maxFilters       int // a SUBSCRIBE with more ends the connection
 	keepsNoSessions  bool
 	discards         string // a filter for the messages that are acknowledged and never stored
 	hidesAll         bool   // subscriptions are granted and get nothing
@@ -161,6 +162,10 @@ func (c *centre) answerLocked(s *centreSession, packet *packets.ControlPacket) [
 	case *packets.Puback:
 		s.unacked = slices.DeleteFunc(s.unacked, func(m *packets.Publish) bool { return m.PacketID == p.PacketID })
 	case *packets.Subscribe:
+		if c.maxFilters > 0 && len(p.Subscriptions) > c.maxFilters {
+			_ = s.conn.Close()
+			return nil
+		}
 		return c.subscribeLocked(s, p)
 	case *packets.Unsubscribe:
 		for _, filter := range p.Topics {

@@ -89,12 +89,16 @@ func TestClaimsNothingOfACentreThatShowsNothing(t *testing.T) {
 	})
 }
 
-func TestConvergesOnACentreThatAllowsFewSubscriptions(t *testing.T) {
-	withRig(t, quirks{maxSubscriptions: 20}, func(t *testing.T, r *rig) {
-		r.change(r.Connect("hub"), "d", 1000, 0)
-		r.connect()
-		r.expectConvergence(0, time.Minute)
-	})
+func TestConvergesOnACentreThatLimitsSubscriptions(t *testing.T) {
+	for name, q := range map[string]quirks{"in all": {maxSubscriptions: 20}, "in a packet": {maxFilters: 8}} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, q, func(t *testing.T, r *rig) {
+				r.change(r.Connect("hub"), "d", 600, 0)
+				r.connect()
+				r.expectConvergence(0, time.Minute)
+			})
+		})
+	}
 }
 
 func TestFindsAStrayBehindAReplayThatIsCutShort(t *testing.T) {

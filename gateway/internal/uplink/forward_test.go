@@ -12,9 +12,9 @@ import (
 func TestExpiryCountsDownInTheSpoolAndOverARestart(t *testing.T) {
 	withRig(t, quirks{}, func(t *testing.T, r *rig) {
 		r.open()
-		for _, seconds := range []time.Duration{10, 100, 60, 0, 5} {
+		for _, seconds := range []int{10, 100, 60, 0, 5} {
 			m := &broker.Message{Topic: fmt.Sprintf("data/%d", seconds)}
-			m.SetExpiry(seconds * time.Second)
+			m.SetExpiry(time.Duration(seconds) * time.Second)
 			r.must(m.SetProperties(broker.Properties{ContentType: "text/plain"}))
 			r.link.Observe(m)
 		}

@@ -7,9 +7,13 @@ import (
 	"sync"
 )
 
-// filtersPerPacket keeps a SUBSCRIBE about as small as a record, since a centre may close the
-// connection over a large packet.
-const filtersPerPacket = 8
+// A request carries manyFilters, since NATS writes the whole session to its cluster for each. But
+// a centre may close the connection over a large packet, or cut its replay short. So after a loss,
+// or once a connection has ended during a reading, a request carries fewFilters.
+const (
+	manyFilters = 256
+	fewFilters  = 8
+)
 
 // A reading asks the centre what it retains on some topics, by subscribing to each by name.
 // Unlike that of a wildcard, such a replay is too short for a broker to cut.
@@ -39,11 +43,12 @@ func newReading(in *inbox, expected []message) *reading {
 	return r
 }
 
-// read returns errRefused if the centre has refused a subscription.
-func (r *reading) read() error {
+// read puts up to perPacket filters in each request. It returns errRefused if the centre has
+// refused a subscription.
+func (r *reading) read(perPacket int) error {
 	defer r.showRetained(r.see)()
 	subscribe := func(names ...string) error { return r.subscribe(0, names...) }
-	err := inPackets(without(r.wanted, r.topics.status), subscribe)
+	err := inPackets(without(r.wanted, r.topics.status), perPacket, subscribe)
 	if err == nil && slices.Contains(r.wanted, r.topics.status) {
 		err = subscribe(r.topics.status)
 	}
@@ -54,7 +59,7 @@ func (r *reading) read() error {
 	}
 	// If the pause was the link's, the rest arrives ahead of these answers. The inbox
 	// stays subscribed to the status and the checkpoint.
-	if err := inPackets(without(r.wanted, r.topics.status, r.topics.checkpoint), r.unsubscribe); err != nil {
+	if err := inPackets(without(r.wanted, r.topics.status, r.topics.checkpoint), perPacket, r.unsubscribe); err != nil {
 		return err
 	}
 	return err
@@ -88,8 +93,8 @@ func without(names []string, unwanted ...string) []string {
 
 // inPackets sends the requests for all filters at once, and waits for their answers. It returns
 // a refusal only if nothing worse has happened.
-func inPackets(filters []string, request func(...string) error) (worst error) {
-	packets := slices.Collect(slices.Chunk(filters, filtersPerPacket))
+func inPackets(filters []string, perPacket int, request func(...string) error) (worst error) {
+	packets := slices.Collect(slices.Chunk(filters, perPacket))
 	answers := make(chan error)
 	for _, some := range packets {
 		go func() { answers <- request(some...) }()

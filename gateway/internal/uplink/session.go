@@ -56,6 +56,9 @@ func (u *Uplink) runSession(address *url.URL) (wasUp bool, err error) {
 		s.pipeline.answer(refusal)
 	}
 	s.pipeline.blame()
+	if s.verifier.running != nil {
+		u.carried.smallPackets = true
+	}
 	err = context.Cause(s.ctx)
 	if errors.Is(err, errCleared) {
 		u.carried.cleared = true

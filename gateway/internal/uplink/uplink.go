@@ -88,8 +88,9 @@ type carryOver struct {
 	// checkpoint past it comes from before the site's disk was rolled back.
 	highestSent uint64
 
-	cleared bool // the checkpoint was deleted, and may have been written again since
-	audits  auditHistory
+	cleared      bool // the checkpoint was deleted, and may have been written again since
+	smallPackets bool // a connection has ended during a reading
+	audits       auditHistory
 }
 
 // Open reads the spool. Call it before this run has changed any record.

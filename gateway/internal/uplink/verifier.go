@@ -78,10 +78,12 @@ func (v *verifier) recheck(m message, settled func(outcome)) { v.track(m, settle
 
 func (v *verifier) idle() bool { return len(v.writes) == 0 }
 
+func (v *verifier) wary() bool { return time.Since(v.lastLoss) < waryTime }
+
 // hasRoom reports whether a record may be sent now.
 func (v *verifier) hasRoom() bool {
-	if since := time.Since(v.lastLoss); since < waryTime {
-		return since >= lossPause && len(v.writes) < maxUnverifiedWary
+	if v.wary() {
+		return time.Since(v.lastLoss) >= lossPause && len(v.writes) < maxUnverifiedWary
 	}
 	return len(v.writes) < maxUnverified
 }
@@ -92,15 +94,15 @@ func (v *verifier) finishReading() {
 		return
 	}
 	err, r := <-v.done, v.running
-	v.running, v.lastRead = nil, time.Now()
-	v.wakeAfter(readingInterval)
-	switch {
-	case err == nil:
-		v.limit = min(v.limit+v.limit/8+1, maxReading)
-	case !errors.Is(err, errRefused):
+	if err != nil && !errors.Is(err, errRefused) {
 		v.end(err)
 		return
-	case v.taken > 1:
+	}
+	v.running, v.lastRead = nil, time.Now()
+	v.wakeAfter(readingInterval)
+	if err == nil {
+		v.limit = min(v.limit+v.limit/8+1, maxReading)
+	} else if v.taken > 1 {
 		v.limit = v.taken / 2
 		return
 	}
@@ -163,10 +165,13 @@ func (v *verifier) startReading() {
 			expected = append(expected, w.message)
 		}
 	}
-	r := newReading(v.inbox, expected)
+	r, perPacket := newReading(v.inbox, expected), manyFilters
+	if v.carried.smallPackets || v.wary() {
+		perPacket = fewFilters
+	}
 	v.running = r
 	v.goroutines.Go(func() {
-		v.done <- r.read()
+		v.done <- r.read(perPacket)
 		v.wake.Notify()
 	})
 }
