@@ -56,6 +56,9 @@ func hear(carrier *presence.Link, m Message) {
 	if link := carrier.Relay(m.Hub); m.Kind == sources.Sparkplug {
 		// Births are not retained, so data is all that shows a device to be still there
 		// once a bridge or the gateway has been away.
+		if m.Hub != "" {
+			carrier.HeardAgain(m.Hub)
+		}
 		link.HeardAgain(m.ID)
 	} else {
 		link.Heard(m.ID)
@@ -74,7 +77,8 @@ func (f firmware) online(m Message) error {
 	}
 	isNode := m.Kind == sources.Sparkplug && m.Hub == ""
 	if isNode {
-		f.statuses.withoutLock(func() { f.carrier.ExpectBinds(m.ID, birthWindow) })
+		_, earlier := f.statuses.behindLocked(m.ID)
+		f.statuses.withoutLock(func() { f.carrier.ExpectBinds(m.ID, earlier, birthWindow) })
 	}
 	link := f.carrier.Relay(m.Hub)
 	if err := f.bind(link, m.ID, m.Hub, attributes); err != nil {
@@ -95,6 +99,8 @@ func (f firmware) online(m Message) error {
 		}
 	case isNode:
 		f.noteBirth(m, s.Handle)
+	case m.Kind == sources.Sparkplug:
+		f.statuses.setHubLocked(f.statuses.entryLocked(m.ID, s.Handle), m.Hub)
 	}
 	return nil
 }
@@ -135,6 +141,9 @@ func (f firmware) bind(link *presence.Link, id, hub string, attributes wire.Attr
 
 func (f firmware) noteBirth(m Message, node presence.Handle) {
 	st := f.statuses.entryLocked(m.ID, node)
+	if st.bornThrough != f.carrier {
+		st.births, st.bornThrough = nil, f.carrier
+	}
 	if number, ok := sources.SessionNumber(m.Payload); !ok {
 		st.births = nil
 	} else if len(st.births) == 0 || st.births[0] != number {
@@ -144,17 +153,26 @@ func (f firmware) noteBirth(m Message, node presence.Handle) {
 
 // isLateDeath reports whether an NDEATH has the bdSeq of the node's previous session. A will
 // that crosses a bridge can arrive after the next NBIRTH. Any other number is believed, since
-// some clients do not pair their births and deaths as they should.
+// some clients do not pair their births and deaths as they should. So is any number after a
+// break in the bridge, during which the node may have begun to count again.
 func (f firmware) isLateDeath(m Message) bool {
 	if m.Kind != sources.Sparkplug {
 		return false
 	}
 	number, ok := sources.SessionNumber(m.Payload)
-	return ok && slices.Index(f.statuses.peekLocked(m.ID).births, number) == 1
+	st := f.statuses.peekLocked(m.ID)
+	return ok && st.bornThrough == f.carrier && slices.Index(st.births, number) == 1
+}
+
+// isOnOldTopic reports whether m is on one status topic of a device that is online on
+// another. A renamed hub leaves its old topic retained as offline, and a bridge sends both.
+func (f firmware) isOnOldTopic(m Message) bool {
+	st := f.statuses.peekLocked(m.ID)
+	return m.Status && st.online != "" && st.topic != m.Topic && st.carrier == f.carrier.PeerID()
 }
 
 func (f firmware) offline(m Message) error {
-	if f.isLateDeath(m) {
+	if f.isLateDeath(m) || f.isOnOldTopic(m) {
 		return nil
 	}
 	if m.Takes != "" {
@@ -200,10 +218,13 @@ func (f firmware) unknownWord(m Message) {
 	}
 }
 
-// describe moves a device behind the hub that its description names.
+// describe moves a device behind the hub that its description names, if the carrier may speak for that hub.
 func (f firmware) describe(m Message) {
 	hub, ok := f.statuses.sources.Root(m.Topic, m.Payload)
 	if !ok || hub == m.Hub {
+		return
+	}
+	if hub != "" && !f.rights.MayHold(hub, cmp.Or(f.statuses.sourceTopicLocked(hub), m.Topic)) {
 		return
 	}
 	s, _ := f.carrier.Relay(m.Hub).Standing(m.ID)

@@ -190,6 +190,31 @@ func TestBridgesCopyOfALocalDevicesStatusBindsNothing(t *testing.T) {
 	})
 }
 
+func TestFirmwareThatConnectsLeavesTheBridgeThatHeldIt(t *testing.T) {
+	withPresets(t, func(s *sitetest.Site) {
+		connectBridge(s).Retain(sitetest.PlugLWT, "Online")
+		s.Expect(sitetest.Plug, online("edge"))
+		plug := s.Tasmota("DVES_1")
+		s.Await(sitetest.Plug, online(""))
+		plug.Reset()
+		s.Expect(sitetest.Plug, offline(wire.ConnectionLost, ""))
+		s.ExpectRetained(sitetest.PlugLWT, "Offline")
+	})
+}
+
+func TestOldNameOfARenamedHubDoesNotEndIt(t *testing.T) {
+	withPresets(t, func(s *sitetest.Site) {
+		edge := connectBridge(s)
+		edge.Retain("zwave/_CLIENTS/ZWAVE_GATEWAY-new/status", `{"value":true}`)
+		s.Expect("zwave", online("edge"))
+		edge.Retain("zwave/_CLIENTS/ZWAVE_GATEWAY-old/status", `{"value":false}`)
+		s.ExpectNothing("zwave")
+		s.ExpectRetained("zwave/_CLIENTS/ZWAVE_GATEWAY-new/status", `{"value":true}`)
+		edge.Retain("zwave/_CLIENTS/ZWAVE_GATEWAY-new/status", `{"value":false}`)
+		s.Expect("zwave", offline(wire.Unbound, "edge"))
+	})
+}
+
 func TestHomieChildrenGoAndReturnWithTheirRoot(t *testing.T) {
 	const root, child = "homie/5/root/$state", "homie/5/child/$state"
 	announce := func(c *mqtttest.Client) {
@@ -291,6 +316,49 @@ func TestSparkplugBehindABridge(t *testing.T) {
 		s.ExpectDevices(s.Live, "edge", "g/n", "g/n/d")
 
 		edge.Tell(nodeDeath, bdSeq(5))
+		s.Expect("g/n", offline(wire.Unbound, "edge"))
+		s.Expect("g/n/d", offline(wire.HubLost, "g/n"))
+	})
+}
+
+func TestSparkplugBirthAfterADeathEndsTheDevicesThatStayAway(t *testing.T) {
+	withPresets(t, func(s *sitetest.Site) {
+		node := s.ConnectWith(mqtttest.Options{ID: "edge"}.WithWill(nodeDeath, bdSeq(0)))
+		node.Tell(nodeBirth, bdSeq(0))
+		node.Say("spBv1.0/g/DBIRTH/n/back", "spBv1.0/g/DBIRTH/n/gone")
+		node.Reset()
+		s.Await("g/n/gone", offline(wire.HubLost, "g/n"))
+		s.Await("g/n/back", offline(wire.HubLost, "g/n"))
+
+		node = s.ConnectWith(mqtttest.Options{ID: "edge"}.WithWill(nodeDeath, bdSeq(1)))
+		node.Tell(nodeBirth, bdSeq(1))
+		node.Say("spBv1.0/g/DBIRTH/n/back")
+		s.Expect("g/n/back", online("g/n"))
+		time.Sleep(2 * time.Second)
+		s.Expect("g/n/gone", offline(wire.Unbound, "g/n"))
+		s.ExpectNothing("g/n/back")
+	})
+}
+
+func TestSparkplugNodeThatRestartsWhileItsBridgeIsDown(t *testing.T) {
+	withPresets(t, func(s *sitetest.Site) {
+		edge := connectBridge(s)
+		edge.Tell(nodeBirth, bdSeq(0))
+		edge.Tell(nodeBirth, bdSeq(1))
+		edge.Say("spBv1.0/g/DBIRTH/n/d")
+		edge.Reset()
+		s.Await("g/n", offline(wire.HubLost, "edge"))
+
+		// The death was queued for the bridge. The next birth, at QoS 0 and with bdSeq 0, was not.
+		edge = connectBridge(s)
+		edge.Tell(nodeDeath, bdSeq(1))
+		s.Expect("g/n", offline(wire.Unbound, "edge"))
+		s.Await("g/n/d", offline(wire.HubLost, "g/n"))
+		edge.Say("spBv1.0/g/DDATA/n/d")
+		s.Expect("g/n", online("edge"))
+		s.Expect("g/n/d", online("g/n"))
+
+		edge.Tell(nodeDeath, bdSeq(0))
 		s.Expect("g/n", offline(wire.Unbound, "edge"))
 		s.Expect("g/n/d", offline(wire.HubLost, "g/n"))
 	})

@@ -119,6 +119,7 @@ func (in *Ingest) Attach(c Client) (Publisher, error) {
 		st.online, st.saidOffline, st.carrier = "", false, peer.ID
 		if hasStatus {
 			st.topic = will.Topic
+			link.Reclaim()
 		}
 	}
 	p := Publisher{statuses: s, unknown: in.unknown, link: link, rights: c.Rights}

@@ -57,6 +57,8 @@ type status struct {
 	hub string
 	// births holds the session numbers of a Sparkplug node's last two births, the later first.
 	births []uint64
+	// bornThrough is the link that delivered those births.
+	bornThrough *presence.Link
 }
 
 func newStatuses(set *sources.Set) *Statuses {

@@ -75,7 +75,7 @@ type timing struct {
 	// savedLeaseEnd is the lease's end as a restart would find it.
 	savedLeaseEnd time.Duration
 
-	// rebindEnd is set only while the holder is a relay. See [Link.ExpectBinds].
+	// rebindEnd is set only while the holder is a relay, or there is none. See [Link.ExpectBinds].
 	rebindEnd time.Duration
 
 	graceEnd    time.Duration

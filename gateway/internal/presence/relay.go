@@ -1,6 +1,7 @@
 package presence
 
 import (
+	"iter"
 	"time"
 
 	"example.com/rollcall/internal/wire"
@@ -56,13 +57,18 @@ func (l *Link) LoseHub(hub string) {
 }
 
 // ExpectBinds says that a hub has started afresh, and is about to bind the devices that
-// it still has. The others are unbound once the window passes without such a bind.
-func (l *Link) ExpectBinds(hub string, window time.Duration) {
+// it still has. The others are unbound once the window passes without such a bind. That
+// includes those of the earlier devices that were lost with the hub.
+func (l *Link) ExpectBinds(hub string, earlier []Handle, window time.Duration) {
 	e := l.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if !l.openLocked() {
 		return
+	}
+	expect := func(d *device) {
+		d.ensureTiming().rebindEnd = e.clock.Now() + window
+		e.fleet.changed(d)
 	}
 	// An earlier connection of the hub may still hold its devices.
 	for _, carrier := range append(e.carriersLocked(hub), l) {
@@ -71,10 +77,41 @@ func (l *Link) ExpectBinds(hub string, window time.Duration) {
 			continue
 		}
 		r.relay.bindWindow, r.relay.lastBind = window, e.clock.Now()
-		r.eachHeldLocked(func(d *device) {
-			d.ensureTiming().rebindEnd = e.clock.Now() + window
-			e.fleet.changed(d)
-		})
+		r.eachHeldLocked(expect)
+	}
+	for d := range e.mu.inBatches(devicesOf(earlier)) {
+		if l.openLocked() && !d.forgotten && d.via == hub && d.cutOff() {
+			expect(d)
+		}
+	}
+}
+
+func devicesOf(handles []Handle) iter.Seq[*device] {
+	return func(yield func(*device) bool) {
+		for _, h := range handles {
+			if !yield(h.device) {
+				return
+			}
+		}
+	}
+}
+
+// Reclaim says that the peer's own device has left whatever hub or bridge held it. Without
+// that, the other binding would keep the device present after this link has ended.
+func (l *Link) Reclaim() {
+	e := l.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	d := e.fleet.devices[l.peer.ID]
+	if d == nil || d.direct != l || d.holder == nil || d.holder.peer.ID == d.id {
+		return
+	}
+	before := d.status()
+	d.setHolder(nil)
+	d.bindingEnded(wire.Unbound, e.clock.Now(), &e.cfg)
+	e.fleet.changed(d)
+	if d.status() != before {
+		e.evaluator.submitWhenRoomLocked(d, Recheck)
 	}
 }
 
@@ -95,6 +132,13 @@ func (e *Engine) carriersLocked(id string) (links []*Link) {
 // rebindEndPassedLocked unbinds a device that its hub has not bound again, unless the hub
 // is still binding others.
 func (e *Engine) rebindEndPassedLocked(d *device, now time.Duration) {
+	if d.holder == nil {
+		d.timing.rebindEnd = 0
+		if d.cutOff() {
+			d.loss = wire.Unbound
+		}
+		return
+	}
 	r := d.holder.relay
 	d.timing.rebindEnd = r.lastBind + r.bindWindow
 	if passed(d.timing.rebindEnd, now) {
@@ -109,14 +153,7 @@ func (e *Engine) rebindEndPassedLocked(d *device, now time.Duration) {
 func (l *Link) Resume(devices []Handle) {
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()
-	all := func(yield func(*device) bool) {
-		for _, h := range devices {
-			if !yield(h.device) {
-				return
-			}
-		}
-	}
-	for d := range l.engine.mu.inBatches(all) {
+	for d := range l.engine.mu.inBatches(devicesOf(devices)) {
 		if !l.openLocked() {
 			return
 		}
@@ -192,11 +229,12 @@ func (l *Link) Remove(id string) error {
 }
 
 // HeardAgain is Heard for a device that will not announce itself again. It also binds the
-// device, if the peer was its hub until an earlier link ended.
+// device, if the peer was its hub until an earlier link ended. Through a link that is no
+// relay, it binds the peer's device however that was lost: a bridge can miss an announcement.
 func (l *Link) HeardAgain(id string) {
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()
-	if d := l.engine.fleet.devices[id]; d != nil && l.openLocked() && d.cutOff() && d.via == l.peer.ID {
+	if d := l.engine.fleet.devices[id]; d != nil && l.openLocked() && d.via == l.peer.ID && (d.cutOff() || l.relay == nil && !d.bound()) {
 		_ = l.bindLocked(id, wire.Bind{}) // A known device without new attributes is never refused.
 	}
 	l.heardLocked(id)
