@@ -13,12 +13,16 @@ import "fmt"
 // A Note names a line that is not carried over, or not exactly.
 type Note struct {
 	File string
+	// Line is 0 if the note is about a default that the files leave in force.
 	Line int
 	// Setting is the line's first word, and Problem continues a sentence that starts with it.
 	Setting, Problem string
 }
 
 func (n Note) String() string {
+	if n.Line == 0 {
+		return fmt.Sprintf("%s: %s %s", n.File, n.Setting, n.Problem)
+	}
 	return fmt.Sprintf("%s: line %d: %s %s", n.File, n.Line, n.Setting, n.Problem)
 }
 
@@ -39,9 +43,9 @@ func Import(path string) (toml string, notes []Note, err error) {
 
 	var head document
 	head.comment("Made by \"rollcall import\" from %s. Validate it with \"rollcall check\".", path)
-	notes = c.notes()
+	notes = append(packetSizeNotes(path, c), c.notes()...)
 	if len(notes) > 0 {
-		head.comment("\nThese lines are not carried over, or not exactly:")
+		head.comment("\nThese settings are not carried over, or not exactly:")
 	}
 	for _, n := range notes {
 		head.comment("  %s", n)

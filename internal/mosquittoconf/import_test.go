@@ -71,10 +71,13 @@ func access(cfg gateway.Config) string {
 	return strings.Join(words, " ")
 }
 
+// noted lists the notes that are about a line.
 func noted(notes []Note) string {
 	var lines []string
 	for _, n := range notes {
-		lines = append(lines, fmt.Sprint(n.Line, ":", n.Setting))
+		if n.Line > 0 {
+			lines = append(lines, fmt.Sprint(n.Line, ":", n.Setting))
+		}
 	}
 	return strings.Join(lines, " ")
 }
@@ -152,6 +155,25 @@ max_inflight_messages 1
 	mqtttest.Equal(t, "log level", cfg.Log.Level, "warn")
 	mqtttest.Equal(t, "the database's path is absolute", filepath.IsAbs(cfg.Storage.Path), true)
 	mqtttest.Equal(t, "notes", noted(notes), "3:max_connections 4:max_topic_alias 6:max_connections 8:message_size_limit 11:memory_limit 16:max_inflight_messages")
+}
+
+func TestPacketSizeThatMosquittoDidNotLimitIsNamed(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for conf, want := range map[string]string{
+		"":                       "mosquitto.conf: max_packet_size is not set",
+		"max_packet_size 0":      "mosquitto.conf: line 1: max_packet_size asks for no limit",
+		"message_size_limit 0":   "mosquitto.conf: line 1: message_size_limit asks for no limit",
+		"max_packet_size 100000": "",
+	} {
+		cfg, notes := load(t, conf)
+		limit := fmt.Sprint(cfg.Limits.MaxPacketSize>>20, " MiB")
+		switch {
+		case want == "":
+			mqtttest.Equal(t, conf+": notes", len(notes), 0)
+		case len(notes) != 1 || !strings.Contains(notes[0].String(), want) || !strings.Contains(notes[0].Problem, limit):
+			t.Errorf("%q: got %q, want one note with %q and %q", conf, notes, want, limit)
+		}
+	}
 }
 
 func TestIncludedFilesAreReadAsMosquittoReadsThem(t *testing.T) {

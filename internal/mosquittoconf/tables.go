@@ -92,13 +92,27 @@ func clamp(l *line, least, most int64) int64 {
 	return n
 }
 
+// defaultPacketSize continues a sentence that says that Mosquitto had no limit.
+const defaultPacketSize = "but rollcall closes the connection for a packet over limits.max_packet_size, " +
+	"which is 2 MiB by default and less under a memory limit; raise it above your largest message"
+
+func packetSizeKeys() []string { return []string{"max_packet_size", "message_size_limit"} }
+
+// packetSizeNotes returns a note if no line of the config at path speaks of the size of packets.
+func packetSizeNotes(path string, c *conf) []Note {
+	if slices.ContainsFunc(packetSizeKeys(), func(key string) bool { return c.broker.find(key) != nil }) {
+		return nil
+	}
+	return []Note{{File: path, Setting: "max_packet_size", Problem: "is not set, so Mosquitto had no limit, " + defaultPacketSize}}
+}
+
 func writePacketSize(d *document, c *conf) {
 	var sizes []int64
-	for _, key := range []string{"max_packet_size", "message_size_limit"} {
+	for _, key := range packetSizeKeys() {
 		switch l := c.broker.take(key); {
 		case l == nil:
 		case l.integer() <= 0:
-			l.note(alwaysLimited)
+			l.note("asks for no limit, %s", defaultPacketSize)
 		default:
 			if key == "message_size_limit" {
 				l.note("becomes limits.max_packet_size, which also counts the topic and the properties")
