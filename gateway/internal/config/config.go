@@ -134,9 +134,7 @@ func (c Config) validate(prefix string) error {
 	for i, r := range c.Devices {
 		r.validate(v.entry("devices", i))
 	}
-	for i, s := range c.customSources() {
-		s.Check(func(key, problem string) { v.entry("sources", i).require(false, key, "%s", problem) })
-	}
+	c.validateSources(v)
 	v.table("home_assistant").topicPrefix("prefix", c.HomeAssistant.Prefix)
 	c.Auth.validate(v.table("auth"), c.Listeners)
 	c.Uplink.validate(v.table("uplink"))

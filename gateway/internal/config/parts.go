@@ -90,7 +90,7 @@ func ForEngine(c Config) presence.Config {
 
 // ForSources returns the presets and the custom sources as one set.
 func ForSources(c Config) (*sources.Set, error) {
-	return sources.New(c.Presence.Sources, c.customSources())
+	return sources.New(c.Presence.Sources, c.Sources)
 }
 
 // ForQueues returns the folder of the messages that wait for persistent sessions.

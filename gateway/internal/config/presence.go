@@ -101,33 +101,12 @@ const (
 )
 
 // A Source is a preset with other topics or ids, or a kind of firmware that has none.
-// docs/sources.md
-// explains its fields.
-type Source struct {
-	Preset        string   `toml:"preset"`
-	Prefix        string   `toml:"prefix"`
-	IDPrefix      string   `toml:"id_prefix"`
-	Topic         string   `toml:"topic"`
-	Online        []string `toml:"online"`
-	Offline       []string `toml:"offline"`
-	Asleep        []string `toml:"asleep"`
-	Field         string   `toml:"field"`
-	Absent        string   `toml:"absent"`
-	OnlineTopic   string   `toml:"online_topic"`
-	OfflineTopic  string   `toml:"offline_topic"`
-	Heard         []string `toml:"heard"`
-	Ignore        []string `toml:"ignore"`
-	ID            string   `toml:"id"`
-	IDField       string   `toml:"id_field"`
-	Hub           string   `toml:"hub"`
-	TakesChildren bool     `toml:"takes_children"`
-}
+type Source = sources.Source
 
-func (c Config) customSources() (custom []sources.Source) {
-	for _, s := range c.Sources {
-		custom = append(custom, sources.Source(s))
-	}
-	return custom
+func (c Config) validateSources(v validator) {
+	sources.Check(c.Presence.Sources, c.Sources, func(i int, key, problem string) {
+		v.entry("sources", i).require(false, key, "%s", problem)
+	})
 }
 
 // HomeAssistantConfig shows devices in Home Assistant, as connectivity sensors.

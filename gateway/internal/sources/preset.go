@@ -43,10 +43,26 @@ func (s Source) checkPreset(report func(key, problem string)) {
 	if !reflect.DeepEqual(s, Source{Preset: s.Preset, Prefix: s.Prefix, IDPrefix: s.IDPrefix}) {
 		report("preset", "goes only with prefix and id_prefix")
 	}
-	first, _ := topic.CutLevel(s.Prefix)
-	if strings.ContainsAny(s.Prefix, "+#<>\x00") || first == wire.PresenceRoot || len(s.Prefix) > wire.MaxID {
-		report("prefix", fmt.Sprintf("must be the start of a topic, without + # < >, outside %s/, not %q", wire.PresenceRoot, s.Prefix))
+	if strings.ContainsAny(s.Prefix, "+#<>\x00") || len(s.Prefix) > wire.MaxID {
+		report("prefix", fmt.Sprintf("must be the start of a topic, without + # < >, not %q", s.Prefix))
 	}
+	if first, _ := topic.CutLevel(s.Prefix); first == wire.PresenceRoot || first == "devices" || topic.IsSystem(first) {
+		report("prefix", fmt.Sprintf("must be outside %s/, devices/ and the topics that start with $, which are the gateway's own, not %q", wire.PresenceRoot, s.Prefix))
+	}
+}
+
+// A placement is a preset with the prefix that its topics have.
+type placement struct{ preset, prefix string }
+
+// placement fills in the preset's own root if the entry gives no prefix.
+func (s Source) placement() placement {
+	prefix := strings.TrimSuffix(s.Prefix, "/")
+	for _, p := range presetTable() {
+		if p.name == s.Preset {
+			prefix = cmp.Or(prefix, p.root)
+		}
+	}
+	return placement{s.Preset, prefix}
 }
 
 // presetDefinitions returns the definitions of the named presets, and of the entries that
@@ -60,7 +76,7 @@ func presetDefinitions(names []string, entries []Source) (all []definition) {
 	for _, p := range presetTable() {
 		for _, e := range entries {
 			if e.Preset == p.name {
-				uses = append(uses, use{p, cmp.Or(strings.TrimSuffix(e.Prefix, "/"), p.root), e.IDPrefix})
+				uses = append(uses, use{p, e.placement().prefix, e.IDPrefix})
 			}
 		}
 		if slices.Contains(names, p.name) {

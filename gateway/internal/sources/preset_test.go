@@ -61,3 +61,31 @@ func TestFaultsOfPresetsAndHubsNameTheirKey(t *testing.T) {
 		}
 	}
 }
+
+func TestPrefixStaysOutOfTheGatewaysOwnTopics(t *testing.T) {
+	for prefix, allowed := range map[string]bool{
+		"devices": false, "devices/": false, "devices/hall": false, "presence/a": false, "$SYS": false, "$share/g": false,
+		"devices2": true, "site/devices": true,
+	} {
+		if _, err := New(nil, []Source{{Preset: "wled", Prefix: prefix}}); (err == nil) != allowed {
+			t.Errorf("prefix %q: got the error %v, want allowed = %v", prefix, err, allowed)
+		}
+	}
+}
+
+func TestPresetIsListedOnceForEachPrefix(t *testing.T) {
+	for _, tt := range []struct {
+		names   []string
+		entries []Source
+		want    string
+	}{
+		{nil, []Source{{Preset: "wled", Prefix: "a"}, {Preset: "wled", Prefix: "a/", IDPrefix: "x"}}, `source 2: preset "wled" has the same prefix in an earlier entry`},
+		{nil, []Source{{Preset: "wled"}, {Preset: "wled", Prefix: "wled"}}, `source 2: preset "wled" has the same prefix in an earlier entry`},
+		{[]string{"tasmota"}, []Source{{Preset: "tasmota", IDPrefix: "x"}}, `source 1: preset "tasmota" has the same prefix in presence.sources`},
+	} {
+		if _, err := New(tt.names, tt.entries); err == nil || !strings.Contains(err.Error(), tt.want) {
+			t.Errorf("%v, %+v: got %v, want %q", tt.names, tt.entries, err, tt.want)
+		}
+	}
+	newSet(t, []string{"wled", "wled"}, Source{Preset: "wled", Prefix: "a"}, Source{Preset: "homie", Prefix: "a"})
+}

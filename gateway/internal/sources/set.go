@@ -69,9 +69,11 @@ func New(presets []string, entries []Source) (*Set, error) {
 			errs = append(errs, fmt.Errorf("unknown preset %q; the presets are %s", name, strings.Join(known, ", ")))
 		}
 	}
+	Check(presets, entries, func(i int, key, problem string) {
+		errs = append(errs, fmt.Errorf("source %d: %s %s", i+1, key, problem))
+	})
 	var all []definition
-	for i, entry := range entries {
-		entry.Check(func(key, problem string) { errs = append(errs, fmt.Errorf("source %d: %s %s", i+1, key, problem)) })
+	for _, entry := range entries {
 		if entry.Preset == "" {
 			all = append(all, definition{Source: entry})
 		}

@@ -29,7 +29,7 @@ import (
 )
 
 // A Source describes how one kind of firmware reports its status. It is the
-// form of a [[sources]] entry, and of the presets.
+// form of a [[sources]] entry, and of the presets. Package gateway exports it.
 type Source struct {
 	// Preset names a built-in source, and takes the place of every other field but Prefix
 	// and IDPrefix. Prefix says where its topics are, if not in their usual place.
@@ -78,9 +78,25 @@ type Source struct {
 	TakesChildren bool `toml:"takes_children"`
 }
 
-// Check reports each fault of s. The problem continues a sentence that starts
-// with the key.
-func (s Source) Check(report func(key, problem string)) {
+// Check reports each fault of the entries of [[sources]], given the presets that are on
+// besides. The problem continues a sentence that starts with the key.
+func Check(presets []string, entries []Source, report func(entry int, key, problem string)) {
+	listedIn := map[placement]string{}
+	for _, name := range presets {
+		listedIn[Source{Preset: name}.placement()] = "presence.sources"
+	}
+	for i, s := range entries {
+		s.check(func(key, problem string) { report(i, key, problem) })
+		place := s.placement()
+		if where := listedIn[place]; where == "" {
+			listedIn[place] = "an earlier entry"
+		} else if s.Preset != "" {
+			report(i, "preset", fmt.Sprintf("%q has the same prefix in %s, and only one of the two would get its messages", s.Preset, where))
+		}
+	}
+}
+
+func (s Source) check(report func(key, problem string)) {
 	if s.Preset == "" {
 		definition{Source: s}.compile(report)
 		return

@@ -49,7 +49,7 @@ func TestCheck(t *testing.T) {
 			t.Fatalf("%q: %v, unknown keys %v", text, err, meta.Undecoded())
 		}
 		var got string
-		s.Check(func(key, problem string) { got += key + " " + problem + "\n" })
+		s.check(func(key, problem string) { got += key + " " + problem + "\n" })
 		_, err := New(nil, []Source{s})
 		if !strings.HasPrefix(got, want) || (got == "") != (want == "") || (err == nil) != (want == "") {
 			t.Errorf("%q: got %q and %v, want %q", text, got, err, want)
