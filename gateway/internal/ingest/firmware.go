@@ -94,7 +94,7 @@ func (f firmware) online(m Message) error {
 	case m.Status:
 		f.statuses.noteLocked(m, s.Handle, f.carrier.PeerID())
 		f.resume(m.ID)
-		if !s.Bound {
+		if !s.Bound && !f.statuses.peekLocked(m.Hub).sparesChildren {
 			return ErrOutOfDate
 		}
 	case isNode:
@@ -187,12 +187,13 @@ func (f firmware) offline(m Message) error {
 	case sleeps && !link.Open():
 		return presence.ErrLinkEnded
 	case sleeps && m.State == sources.Asleep:
+		f.noteSparing(m, s.Handle)
 		return nil // "Asleep" is true of a device under a lease, and so is passed on.
 	case sleeps:
 		return ErrOutOfDate
 	}
 
-	f.statuses.withoutLock(func() { f.carrier.LoseHub(m.ID) })
+	f.loseHub(m, s)
 	if err := link.Remove(m.ID); err != nil || !m.Status {
 		return err
 	}
@@ -204,17 +205,48 @@ func (f firmware) offline(m Message) error {
 	return nil
 }
 
+// loseHub drops the devices behind the one that m says has gone.
+func (f firmware) loseHub(m Message, s presence.Standing) {
+	if !s.Superseded {
+		f.noteSparing(m, s.Handle)
+	}
+	f.statuses.withoutLock(func() { f.carrier.LoseHub(m.ID) })
+}
+
+// noteSparing must come before a hub's devices are lost, since their topics are corrected at once.
+func (f firmware) noteSparing(m Message, hub presence.Handle) {
+	if m.Kind == sources.Homie {
+		f.statuses.entryLocked(m.ID, hub).sparesChildren = sources.SparesChildren(m.Signal, m.Payload)
+	}
+}
+
 // unknownWord handles a status payload that is empty or that the source does not know.
 // It forgets the last online payload, so that the gateway does not write it back.
 func (f firmware) unknownWord(m Message) {
-	link := f.carrier.Relay(m.Hub)
-	if s, _ := link.Standing(m.ID); len(m.Payload) == 0 && s.IsHub {
-		// A hub clears the topic of a device that it has renamed or removed. If the
-		// link has ended meanwhile, the device has gone with it.
-		_ = link.Remove(m.ID)
-	}
 	if st := f.statuses.byDevice[m.ID]; st != nil && st.topic == m.Topic {
 		st.online = ""
+	}
+	if len(m.Payload) == 0 && !f.isOnOldTopic(m) {
+		f.cleared(m)
+	}
+}
+
+// cleared handles an empty status. A hub clears the topic of a device that it has renamed or
+// removed, and a Homie 5 device removes itself in that way. Anyone else is only tidying up.
+func (f firmware) cleared(m Message) {
+	link := f.carrier.Relay(m.Hub)
+	s, _ := link.Standing(m.ID)
+	removesItself := m.Kind == sources.Homie && m.ID == f.carrier.PeerID()
+	if !s.IsHub && !removesItself {
+		return
+	}
+	f.loseHub(m, s)
+	// If the link has ended meanwhile, the device has gone with it.
+	if s.IsHub {
+		_ = link.Remove(m.ID)
+	}
+	if removesItself {
+		_ = f.carrier.Remove(m.ID)
 	}
 }
 

@@ -190,6 +190,41 @@ func TestBridgesCopyOfALocalDevicesStatusBindsNothing(t *testing.T) {
 	})
 }
 
+func TestBridgesOldOnlineDoesNotReviveALocalDevice(t *testing.T) {
+	for name, restart := range map[string]bool{"bridge down": false, "gateway down": true} {
+		t.Run(name, func(t *testing.T) {
+			withPresets(t, func(s *sitetest.Site) {
+				plug, hub := s.Tasmota("DVES_1"), s.ZigbeeBridge("mqttjs_1", "lamp", "door")
+				if restart {
+					s.Restart(time.Minute)
+				} else {
+					plug.Reset()
+					hub.Reset()
+				}
+				edge := connectBridge(s)
+				edge.Retain(sitetest.PlugLWT, "Online")
+				edge.Retain("tele/plug1/SENSOR", "{}")
+				edge.Retain(zigbeeState, zigbeeUp)
+				edge.Retain(availability("lamp"), zigbeeUp)
+				edge.Retain(availability("door"), zigbeeUp)
+				time.Sleep(11 * time.Second)
+				s.ExpectRetained(sitetest.PlugLWT, "Offline")
+				for _, id := range []string{sitetest.Plug, zigbee, "lamp", "door"} {
+					mqtttest.Equal(t, id+" is reporting", s.Record(id).IsReporting, false)
+				}
+
+				// Live messages show that they have moved to the bridge's broker.
+				edge.Say("tele/plug1/SENSOR", "zigbee2mqtt/lamp")
+				s.Await(sitetest.Plug, online("edge"))
+				s.ExpectRetained(sitetest.PlugLWT, "Online")
+				s.Await(zigbee, online("edge"))
+				s.Await("lamp", online(zigbee))
+				s.Await("door", online(zigbee))
+			})
+		})
+	}
+}
+
 func TestFirmwareThatConnectsLeavesTheBridgeThatHeldIt(t *testing.T) {
 	withPresets(t, func(s *sitetest.Site) {
 		connectBridge(s).Retain(sitetest.PlugLWT, "Online")
@@ -217,15 +252,10 @@ func TestOldNameOfARenamedHubDoesNotEndIt(t *testing.T) {
 
 func TestHomieChildrenGoAndReturnWithTheirRoot(t *testing.T) {
 	const root, child = "homie/5/root/$state", "homie/5/child/$state"
-	announce := func(c *mqtttest.Client) {
-		c.Retain(child, "init")
-		c.Retain("homie/5/child/$description", `{"homie":"5.0","version":1,"root":"root"}`)
-		c.Retain(child, "ready")
-	}
 	t.Run("directly", func(t *testing.T) {
 		withPresets(t, func(s *sitetest.Site) {
 			c := s.Firmware("c", root, "ready", "lost")
-			announce(c)
+			announceChild(c, "child", "root")
 			c.Reset()
 			s.Await("child", offline(wire.HubLost, "root"))
 			s.Restart(time.Minute)
@@ -238,7 +268,7 @@ func TestHomieChildrenGoAndReturnWithTheirRoot(t *testing.T) {
 		withPresets(t, func(s *sitetest.Site) {
 			edge := connectBridge(s)
 			edge.Retain(root, "ready")
-			announce(edge)
+			announceChild(edge, "child", "root")
 			s.Await("child", online("root"))
 			edge.Retain(root, "lost")
 			s.Expect("child", offline(wire.HubLost, "root"))

@@ -13,7 +13,6 @@ package ingest
 import (
 	"cmp"
 	"log/slog"
-	"time"
 
 	"example.com/rollcall/gateway/internal/presence"
 	"example.com/rollcall/gateway/internal/sources"
@@ -124,7 +123,7 @@ func (in *Ingest) Attach(c Client) (Publisher, error) {
 	}
 	p := Publisher{statuses: s, unknown: in.unknown, link: link, rights: c.Rights}
 	if c.Bridge {
-		p.replayEnd = new(time.Now().Add(replayTime))
+		p.replay = newReplay(peer)
 	}
 	return p, nil
 }
@@ -141,8 +140,10 @@ func (in *Ingest) Restore(topic string, payload []byte) {
 	case m.Kind == sources.ListsDevices, m.Kind == sources.ListsGroups:
 		s.readListLocked(m)
 	case m.Kind == sources.Describes:
-		if hub, _ := in.sources.Root(topic, payload); hub != "" {
-			d, _ := in.engine.Inspect(m.ID)
+		// A description is retained even if its sender had no right to the root that it names.
+		// The record shows whether it was believed.
+		hub, _ := in.sources.Root(topic, payload)
+		if d, _ := in.engine.Inspect(m.ID); hub != "" && hub == d.Status.Via {
 			s.setHubLocked(s.entryLocked(m.ID, d.Handle), hub)
 		}
 	case m.Status && m.ChangesBinding():

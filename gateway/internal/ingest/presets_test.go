@@ -180,6 +180,27 @@ func TestThingsBoardGateway(t *testing.T) {
 	})
 }
 
+func TestThingsBoardGatewaysThatShareARecordKeepTheirOwnDevices(t *testing.T) {
+	const shared = "gateway@127.0.0.1"
+	for lost, kept := range map[string]string{"older": "newer", "newer": "older"} {
+		t.Run(lost, func(t *testing.T) {
+			withPresets(t, func(s *sitetest.Site) {
+				gateways := map[string]*mqtttest.Client{}
+				for _, id := range []string{"older", "newer"} {
+					gateways[id] = s.ConnectWith(mqtttest.AsClient("token", ""))
+					gateways[id].Tell("v1/gateway/connect", `{"device":"`+id+`"}`)
+					s.Expect(id, online(shared))
+				}
+				gateways[lost].Reset()
+				s.Expect(lost, offline(wire.HubLost, shared))
+				s.ExpectNothing(kept)
+				gateways[kept].Tell("v1/gateway/disconnect", `{"device":"`+kept+`"}`)
+				s.Expect(kept, offline(wire.Unbound, shared))
+			})
+		})
+	}
+}
+
 func TestSparkplugNodeTakesItsDevices(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const death, protobuf = "spBv1.0/g/NDEATH/n", "\x08\xff\x01"

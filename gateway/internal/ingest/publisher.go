@@ -2,16 +2,11 @@ package ingest
 
 import (
 	"errors"
-	"time"
 
 	"example.com/rollcall/gateway/internal/presence"
 	"example.com/rollcall/gateway/internal/sources"
 	"example.com/rollcall/internal/wire"
 )
-
-// replayTime is how long after connecting a bridge may still be sending its retained
-// messages, which look like any others.
-const replayTime = 10 * time.Second
 
 // ErrOutOfDate is returned for a status message that says offline of a device
 // that is still bound, or online of one whose hub is down. The sender is not at fault,
@@ -41,8 +36,8 @@ type Publisher struct {
 	unknown  *UnknownPayloads
 	link     *presence.Link
 	rights   Rights
-	// replayEnd is when a bridge is taken to have sent its retained messages. It is nil for other clients.
-	replayEnd *time.Time
+	// replay is nil unless the client is a bridge.
+	replay *replay
 }
 
 // Link returns the link that the messages go to.
@@ -55,9 +50,10 @@ func (p Publisher) DropForbidden() {
 	p.link.DropIf(func(id string) bool { return !p.rights.MayHold(id, p.statuses.sourceTopicLocked(id)) })
 }
 
-// Publish applies a message. Besides the errors of this package, it returns those
-// of [presence.Link.Bind].
+// Publish applies a message. Calls must not overlap. Besides the errors of this package, it
+// returns those of [presence.Link.Bind].
 func (p Publisher) Publish(m Message) error {
+	p.applyConfirmed(m)
 	switch {
 	case m.Native && m.binds():
 		return p.bind(m)
@@ -71,22 +67,29 @@ func (p Publisher) Publish(m Message) error {
 		p.unknown.note(m)
 		p.statuses.mu.Lock()
 		defer p.statuses.mu.Unlock()
-		if p.isEchoLocked(m) {
+		if p.replay.holdsBack(m, p.statuses.peekLocked(m.ID)) {
 			return ErrOutOfDate
 		}
-		return firmware{statuses: p.statuses, rights: p.rights, carrier: p.link}.apply(m)
+		return p.firmware().apply(m)
 	}
 	return nil
 }
 
-// isEchoLocked reports whether m is a bridge's copy of the status of a device that is present
-// through someone else. Bound to the bridge as well, the device would outlive its connection.
-func (p Publisher) isEchoLocked(m Message) bool {
-	if !m.Status || p.replayEnd == nil || time.Now().After(*p.replayEnd) {
-		return false
+// firmware returns what applies the link's messages of a source.
+func (p Publisher) firmware() firmware {
+	return firmware{statuses: p.statuses, rights: p.rights, carrier: p.link}
+}
+
+// applyConfirmed binds the devices whose doubted online message a sign of life has confirmed.
+func (p Publisher) applyConfirmed(heard Message) {
+	for _, m := range p.replay.confirm(heard) {
+		p.statuses.mu.Lock()
+		if st := p.statuses.peekLocked(m.ID); st.wasLocal() && !st.device.Present() && p.rights.MayHold(m.ID, m.Topic) {
+			// The message has been acknowledged, so a refusal has nobody to go to.
+			_ = p.firmware().apply(m)
+		}
+		p.statuses.mu.Unlock()
 	}
-	st := p.statuses.byDevice[m.ID]
-	return st != nil && st.carrier != p.link.PeerID() && st.device.Present()
 }
 
 func (p Publisher) bind(m Message) error {

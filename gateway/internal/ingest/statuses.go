@@ -50,6 +50,9 @@ type status struct {
 	online string
 	// saidOffline is set if that last payload ended the device's binding.
 	saidOffline bool
+	// sparesChildren is set if the device has gone in a way that leaves the status topics of
+	// the devices behind it as they are. See [sources.SparesChildren].
+	sparesChildren bool
 	// carrier is the id of the peer that delivered the last payload. It is empty if the
 	// payload was restored at the start and no record names that peer.
 	carrier string
@@ -59,6 +62,14 @@ type status struct {
 	births []uint64
 	// bornThrough is the link that delivered those births.
 	bornThrough *presence.Link
+}
+
+// isDevice is false for a stranger, and for an id of which nothing is known.
+func (st status) isDevice() bool { return st.device != presence.Handle{} }
+
+// wasLocal reports whether the last payload came on the connection of the device itself or of its hub.
+func (st status) wasLocal() bool {
+	return st.isDevice() && st.carrier != "" && (st.carrier == st.device.ID() || st.carrier == st.hub)
 }
 
 func newStatuses(set *sources.Set) *Statuses {
@@ -99,6 +110,13 @@ func (s *Statuses) IsGroup(sig sources.Signal) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.lists[sig.Hub].hasGroup(sig.ID)
+}
+
+// IsSpared reports whether a device's hub has gone in a way that leaves the device's status topic as it is.
+func (s *Statuses) IsSpared(id string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.peekLocked(s.peekLocked(id).hub).sparesChildren
 }
 
 // CameThrough reports whether a topic is a status topic whose last word came through a
@@ -205,7 +223,7 @@ func (s *Statuses) strangerLocked(id string) *status {
 func (s *Statuses) setHubLocked(st *status, hub string) {
 	s.leaveHubLocked(st)
 	st.hub = hub
-	if hub == "" || st.device == (presence.Handle{}) {
+	if hub == "" || !st.isDevice() {
 		return
 	}
 	if s.byHub[hub] == nil {
@@ -225,6 +243,7 @@ func (s *Statuses) leaveHubLocked(st *status) {
 func (s *Statuses) noteLocked(m Message, device presence.Handle, carrier string) {
 	st := s.entryLocked(m.ID, device)
 	st.topic, st.carrier, st.online, st.saidOffline = m.Topic, carrier, "", m.leaves()
+	st.sparesChildren = sources.SparesChildren(m.Signal, m.Payload)
 	switch {
 	case m.binds() && len(m.Payload) > maxOnlinePayload:
 		st.online = string(s.sources.OnlinePayload(m.Topic, m.Payload))

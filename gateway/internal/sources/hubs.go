@@ -64,6 +64,12 @@ func (s *Set) Root(topic string, payload []byte) (hub string, ok bool) {
 	return hub, true
 }
 
+// SparesChildren reports whether a status message leaves the status topics of a hub's devices
+// as they are, though the hub goes. In Homie 5 only a lost root makes its children lost.
+func SparesChildren(sig Signal, payload []byte) bool {
+	return sig.Kind == Homie && sig.State != Online && string(trim(payload)) != "lost"
+}
+
 // SessionNumber returns the metric bdSeq of a Sparkplug birth or death, which pairs the two.
 func SessionNumber(payload []byte) (number uint64, ok bool) {
 	// These are field numbers in Sparkplug B's schema.

@@ -4,7 +4,8 @@
 // # Guarantees
 //
 //   - Online becomes offline, in the source's own word, when the device stops
-//     reporting, and also if the device is forgotten before its record says so.
+//     reporting, and also if the device is forgotten before its record says so. The
+//     exception is a Homie 5 child whose root has gone without being lost.
 //   - Online is written back as the firmware last said it. A device that has returned
 //     without saying online gets a few seconds to say it before the gateway does.
 //   - Nothing is written from a record while a newer one is on its way.
@@ -45,6 +46,10 @@ type Statuses interface {
 
 	// IsGroup reports whether a signal is about something that is no device.
 	IsGroup(sources.Signal) bool
+
+	// IsSpared reports whether a device's hub has gone in a way that leaves the device's
+	// status topic as it is.
+	IsSpared(id string) bool
 
 	// Forgotten returns the ids of the devices that have been forgotten and not yet pruned.
 	Forgotten() []string
@@ -255,6 +260,8 @@ func (c *Corrector) truePayload(id, topic string, retained []byte) []byte {
 		return retained
 	case present && record.Reason != wire.Strategy:
 		// A newer record is on its way, or the gateway could not evaluate the device.
+		return retained
+	case !overslept && c.cfg.Statuses.IsSpared(id):
 		return retained
 	case says == sources.Asleep && overslept:
 		return c.cfg.Sources.OfflinePayload(topic, retained)
