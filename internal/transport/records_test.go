@@ -86,9 +86,10 @@ func TestOpenSSLGetsRecordsThatFit(t *testing.T) {
 	}{
 		{"no limit", 0, "-tls1_2", 2048, 4096, MaxRecordSize},
 		{"setting", 1024, "", 1024, 1024, 1024},
-		{"offer", 0, "-maxfraglen 512", 512, 512, 512},
-		{"larger offer", 0, "-maxfraglen 2048", 2048, 2048, 512},
-		{"offer with room for the chain", 0, "-maxfraglen 4096", 2049, 4096, 512},
+		{"offer", 0, "-tls1_2 -maxfraglen 512", 2049, 4096, 512},
+		{"larger offer", 0, "-tls1_2 -maxfraglen 2048", 2049, 4096, 512},
+		{"offer with room for the chain", 0, "-tls1_2 -maxfraglen 4096", 2049, 4096, 512},
+		{"offer under the setting", 1024, "-maxfraglen 512", 1024, 1024, 512},
 		{"offer over the setting", 1024, "-maxfraglen 4096", 1024, 1024, 512},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
@@ -125,6 +126,14 @@ func TestTLS13IsKeptWithoutALimitAndForWhoHasNoOther(t *testing.T) {
 		if c, _ := s.connect(); c.Conn.(*tls.Conn).ConnectionState().Version != tls.VersionTLS13 {
 			t.Errorf("with a limit of %d the client did not get TLS 1.3", limit)
 		}
+	}
+}
+
+func TestAnOfferOfSmallRecordsKeepsTLS13(t *testing.T) {
+	hello := &tls.ClientHelloInfo{Extensions: []uint16{maxFragmentLength}, SupportedVersions: []uint16{tls.VersionTLS13, tls.VersionTLS12}}
+	certs := &Certs{config: new(tls.Config), recordSize: MaxRecordSize}
+	if config := new(tlsConn).configure(certs, hello); config.MaxVersion != 0 {
+		t.Errorf("the version is capped at %s", tls.VersionName(config.MaxVersion))
 	}
 }
 

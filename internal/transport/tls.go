@@ -37,15 +37,13 @@ type tlsConn struct {
 func (c *tlsConn) configure(certs *Certs, hello *tls.ClientHelloInfo) *tls.Config {
 	c.advice = cipherAdvice(certs.config, hello)
 	c.recordSize = certs.recordSize
-	handshakeSize := certs.recordSize
 	// crypto/tls cannot confirm this extension, but a client that offers it has little room.
-	// Its handshake is split no finer than it asks, since Mbed TLS 2 cannot join the pieces.
+	// The offer does not split the handshake, since Mbed TLS 2 cannot join the pieces.
 	if slices.Contains(hello.Extensions, maxFragmentLength) {
 		c.recordSize = MinRecordSize
-		handshakeSize = min(handshakeSize, offeredFragmentLength(c.records.hello))
 	}
-	c.records.setLimit(handshakeSize)
-	if c.recordSize == MaxRecordSize || !slices.Contains(hello.SupportedVersions, tls.VersionTLS12) {
+	c.records.limit = certs.recordSize
+	if certs.recordSize == MaxRecordSize || !slices.Contains(hello.SupportedVersions, tls.VersionTLS12) {
 		return certs.config
 	}
 	// TLS 1.3 encrypts the certificates, whose record can then no longer be split.
