@@ -65,13 +65,14 @@ type Stats struct {
 	Received    uint64 // Received counts messages from clients.
 	Sent        uint64 // Sent counts messages to clients.
 	Dropped     uint64 // Dropped counts messages that did not fit a subscriber's queue, or were taken from it.
+	Throttled   uint64 // Throttled counts messages from clients that had to wait for MaxPublishRate.
 	Refusals    map[Refusal]uint64
 }
 
 // counters holds the numbers of Stats that several parts add to.
 type counters struct {
-	received, sent, dropped atomic.Uint64
-	refusals                *refusalCounts
+	received, sent, dropped, throttled atomic.Uint64
+	refusals                           *refusalCounts
 }
 
 // New returns a broker that has its stored sessions, and no listener yet. A
@@ -160,6 +161,7 @@ func (b *Broker) Stats() Stats {
 		Received:    b.counters.received.Load(),
 		Sent:        b.counters.sent.Load(),
 		Dropped:     b.counters.dropped.Load(),
+		Throttled:   b.counters.throttled.Load(),
 		Refusals:    b.counters.refusals.snapshot(),
 	}
 }

@@ -97,7 +97,7 @@ func (h *handshaker) answer(c *conn, l net.Listener, connect *codec.Connect) err
 	}
 	// From here on, closing the connection detaches the Peer and releases the claim.
 	d := newDispatcher(c, connect, claim, h.sessions, h.router, h.limits, h.counters)
-	d.throttle = newThrottle(h.limits.MaxPublishRate, c, h.stopping)
+	d.throttle = newThrottle(h.limits.MaxPublishRate, c, h.stopping, &h.counters.throttled)
 	c.dispatcher = d
 
 	s, resumed := h.sessions.openSession(claim, connect.CleanStart)

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -13,15 +14,16 @@ type throttle struct {
 	limiter  *rate.Limiter
 	conn     *conn
 	stopping <-chan struct{}
+	delayed  *atomic.Uint64 // delayed counts the messages that had to wait, on all connections.
 }
 
 // newThrottle returns nil if there is no limit. The limit is lifted once stopping is
 // closed: a broker that stops waits for acknowledgements, which may lie behind many messages.
-func newThrottle(perSecond int, c *conn, stopping <-chan struct{}) *throttle {
+func newThrottle(perSecond int, c *conn, stopping <-chan struct{}, delayed *atomic.Uint64) *throttle {
 	if perSecond <= 0 {
 		return nil
 	}
-	return &throttle{limiter: rate.NewLimiter(rate.Limit(perSecond), perSecond), conn: c, stopping: stopping}
+	return &throttle{limiter: rate.NewLimiter(rate.Limit(perSecond), perSecond), conn: c, stopping: stopping, delayed: delayed}
 }
 
 // wait returns nil once the next message may be handled, or an error if the connection is
@@ -34,6 +36,7 @@ func (t *throttle) wait() error {
 	if delay == 0 {
 		return nil
 	}
+	t.delayed.Add(1)
 	due := time.After(delay)
 	t.conn.endBatch() // The answers to the client's earlier packets do not wait.
 	select {

@@ -29,6 +29,7 @@ func TestClientOverItsRateIsSlowedAndLosesNothing(t *testing.T) {
 		c := r.connect(options{Version: v, KeepAlive: 1})
 		must(t, c.Pipeline(len(sent), func(i int) message { return sent[i] }))
 		equal(t, "time", time.Since(began).Round(time.Millisecond), 20*time.Second)
+		equal(t, "messages that waited", r.Stats().Throttled, 200)
 		for _, m := range sent {
 			equal(t, "payload", sub.Next().Payload, m.Payload)
 		}

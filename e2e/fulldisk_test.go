@@ -5,7 +5,9 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -185,6 +187,28 @@ func TestStartOnAFullDiskServesNoDeadConnectionsDevice(t *testing.T) {
 		w.Expect("returning", online("").With(mqtttest.Numbered(1)))
 	}
 	d.expectRecovery()
+}
+
+func TestAQueueLogThatCannotBeWrittenIsUnhealthy(t *testing.T) {
+	t.Parallel()
+	config := newConfig(t)
+	d := serve(t, config)
+	obstacle := mqtttest.WriteFile(t, filepath.Join(filepath.Dir(config), "presence.db.queues"), "This file takes the folder's place.")
+	c := d.ConnectWith(dashboard(mqtttest.V311))
+	c.Subscribe(ordersAndEnd...)
+	c.Disconnect()
+	d.Tool().MustPublish(mqtttest.Message{Topic: "orders/1", QoS: 1})
+	mqtttest.Eventually(t, "/healthz to name the queue log", func() bool {
+		code, body := d.fetch("/healthz")
+		return code == http.StatusServiceUnavailable && strings.Contains(body, "queue log")
+	})
+	mqtttest.Equal(t, "the status names it", strings.Contains(d.report().Problem, "queue log"), true)
+
+	noError(t, os.Remove(obstacle))
+	mqtttest.Eventually(t, "/healthz to recover", func() bool {
+		code, _ := d.fetch("/healthz")
+		return code == http.StatusOK
+	})
 }
 
 func TestStopOnAFullDiskCountsAsACrash(t *testing.T) {

@@ -26,7 +26,7 @@ groups:
         for: 1m
         labels: { severity: critical, fault: gateway }
         annotations:
-          summary: Commits fail, so no presence is published. /healthz has the cause.
+          summary: Writes fail, so presence is held back or queued messages are only in memory. /healthz has the cause.
 
       - alert: RollcallOverloaded
         expr: |

@@ -30,7 +30,7 @@ func (c *statusCmd) Run(ctx context.Context, con console) error {
 	}
 	err = show(con, c.jsonFlag, s, func(t *table) { statusRows(t, s) })
 	if err == nil && s.Problem != "" {
-		return errors.New("commits are failing, so no presence is published: " + printable(s.Problem))
+		return errors.New("the gateway cannot save changes: " + printable(s.Problem))
 	}
 	return err
 }
@@ -64,6 +64,9 @@ func statusRows(t *table, s report.Status) {
 	b := s.Broker
 	t.row("Connections", fmt.Sprintf("%d of %d", b.Connections, b.MaxConnections))
 	t.row("Messages", fmt.Sprintf("%d received, %d sent, %d dropped", b.Received, b.Sent, b.Dropped))
+	if b.Throttled > 0 {
+		t.row("", fmt.Sprintf("%d slowed by max_publish_rate", b.Throttled))
+	}
 	for _, refusal := range b.Refusals {
 		if refusal.Count > 0 {
 			refusals = append(refusals, fmt.Sprint(refusal.Count, " ", refusal.Kind))

@@ -96,6 +96,7 @@ type Log struct {
 	last      uint64       // the latest Number
 	discarded uint64       // events up to here are acknowledged by all, or dropped
 	dropped   uint64
+	writeErr  error // writeErr is why the last flush failed, for as long as events wait to be written.
 }
 
 // A syncRequest is shared by all calls of Sync that wait for the same flush.
@@ -200,6 +201,16 @@ func (l *Log) Stats() Stats {
 		stats.Bytes += seg.size
 	}
 	return stats
+}
+
+// Err returns why the events in memory cannot be written, or nil.
+func (l *Log) Err() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.writeErr == nil {
+		return nil
+	}
+	return fmt.Errorf("write the %s: %w", l.cfg.Name, l.writeErr)
 }
 
 // Close writes what is still in memory. It logs a warning if that fails, or if ctx

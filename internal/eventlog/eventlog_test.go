@@ -143,6 +143,37 @@ func TestOldestAreDroppedAndCounted(t *testing.T) {
 	})
 }
 
+func TestErrLastsWhileEventsCannotBeWritten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := config(t, 1<<30)
+		var full atomic.Bool
+		cfg.write = func(path string, offset int64, b []byte) error {
+			if full.Load() {
+				return syscall.ENOSPC
+			}
+			return writeAt(path, offset, b)
+		}
+		l := open(t, cfg)
+		defer closeLog(l)
+		expectErr := func(when string, want error) {
+			t.Helper()
+			awaitWrite()
+			if err := l.Err(); !errors.Is(err, want) {
+				t.Errorf("%s, Err = %v, want %v", when, err, want)
+			}
+		}
+		full.Store(true)
+		last := l.Append([]byte("delivered from memory"))
+		expectErr("on a full disk", syscall.ENOSPC)
+		l.Discard(last)
+		expectErr("with nothing left to write", nil)
+		l.Append([]byte("written late"))
+		expectErr("with another event", syscall.ENOSPC)
+		full.Store(false)
+		expectErr("once there is room", nil)
+	})
+}
+
 func TestFullDiskKeepsTheNewestAndHeals(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it writes 30 MB")

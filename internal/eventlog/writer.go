@@ -64,6 +64,7 @@ func (w *writer) untilFlush() time.Duration {
 	case l.nextSync != nil, l.waiting.bytes >= l.earlyWriteBytes():
 		return 0
 	case len(l.waiting.events) == 0:
+		l.writeErr = nil // What could not be written has been discarded, so no retry would clear this.
 		return never
 	}
 	return writeDelay - time.Since(l.waiting.events[0].at)
@@ -111,7 +112,7 @@ func (w *writer) flush() error {
 	for _, e := range l.waiting.events {
 		l.writing.add(e.Event, e.at)
 	}
-	l.writing, l.waiting = batch{}, l.writing
+	l.writing, l.waiting, l.writeErr = batch{}, l.writing, err
 	l.mu.Unlock()
 
 	switch {

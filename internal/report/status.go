@@ -18,7 +18,7 @@ type Status struct {
 	StoreID   string     `json:"storeId"`
 	Started   time.Time  `json:"started"`
 	Now       time.Time  `json:"now"`
-	Problem   string     `json:"problem,omitempty"` // why commits fail
+	Problem   string     `json:"problem,omitempty"` // why commits or writes to the queue log fail
 	Listeners []Listener `json:"listeners"`
 
 	Devices    Census      `json:"devices"`
@@ -123,6 +123,7 @@ type Broker struct {
 	Received     uint64 `json:"received"`
 	Sent         uint64 `json:"sent"`
 	Dropped      uint64 `json:"dropped"`
+	Throttled    uint64 `json:"throttled"`
 	StaleUnbinds uint64 `json:"staleUnbinds"`
 	DuplicateIDs uint64 `json:"duplicateIds"`
 

@@ -207,12 +207,16 @@ func (s *Server) Deliver(message *broker.Message) error {
 	return s.broker.Publish(message)
 }
 
+// QueueError returns why the queue log cannot be written, or nil.
+func (s *Server) QueueError() error { return s.queues.Err() }
+
 // FillStatus sets the parts of a status that concern listeners and clients.
 func (s *Server) FillStatus(status *report.Status) {
 	stats := s.broker.Stats()
 	status.Broker = report.Broker{
 		Connections: stats.Connections, MaxConnections: s.cfg.Limits.MaxConnections, Sessions: stats.Sessions,
-		Received: stats.Received, Sent: stats.Sent, Dropped: stats.Dropped, SubscriberLag: s.broker.Lag(),
+		Received: stats.Received, Sent: stats.Sent, Dropped: stats.Dropped, Throttled: stats.Throttled,
+		SubscriberLag: s.broker.Lag(),
 	}
 	// The engine's limits are listed before their first refusal, as the broker's are.
 	kinds := slices.AppendSeq([]broker.Refusal{presence.SettingMaxDevices, presence.SettingMaxAttributeBytes}, maps.Keys(stats.Refusals))

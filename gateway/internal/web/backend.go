@@ -25,7 +25,7 @@ type backend struct{ cfg Config }
 
 func (b backend) NeedsLogin() bool          { return b.cfg.Guard.Policy().Accounts.HasPasswords() }
 func (b backend) Reloaded() <-chan struct{} { return b.cfg.Guard.Policy().Replaced() }
-func (b backend) Health() error             { return b.cfg.Store.Stats().Err }
+func (b backend) Health() error             { return cmp.Or(b.cfg.Store.Stats().Err, b.cfg.Clients.QueueError()) }
 func (b backend) Withheld() bool            { return b.cfg.Records.Table.Withheld() }
 func (b backend) Trend() []report.Sample    { return b.cfg.Trend.all() }
 func (b backend) Backup(w io.Writer) error  { return b.cfg.Backup(w) }
@@ -64,8 +64,8 @@ func (b backend) Status() report.Status {
 	b.cfg.Clients.FillStatus(&s)
 	b.cfg.UnknownPayloads.FillStatus(&s)
 	s.Devices.Max, s.Broker.StaleUnbinds = engine.Config.MaxDevices, engine.StaleUnbinds
-	if store.Err != nil {
-		s.Problem = store.Err.Error()
+	if err := b.Health(); err != nil {
+		s.Problem = err.Error()
 	}
 	if b.cfg.Uplink != nil {
 		s.Uplink = new(b.cfg.Uplink())

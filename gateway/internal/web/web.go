@@ -52,6 +52,9 @@ type Clients interface {
 	// FillStatus sets the parts of a status that concern listeners and clients.
 	FillStatus(*report.Status)
 
+	// QueueError returns why the queue log cannot be written, or nil.
+	QueueError() error
+
 	// Duplicate returns who keeps taking a client id from whom, or nil.
 	Duplicate(clientID string) *report.Duplicate
 }

@@ -32,7 +32,7 @@ type Backend interface {
 	// LogIn checks a password that came from a host and port.
 	LogIn(ctx context.Context, user, password, from string) (Viewer, error)
 
-	// Health is cheap, and returns why commits fail, or nil.
+	// Health is cheap, and returns why commits or writes to the queue log fail, or nil.
 	Health() error
 
 	// Withheld reports whether the records are out of date and cannot be shown,

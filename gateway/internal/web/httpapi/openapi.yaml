@@ -170,14 +170,14 @@ paths:
   /healthz:
     get:
       operationId: getHealth
-      summary: Check that presence is being stored.
+      summary: Check that presence and queued messages are being stored.
       security: []
       responses:
         "200":
-          description: It is.
+          description: They are.
           content: { application/json: { schema: { $ref: "#/components/schemas/Health" } } }
         "503":
-          description: Commits fail, for the cause given.
+          description: Commits or writes to the queue log fail, for the cause given.
           content: { application/json: { schema: { $ref: "#/components/schemas/Failure" } } }
         default: { $ref: "#/components/responses/Failure" }
 
@@ -416,7 +416,7 @@ components:
         storeId: { type: string }
         started: { type: string, format: date-time }
         now: { type: string, format: date-time }
-        problem: { type: string, description: Why commits fail. }
+        problem: { type: string, description: Why commits or writes to the queue log fail. }
         listeners: { type: array, items: { $ref: "#/components/schemas/Listener" } }
         devices: { $ref: "#/components/schemas/Census" }
         outages: { type: array, maxItems: 100, items: { $ref: "#/components/schemas/Outage" }, description: Largest first. }
@@ -497,7 +497,7 @@ components:
     Broker:
       type: object
       additionalProperties: false
-      required: [connections, maxConnections, sessions, received, sent, dropped, staleUnbinds, duplicateIds, unknownPayloads, subscriberLag, refusals]
+      required: [connections, maxConnections, sessions, received, sent, dropped, throttled, staleUnbinds, duplicateIds, unknownPayloads, subscriberLag, refusals]
       properties:
         connections: { type: integer }
         maxConnections: { type: integer }
@@ -505,6 +505,7 @@ components:
         received: { type: integer, format: int64 }
         sent: { type: integer, format: int64 }
         dropped: { type: integer, format: int64 }
+        throttled: { type: integer, format: int64, description: Messages that had to wait for max_publish_rate. }
         staleUnbinds: { type: integer, format: int64 }
         duplicateIds: { type: integer, format: int64 }
         unknownPayloads: { type: integer, format: int64, description: Payloads on status topics that no source understood. }

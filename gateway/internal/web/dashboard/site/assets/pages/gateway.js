@@ -67,6 +67,7 @@ function brokerCard({ broker, listeners }) {
       ['Messages received', broker.received],
       ['Messages sent', broker.sent],
       ['Messages dropped', broker.dropped],
+      ['Messages throttled', broker.throttled],
       ['Slowest subscriber’s lag in seq', broker.subscriberLag],
       ['Stale unbinds', broker.staleUnbinds],
       ['Duplicate ids', broker.duplicateIds],
@@ -76,7 +77,7 @@ function brokerCard({ broker, listeners }) {
 }
 
 function storageCard({ storage, devices, problem, storeId }) {
-  return card('Storage', { aside: problem ? badge('bad', 'Commits fail') : badge('good', 'Saving') },
+  return card('Storage', { aside: problem ? badge('bad', 'Writes fail') : badge('good', 'Saving') },
     meter('Devices', devices.total, devices.max),
     facts(
       ['File size', bytes(storage.bytes)],

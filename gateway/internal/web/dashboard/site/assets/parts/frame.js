@@ -44,7 +44,7 @@ function faults({ problem, pool, devices }) {
   const details = h('a', { href: href('gateway') }, 'Details');
   return [
     problem && alert('bad', 'The gateway cannot save changes.',
-      'No presence is published until it can, so the states shown may be out of date. ', h('code', visible(problem))),
+      'Until it can, the states shown may be out of date, and a crash can lose queued messages. ', h('code', visible(problem))),
     pool.rejecting && alert('warn', 'The pool is rejecting evaluations.',
       'Devices that it has no room for read as not reporting. ', details),
     devices.total >= devices.max && alert('warn', 'New devices are refused.',
