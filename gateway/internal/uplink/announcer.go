@@ -17,8 +17,9 @@ const (
 	// refusedPause is how long until a refused status or checkpoint is sent again.
 	refusedPause = time.Minute
 
-	// A lost one is sent again after a pause that doubles from lostPause to refusedPause. The
-	// first tries fall into the records' own pause, so they need not compete with those.
+	// A lost status or checkpoint is sent again after a pause that doubles from lostPause to
+	// refusedPause. The first tries come while records wait out lossPause, so they do not
+	// compete with records for a centre's limited rate.
 	lostPause = lossPause / 4
 )
 
@@ -26,7 +27,7 @@ const (
 type status struct {
 	StoreID  string      `json:"storeId"`
 	Online   bool        `json:"online"`
-	Reason   wire.Reason `json:"reason,omitzero"` // why it is not online
+	Reason   wire.Reason `json:"reason,omitzero"` // Reason says why the site is not online.
 	CaughtUp bool        `json:"caughtUp"`
 	Seq      *uint64     `json:"seq,omitempty"`
 	Devices  *int        `json:"devices,omitempty"`
@@ -37,13 +38,13 @@ type status struct {
 // apart from the status, which the will replaces.
 type checkpoint struct {
 	StoreID string   `json:"storeId"`
-	Seq     uint64   `json:"seq"`              // the centre has shown each change up to here
-	Except  []string `json:"except,omitempty"` // the topics whose changes it may not hold
-	Audited bool     `json:"audited"`          // the centre is known to hold no stray record
+	Seq     uint64   `json:"seq"`              // Each change up to Seq has been read back.
+	Except  []string `json:"except,omitempty"` // Except lists the topics for which that is not so.
+	Audited bool     `json:"audited"`          // Audited says that the centre holds no stray record.
 }
 
 func encode[T status | checkpoint](v T) []byte {
-	b, _ := json.Marshal(v) // these types cannot fail
+	b, _ := json.Marshal(v) // These types always encode.
 	return b
 }
 
@@ -58,23 +59,23 @@ func (u *Uplink) will() message {
 
 // An announcer publishes the status and the checkpoint when they change.
 type announcer struct {
-	*link
-	presence *presence
+	*connection
+	sender   *recordSender
 	verifier *verifier
 	leaving  bool
-	up       bool // a status has been answered
+	up       bool // up is set once the centre has answered a status.
 
 	status, checkpoint retainedTopic
-	caughtUp           bool // what the last status said
-	audited            bool // what the last checkpoint said
-	settled            int  // presence.settled at the last checkpoint
+	caughtUp           bool // caughtUp is what the last status said.
+	audited            bool // audited is what the last checkpoint said.
+	settled            int  // settled is what sender.settled was at the last checkpoint.
 }
 
 // A retainedTopic is one of the site's topics at the centre that is kept current.
 type retainedTopic struct {
-	sent   []byte    // nil if it is to be sent even unchanged
-	due    time.Time // until then it is sent only if something calls for it
-	losses int       // how often in a row the centre has lost it
+	sent   []byte    // sent is the last payload, or nil to force the next one out.
+	due    time.Time // Before due, the topic is sent only if an event requires it.
+	losses int       // losses counts how often in a row the centre has lost the message.
 }
 
 func (a *announcer) repeat() {
@@ -90,8 +91,8 @@ func (a *announcer) leave() {
 	}
 }
 
-// owesStatus reports whether the last status has to be sent again. A centre that shows the
-// site nothing is taken at its word, since the only other choice is the will.
+// owesStatus reports whether the last status has to be sent again. If nothing can be read back
+// from this centre, its acknowledgement has to do: waiting longer would only set off the will.
 func (a *announcer) owesStatus() bool { return a.status.losses > 0 && a.verifier.shows }
 
 // next returns the status or the checkpoint, if one is due. A connection starts with the
@@ -99,13 +100,13 @@ func (a *announcer) owesStatus() bool { return a.status.losses > 0 && a.verifier
 // first record is sent. Later the checkpoint comes first, so that it is there when the status
 // says "caught up".
 func (a *announcer) next() *delivery {
-	now := a.presence.progress()
+	now := a.sender.progress()
 	if a.leaving {
 		now.caughtUp = now.caughtUp && now.seq >= a.cfg.Records.Head()
 	}
 	flipped := now.caughtUp != a.caughtUp
 	// The audit of an empty centre cannot be repeated, so it is noted before the first record.
-	urgent := flipped || a.presence.auditor.audited != a.audited || a.presence.settled-a.settled >= checkpointRecords
+	urgent := flipped || a.sender.auditor.audited != a.audited || a.sender.settled-a.settled >= checkpointRecords
 	if a.up && (urgent || a.checkpoint.isDue()) {
 		if p := a.nextCheckpoint(); p != nil {
 			return p
@@ -118,11 +119,11 @@ func (a *announcer) next() *delivery {
 }
 
 func (a *announcer) nextCheckpoint() *delivery {
-	c, ok := a.presence.checkpoint()
+	c, ok := a.sender.checkpoint()
 	if !ok {
 		return nil
 	}
-	a.settled, a.audited = a.presence.settled, c.Audited
+	a.settled, a.audited = a.sender.settled, c.Audited
 	return a.checkpoint.update(a.verifier, retained(a.topics.checkpoint, encode(c)), func() { a.carried.cleared = false })
 }
 
@@ -132,7 +133,7 @@ func (a *announcer) nextStatus(now progress) *delivery {
 	a.caughtUp = now.caughtUp
 	if a.leaving {
 		s.Online, s.Reason = false, wire.Shutdown
-	} else if a.presence.auditor.replaying() {
+	} else if a.sender.auditor.replaying() {
 		// A ping's answer would be stuck behind the audit's records. Sending the status even
 		// if it is unchanged leaves no need for a ping.
 		a.status.sent = nil
@@ -152,11 +153,11 @@ func (a *announcer) nextStatus(now progress) *delivery {
 
 func (n *retainedTopic) isDue() bool { return !time.Now().Before(n.due) }
 
-// update returns nil if the centre has been sent the message already. Shown is called once
-// it has been read back.
+// update returns the delivery of m, or nil if the centre has been sent m already. It calls
+// shown once m has been read back.
 func (n *retainedTopic) update(v *verifier, m message, shown func()) *delivery {
 	if bytes.Equal(m.payload, n.sent) {
-		n.due = time.Now().Add(announceInterval / 10) // this avoids encoding it again for each message
+		n.due = time.Now().Add(announceInterval / 10) // This avoids encoding it again for each message.
 		return nil
 	}
 	n.sent, n.due = m.payload, time.Now().Add(announceInterval)

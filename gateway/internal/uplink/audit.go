@@ -31,14 +31,14 @@ var errNotShown = errors.New("the centre does not show the site's status")
 // strays, which the site has no record for, and records that the replay lacks.
 type audit struct {
 	*inbox
-	seq     uint64     // the centre had shown every change up to here when the audit began
-	resumes bool       // it uses connections of its own
-	done    chan error // gets one value
-	shown   atomic.Int64
+	seq     uint64       // When the audit began, every change up to seq had been read back.
+	resumes bool         // resumes is set if the audit uses readResuming.
+	done    chan error   // done receives the audit's one result.
+	shown   atomic.Int64 // shown counts the replayed records, including repeats.
 
 	mu     sync.Mutex
-	held   map[uint64]struct{} // seqs of the current records that the centre has
-	strays map[string]struct{} // the topics of the strays
+	held   map[uint64]struct{} // held has the seq of each current record in the replay.
+	strays map[string]struct{} // strays has the topics of the strays.
 }
 
 func newAudit(in *inbox, seq uint64, resumes bool) *audit {
@@ -64,7 +64,8 @@ func (a *audit) read() error {
 		return err
 	}
 	a.awaitSilence(replayTime, a.stopping.Done())
-	// If the pause was the link's or a busy centre's, the rest arrives ahead of the status.
+	// The silence may be due to a slow link or a busy centre. The status is asked for now, so
+	// it arrives after any records that are still on their way.
 	refusal := a.subscribe(0, a.topics.status)
 	if refusal == nil {
 		a.awaitSilence(replayTime, status.whole)
@@ -82,7 +83,8 @@ func (a *audit) read() error {
 
 // readResuming gets a replay that is too long for one connection. Mosquitto drops the packets
 // that fit neither its socket nor its queue. At QoS 1 the messages are still in flight, so it
-// sends them again to the session's next connection.
+// sends them again to the session's next connection. This takes MQTT 5 whatever the configured
+// protocol, since only its Receive Maximum lets more than a few messages be in flight.
 func (a *audit) readResuming() error {
 	for n := range maxResumptions {
 		before := a.shown.Load()
@@ -99,21 +101,21 @@ func (a *audit) readResuming() error {
 func (a *audit) clientID() string { return a.cfg.ClientID + "-audit" }
 
 func (a *audit) readPart(resume bool) error {
-	l := newLink(a.ctx, a.Uplink, a.address)
-	defer l.close()
-	defer context.AfterFunc(a.stopping, func() { l.end(errStopped) })()
-	err := l.connect(connectOptions{
-		clientID: a.clientID(), received: a.see,
+	c := newConnection(a.ctx, a.Uplink, a.address)
+	defer c.close()
+	defer context.AfterFunc(a.stopping, func() { c.end(errStopped) })()
+	err := c.connect(connectOptions{
+		protocol: MQTT5, clientID: a.clientID(), received: a.see,
 		receiveMaximum: math.MaxUint16, sessionExpiry: auditSessionExpiry, resume: resume,
 	})
 	if err == nil && !resume {
-		err = l.subscribe(1, a.topics.presence+"+")
+		err = c.subscribe(1, a.topics.presence+"+")
 	}
 	if err != nil {
 		return err
 	}
-	l.awaitSilence(replayTime, nil)
-	l.disconnect()
+	c.awaitSilence(replayTime, nil)
+	c.disconnect()
 	return nil
 }
 
@@ -138,7 +140,7 @@ func (a *audit) see(m message) {
 func (a *audit) findings(stale map[string]struct{}) (strays map[string]struct{}, missing []wire.Record) {
 	a.mu.Lock()
 	held, strays := a.held, a.strays
-	a.held, a.strays = map[uint64]struct{}{}, map[string]struct{}{} // the library may still deliver a message
+	a.held, a.strays = map[uint64]struct{}{}, map[string]struct{}{} // The MQTT library may still call see.
 	a.mu.Unlock()
 	for r := range a.cfg.Records.After("") {
 		if _, ok := held[r.Seq]; ok || r.Seq > a.seq {

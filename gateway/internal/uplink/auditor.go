@@ -20,28 +20,28 @@ var (
 
 // An auditor repeats audits until one shows the whole of the centre, and no stray there.
 type auditor struct {
-	*presence
-	audited  bool
-	running  *audit // nil unless an audit is under way
-	outdated bool   // deletions were lost after that audit began
+	*recordSender
+	audited  bool   // audited is set while the centre is known to hold no stray.
+	running  *audit // running is nil unless an audit is under way.
+	outdated bool   // outdated is set if the table has lost deletions since that audit began.
 
-	// first has an audit come before any record. It proves a new centre to be empty, while
-	// a replay of all the records might be more than that centre can send.
+	// While first is set, records wait for an audit. That is the cheap moment to prove that a
+	// new centre is empty: a later replay of all the records may be more than it can send.
 	first bool
 
-	earlier map[string]struct{} // the last audit's strays
+	earlier map[string]struct{} // earlier holds the last audit's strays.
 }
 
 // An auditHistory is what failed audits leave to later ones, also on other connections.
 type auditHistory struct {
-	failures int       // counts those in a row
-	after    time.Time // puts off the next audit, for a centre that cannot bear one
-	resume   bool      // the next is to use connections of its own
+	failures int       // failures counts the audits that have failed in a row.
+	after    time.Time // No audit starts before this time, which spares a centre that cannot bear one.
+	resume   bool      // resume makes the next audit use readResuming.
 }
 
-// fail has the next audit wait, and try the other way of reading if there is one.
-func (h *auditHistory) fail(protocol Protocol) {
-	h.after, h.resume = time.Now().Add(doubled(time.Second, h.failures, maxAuditPause)), !h.resume && protocol == MQTT5
+// fail delays the next audit, and switches it to the other way of reading.
+func (h *auditHistory) fail() {
+	h.after, h.resume = time.Now().Add(doubled(time.Second, h.failures, maxAuditPause)), !h.resume
 	h.failures++
 }
 
@@ -95,17 +95,22 @@ func (a *auditor) finish(err error) {
 	fresh, undeleted := a.deleteStrays(strays)
 	empty := ended.shown.Load() == 0
 	for _, r := range missing {
-		a.recheck(r) // This mends the audit if it is the centre that has lost the record.
+		a.recheck(r) // If the centre has really lost the record, this sends it again.
 	}
 	switch {
 	case wasFirst:
 		a.audited, a.carried.audits = err == nil && empty && !a.outdated, auditHistory{}
 	case fresh:
 		// Deleting the strays makes room in the replay for others.
+	case err != nil && ended.resumes && empty && a.cfg.Protocol == MQTT311:
+		// The centre may well lack MQTT 5, so this attempt does not lengthen the pause.
+		a.cfg.Log.Debug("cannot audit the centre over MQTT 5", "error", err)
+		a.carried.audits.resume = false
 	case err != nil:
 		a.fail(err)
 	case empty && len(missing) > 0 && !ended.resumes:
-		// RabbitMQ is like this. No subscriber to a wildcard is shown a stray there either.
+		// RabbitMQ replays nothing to a wildcard. The audit counts, since no other subscriber
+		// to a wildcard is shown a stray there either.
 		a.cfg.Log.Warn("cannot audit the centre, so records of forgotten devices may remain", "error", errNoReplay)
 		a.audited = !a.outdated
 	case len(missing) > 0:
@@ -117,7 +122,8 @@ func (a *auditor) finish(err error) {
 	}
 }
 
-// deleteStrays reports whether any stray is new, and whether any is back that had seemed deleted.
+// deleteStrays queues a deletion for each stray. It reports whether any is new since the last
+// audit, and whether any is still replayed although its deletion has been read back.
 func (a *auditor) deleteStrays(strays map[string]struct{}) (fresh, undeleted bool) {
 	for topic := range strays {
 		_, known := a.earlier[topic]
@@ -133,12 +139,12 @@ func (a *auditor) fail(cause error) {
 	if a.carried.audits.failures > 0 {
 		a.cfg.Log.Warn("cannot audit the centre, so records of forgotten devices may remain, and the site has not caught up", "error", cause)
 	}
-	a.carried.audits.fail(a.cfg.Protocol)
+	a.carried.audits.fail()
 }
 
 // abandon puts off the next audit if connections keep ending during one.
 func (a *auditor) abandon() {
 	if a.running != nil {
-		a.carried.audits.fail(a.cfg.Protocol)
+		a.carried.audits.fail()
 	}
 }

@@ -69,14 +69,15 @@ func await[T any](ctx context.Context, c <-chan T) (v T, err error) {
 // connectOptions are what a client is connected with.
 type connectOptions struct {
 	credentials
+	protocol   Protocol
 	clientID   string
 	will       *message
-	maxInbound int           // a larger packet may end the connection
-	received   func(message) // is called in order, and must be quick
+	maxInbound int           // A packet larger than maxInbound may end the connection.
+	received   func(message) // received is called in order, and must be quick.
 	lost       func(error)
 
 	// Only MQTT 5 uses these.
 	receiveMaximum uint16
-	sessionExpiry  time.Duration // how long the session outlives the connection
-	resume         bool          // the connection continues the last one's session
+	sessionExpiry  time.Duration // sessionExpiry is how long the MQTT session outlives the connection.
+	resume         bool          // resume continues the MQTT session of the last connection.
 }

@@ -6,9 +6,9 @@ import (
 	"time"
 )
 
-// An echo is expected for at least echoTime, or for maxEchoes further messages. It is expected
-// for longer while echoes of its age keep arriving, with gaps of up to echoGap. One that comes
-// later is delivered at the site, but goes no further.
+// Expected echoes are kept in two generations. A new one starts after echoTime or maxEchoes
+// messages, and the oldest is then forgotten, but not while its echoes keep arriving with gaps
+// under echoGap. A forgotten echo is delivered at the site, but is not forwarded again.
 const (
 	echoTime  = answerTimeout
 	maxEchoes = 16 * maxInFlight
@@ -17,12 +17,12 @@ const (
 
 // echoes recognises the site's own messages when the centre sends them back, as
 // it does on MQTT 3.1.1, which has no No Local. If someone else publishes the very
-// same message meanwhile, it does not matter which of the two is passed over.
+// same message meanwhile, it does not matter which of the two is discarded.
 type echoes struct {
 	mu           sync.Mutex
 	young, older map[digest]int
-	youngSince   time.Time // when young was begun
-	heard        time.Time // when an echo in older last came back
+	youngSince   time.Time // youngSince is when the map young was started.
+	heard        time.Time // heard is when an echo in older last came back.
 }
 
 type digest [sha256.Size]byte

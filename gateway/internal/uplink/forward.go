@@ -4,13 +4,13 @@ import "example.com/rollcall/internal/report"
 
 // A forwarder reads the spool from its oldest message that has no answer.
 type forwarder struct {
-	*link
+	*connection
 	echoes *echoes
 }
 
-func newForwarder(l *link, e *echoes) *forwarder {
-	l.spool.Rewind()
-	return &forwarder{link: l, echoes: e}
+func newForwarder(c *connection, e *echoes) *forwarder {
+	c.spool.Rewind()
+	return &forwarder{connection: c, echoes: e}
 }
 
 func (f *forwarder) next() *delivery {

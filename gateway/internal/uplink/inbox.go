@@ -14,17 +14,17 @@ import (
 
 // An inbox subscribes at the centre, and dispatches what arrives.
 type inbox struct {
-	*link
+	*connection
 	echoes echoes
-	reader atomic.Pointer[func(message)] // nil unless a reading or an audit is under way
+	reader atomic.Pointer[func(message)] // reader is nil unless a reading or an audit is under way.
 
 	checkpoints chan []byte
-	cleared     wakeup.Signal // someone has deleted the checkpoint
-	overwritten wakeup.Signal // the status no longer says that the site is online
+	cleared     wakeup.Signal // cleared says that someone has deleted the checkpoint.
+	overwritten wakeup.Signal // overwritten says that the status no longer reads online.
 }
 
-func newInbox(l *link) *inbox {
-	return &inbox{link: l, checkpoints: make(chan []byte, 1), cleared: wakeup.New(), overwritten: wakeup.New()}
+func newInbox(c *connection) *inbox {
+	return &inbox{connection: c, checkpoints: make(chan []byte, 1), cleared: wakeup.New(), overwritten: wakeup.New()}
 }
 
 // open subscribes, and returns the centre's checkpoint, which is zero if it has none. The
@@ -106,7 +106,7 @@ func (in *inbox) dispatch(m message) {
 		default:
 		}
 	case local == statusTopic && !m.retain && !saysOnline(m.payload):
-		in.overwritten.Notify() // the late will of an earlier connection can do this
+		in.overwritten.Notify() // The late will of an earlier connection can cause this.
 	case !Reserved(local) && matchAny(in.cfg.Receive, local):
 		in.receive(local, m)
 	}
@@ -114,7 +114,8 @@ func (in *inbox) dispatch(m message) {
 
 func (in *inbox) receive(local string, m message) {
 	if matchAny(in.cfg.Forward, local) && (m.retain || in.echoes.take(m)) {
-		// It is the site's own or, if retained, possibly so. Forwarding may be waiting for it.
+		// This is an echo of the site's own message, or a retained message that could be one.
+		// Forwarding may be waiting for the echo.
 		in.wake.Notify()
 		return
 	}

@@ -13,7 +13,7 @@ type message struct {
 	retain  bool
 
 	properties broker.Properties
-	expires    time.Time // is zero if it never does
+	expires    time.Time // expires is zero if the message never expires.
 }
 
 func retained(topic string, payload []byte) message {

@@ -92,7 +92,7 @@ func explainConnect(ack *paho.Connack, err error) error {
 func (c *mqtt5) window() int { return c.receiveMaximum }
 
 func (c *mqtt5) publish(m message) receipt {
-	const framing = 13 // at most: the type, three lengths and the packet id
+	const framing = 13 // The type, three lengths and the packet id take at most this many bytes.
 	if uint32(framing+m.size()) > c.maxPacketSize {
 		return answeredWith(fmt.Errorf("%w: the centre takes packets of up to %d bytes", errRefused, c.maxPacketSize))
 	}
@@ -144,7 +144,7 @@ func fromPacket(packet *paho.Publish) message {
 	return m
 }
 
-// refusedIfInvalid marks what the centre said in CONNACK that it would not take.
+// refusedIfInvalid turns the error for a request beyond the centre's CONNACK limits into a refusal.
 func refusedIfInvalid(err error) error {
 	if errors.Is(err, paho.ErrInvalidArguments) {
 		return fmt.Errorf("%w: %w", errRefused, err)

@@ -13,7 +13,7 @@ const (
 	maxInFlight      = 256
 	maxInFlightBytes = 256 << 10
 
-	// hangUpTime is how soon after a refusal the end of the connection is held against it.
+	// If the connection ends within hangUpTime of a refusal, the refused message is blamed.
 	hangUpTime = 2 * time.Second
 )
 
@@ -27,8 +27,8 @@ var (
 type delivery struct {
 	message
 
-	// probe marks the site's status. It proves that a connection works, so the
-	// connection's end is never held against it.
+	// probe marks the site's status. Its answer proves that a connection works, so it is
+	// never blamed for the end of one.
 	probe bool
 
 	// answered is called with nil or a refusal, unless the connection ends first.
@@ -48,14 +48,14 @@ type pipeline struct {
 	suspects *suspects
 	refused  func(message, error)
 	receipts chan receipt
-	answers  chan error // closed by collect
+	answers  chan error // collect closes answers.
 
 	inFlight    []sentDelivery
-	bytes       int       // the size of inFlight
-	oldestSince time.Time // when the first of inFlight became the first
-	held        *delivery // waits until it can be sent alone
-	lastRefused *message  // is set if the centre refused it and has taken nothing since
-	proven      bool      // is set once the connection has carried a message
+	bytes       int       // bytes is the total size of inFlight.
+	oldestSince time.Time // oldestSince is when inFlight[0] became the oldest.
+	held        *delivery // held waits until it can be sent alone.
+	lastRefused *message  // lastRefused is the last refused message, until the centre accepts another.
+	proven      bool      // proven is set once the connection has carried a message.
 }
 
 func newPipeline(c client, s *suspects, refused func(message, error)) *pipeline {
@@ -135,8 +135,8 @@ func (p *pipeline) answer(refusal error) {
 	f.answered(refusal)
 }
 
-// blame holds the end of the connection against the messages without an answer,
-// unless it came straight after a refusal: Mosquitto can answer and then hang up.
+// blame marks the unanswered messages as suspected of ending the connection,
+// or the last refused one if the end came straight after that: Mosquitto can answer and then hang up.
 func (p *pipeline) blame() {
 	if p.lastRefused != nil && time.Since(p.oldestSince) < hangUpTime {
 		p.suspects.blame([]message{*p.lastRefused})

@@ -7,24 +7,25 @@ import (
 	"sync"
 )
 
-// A request carries manyFilters, since NATS writes the whole session to its cluster for each. But
-// a centre may close the connection over a large packet, or cut its replay short. So after a loss,
-// or once a connection has ended during a reading, a request carries fewFilters.
+// A SUBSCRIBE or UNSUBSCRIBE usually carries manyFilters, since NATS writes the whole session
+// to its cluster for each such request. But a centre may close the connection over a large
+// packet, or cut its replay short. So after a loss, or once a connection has ended during a
+// reading, a request carries fewFilters.
 const (
 	manyFilters = 256
 	fewFilters  = 8
 )
 
 // A reading asks the centre what it retains on some topics, by subscribing to each by name.
-// Unlike that of a wildcard, such a replay is too short for a broker to cut.
+// A broker may cut the replay of a wildcard short, but this one is small enough to arrive whole.
 type reading struct {
 	*inbox
-	wanted []string      // the topics, each once
-	whole  chan struct{} // closed once awaited is empty
+	wanted []string      // wanted lists the topics, each once.
+	whole  chan struct{} // whole is closed once awaited is empty.
 
 	mu      sync.Mutex
-	awaited map[string]struct{} // the topics that should have a message, and have shown none yet
-	shown   map[string][]byte   // by topic; has an entry, nil until it is shown, for each of wanted
+	awaited map[string]struct{} // awaited has the topics whose expected message has not come yet.
+	shown   map[string][]byte   // shown has the payload of each wanted topic, or nil until that comes.
 }
 
 // newReading reads the topics of some retained messages, of which the empty ones are deletions.
@@ -33,8 +34,8 @@ func newReading(in *inbox, expected []message) *reading {
 	for _, m := range expected {
 		witness := m.topic
 		if len(m.payload) == 0 {
-			// A deletion shows as nothing. The status is asked for last, so once that has
-			// come, the centre has had its turn to show the topic.
+			// No message comes for a deleted topic. The status is asked for last, so its
+			// arrival proves that the centre had nothing to send for this topic.
 			witness = in.topics.status
 		}
 		r.shown[m.topic], r.shown[witness], r.awaited[witness] = nil, nil, struct{}{}
@@ -57,8 +58,8 @@ func (r *reading) read(perPacket int) error {
 	} else if !errors.Is(err, errRefused) {
 		return err
 	}
-	// If the pause was the link's, the rest arrives ahead of these answers. The inbox
-	// stays subscribed to the status and the checkpoint.
+	// If the silence was due to a slow link, the remaining messages arrive before the UNSUBACKs.
+	// The inbox stays subscribed to the status and the checkpoint.
 	if err := inPackets(without(r.wanted, r.topics.status, r.topics.checkpoint), perPacket, r.unsubscribe); err != nil {
 		return err
 	}
@@ -79,8 +80,8 @@ func (r *reading) see(m message) {
 	}
 }
 
-// held returns what the centre retains on a topic, which is empty if it is known to retain
-// nothing.
+// held returns what the centre retains on a topic. A topic that got no message is known to be
+// empty only if the status, which is asked for last, has come.
 func (r *reading) held(topic string) (payload []byte, known bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

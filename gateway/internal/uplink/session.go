@@ -14,28 +14,31 @@ var (
 	errStopped = errors.New("the gateway is stopping")
 )
 
-// A session is all that is done over one connection.
+// A session joins the parts that work over one connection, and runs them in one goroutine.
 type session struct {
-	*link
+	*connection
 	inbox     *inbox
 	pipeline  *pipeline
 	verifier  *verifier
-	presence  *presence
+	sender    *recordSender
 	announcer *announcer
 	forwarder *forwarder
 
-	forwardNext bool // says that a forwarded message has the next turn, not a record
+	forwardNext bool // forwardNext alternates, so that records and forwarded messages take turns.
 }
 
 // runSession returns once the connection has ended, and says whether it got as
 // far as publishing the status.
 func (u *Uplink) runSession(address *url.URL) (wasUp bool, err error) {
-	s := &session{link: newLink(context.Background(), u, address)}
+	s := &session{connection: newConnection(context.Background(), u, address)}
 	defer s.close()
 	s.goroutines.Go(s.boundStop)
-	s.inbox = newInbox(s.link)
+	s.inbox = newInbox(s.connection)
 
-	err = s.connect(connectOptions{clientID: u.cfg.ClientID, will: new(u.will()), receiveMaximum: maxInFlight, received: s.inbox.dispatch})
+	err = s.connect(connectOptions{
+		protocol: u.cfg.Protocol, clientID: u.cfg.ClientID, will: new(u.will()),
+		receiveMaximum: maxInFlight, received: s.inbox.dispatch,
+	})
 	if err != nil {
 		return false, err
 	}
@@ -44,10 +47,10 @@ func (u *Uplink) runSession(address *url.URL) (wasUp bool, err error) {
 		return false, err
 	}
 	s.verifier = newVerifier(s.inbox)
-	s.presence = newPresence(s.link, s.verifier, found)
-	defer s.presence.close()
-	s.announcer = &announcer{link: s.link, presence: s.presence, verifier: s.verifier}
-	s.forwarder = newForwarder(s.link, &s.inbox.echoes)
+	s.sender = newRecordSender(s.connection, s.verifier, found)
+	defer s.sender.close()
+	s.announcer = &announcer{connection: s.connection, sender: s.sender, verifier: s.verifier}
+	s.forwarder = newForwarder(s.connection, &s.inbox.echoes)
 	s.pipeline = newPipeline(s.client, &u.carried.suspects, s.countRefusal)
 	s.goroutines.Go(func() { s.pipeline.collect(s.ctx) })
 
@@ -84,8 +87,8 @@ func (s *session) serve() error {
 	stopping, drainEnd := s.stopping.Done(), (<-chan time.Time)(nil)
 	for {
 		s.verifier.finishReading()
-		s.presence.step()
-		if !s.presence.auditor.replaying() {
+		s.sender.step()
+		if !s.sender.auditor.replaying() {
 			s.verifier.startReading()
 		}
 		s.pipeline.fill(s.next)
@@ -97,16 +100,16 @@ func (s *session) serve() error {
 			s.announcer.leave()
 			continue
 		}
-		s.setProgress(s.presence.progress())
+		s.setProgress(s.sender.progress())
 
 		select {
 		case refusal, ok := <-s.pipeline.answers:
 			if !ok {
-				sleep(s.ctx, time.Second) // the library is about to say why
+				sleep(s.ctx, time.Second) // The MQTT library is about to report the cause.
 				return errClosed
 			}
 			s.pipeline.answer(refusal)
-			for range len(s.pipeline.answers) { // taking all answers lets the next messages share a write
+			for range len(s.pipeline.answers) { // Taking all answers lets the next messages share a write.
 				s.pipeline.answer(<-s.pipeline.answers)
 			}
 		case <-s.inbox.overwritten:
@@ -132,13 +135,13 @@ func (s *session) serve() error {
 // next lets records and forwarded messages take turns, so that neither starves.
 func (s *session) next() *delivery {
 	if s.announcer.leaving && !s.pipeline.idle() {
-		return nil // the last status counts all that went before it
+		return nil // The last status has to count every message before it.
 	}
-	if p := s.announcer.next(); p != nil || s.announcer.leaving || s.presence.auditor.exclusive() {
+	if p := s.announcer.next(); p != nil || s.announcer.leaving || s.sender.auditor.exclusive() {
 		return p
 	}
 	for range 2 {
-		next := s.presence.next
+		next := s.sender.next
 		s.forwardNext = !s.forwardNext
 		if s.forwardNext {
 			next = s.forwarder.next
@@ -155,7 +158,7 @@ func (s *session) drained() bool {
 	if s.announcer.leaving {
 		return s.pipeline.idle() && s.verifier.idle() && !s.announcer.owesStatus()
 	}
-	return s.pipeline.idle() && s.verifier.idle() && !s.presence.pending()
+	return s.pipeline.idle() && s.verifier.idle() && !s.sender.pending()
 }
 
 func (s *session) countRefusal(m message, err error) {

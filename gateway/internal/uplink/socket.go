@@ -17,14 +17,14 @@ var errUnread = errors.New("the centre has stopped reading")
 // Left alone, the libraries would send a TCP segment for each packet or field.
 type socket struct {
 	net.Conn
-	sync.Mutex // held around the writes of one packet; paho.golang looks for it
+	sync.Mutex // paho.golang holds this lock around the writes of one packet.
 
 	in     *bufio.Reader
 	limit  int
 	filled wakeup.Signal
 
 	mu     sync.Mutex
-	unsent []byte // past limit, writes fail
+	unsent []byte // Writes fail once unsent exceeds limit.
 }
 
 func newSocket(conn net.Conn, limit int) *socket {
@@ -56,7 +56,7 @@ func (s *socket) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		s.Lock() // wait for the rest of a packet
+		s.Lock() // This waits for the rest of a packet.
 		s.mu.Lock()
 		b := s.unsent
 		s.unsent = nil
@@ -66,7 +66,7 @@ func (s *socket) run(ctx context.Context) {
 			continue
 		}
 		if _, err := s.Conn.Write(b); err != nil {
-			return // reading fails too, after what the centre last said
+			return // Reading fails too, once the centre's last packets have been read.
 		}
 	}
 }

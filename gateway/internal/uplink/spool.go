@@ -22,17 +22,17 @@ const spoolVersion = 2
 //
 //	flags: retain, has properties, UTF-8 | topic | payload
 //
-// That is all of a message without properties or expiry, and so all that format 1 has.
-// Any other goes on:
+// A message without properties or expiry ends there, as all do in format 1. Any other
+// continues with:
 //
 //	expiry interval | date of expiry | content type | response topic | correlation data | (name | value)...
 //
 // The times are milliseconds. The interval is 0 for a message that never expires.
 type spool struct {
-	*eventlog.Reader // acknowledges what the centre has answered
+	*eventlog.Reader // A message is acknowledged once the centre has answered it.
 
 	events *eventlog.Log
-	ready  wakeup.Signal // says that next may have more to return
+	ready  wakeup.Signal // ready says that next may have more to return.
 	log    *slog.Logger
 
 	// A stored date is that of opened plus the time since on the monotonic clock, so
@@ -95,7 +95,7 @@ func (s *spool) decode(data []byte) (m message, err error) {
 		return m, r.Err()
 	}
 	if interval, date := r.Int(), r.Int(); interval > 0 {
-		// The interval is a cap for a machine that has started with an old date.
+		// The interval caps the time left, in case the machine has started with an old date.
 		left := min(date-s.opened.UnixMilli()-time.Since(s.opened).Milliseconds(), interval)
 		m.expires = time.Now().Add(time.Duration(left) * time.Millisecond)
 	}

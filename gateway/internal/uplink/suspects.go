@@ -24,13 +24,13 @@ var errBarred = fmt.Errorf("%w: the centre closes the connection over such a mes
 // suspects finds the messages that a centre refuses by closing the connection,
 // which is the only way that MQTT 3.1.1 has, and tells them from a bad link.
 type suspects struct {
-	strikes map[string]int // by topic
-	barred  map[string]bar // by kind
-	alone   bool           // the last connection ended over an isolated message
+	strikes map[string]int // The keys of strikes are topics.
+	barred  map[string]bar // The keys of barred come from kind.
+	alone   bool           // alone is set if the last connection ended with only an isolated message in flight.
 }
 
-// A bar applies to payloads from the culprit's size up, since the size may be
-// what the centre minds.
+// A bar keeps messages of one kind from being sent. It applies only to payloads at least as
+// large as the one that was blamed, since the size may be what the centre objects to.
 type bar struct {
 	size  int
 	until time.Time
@@ -80,5 +80,5 @@ func (s *suspects) bar(m message) {
 		s.barred = map[string]bar{}
 	}
 	s.barred[kind(m.topic)] = bar{len(m.payload), time.Now().Add(barTime)}
-	clear(s.strikes) // the other topics were only in flight beside it
+	clear(s.strikes) // The other topics got their strikes only by being in flight with m.
 }

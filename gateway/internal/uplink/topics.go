@@ -35,8 +35,8 @@ func newTopics(site string) topics {
 	return topics{prefix, prefix + statusTopic, prefix + checkpointTopic, prefix + wire.PresenceRoot + "/"}
 }
 
-// record returns the topic of a device's record. Beyond the site's own escapes
-// it has those for what brokers close a connection over or take for a wildcard.
+// record returns the topic of a device's record. It escapes what the site does, and
+// also the characters that make some brokers hang up, or that they take for a wildcard.
 func (t topics) record(id string) string {
 	level := wire.Escape(id)
 	if level == "*" || level == ">" {

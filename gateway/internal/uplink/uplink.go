@@ -5,7 +5,7 @@
 //   - While the link lasts long enough, the centre ends with the site's current
 //     records and no others, whatever either side has lost.
 //   - The checkpoint, seq and caughtUp count only what the centre has been seen to hold.
-//   - No wait for the centre is without a deadline.
+//   - Every wait for the centre has a deadline.
 //   - The centre is never sent a device's older record after a newer one.
 //   - After a break, only what came after the centre's checkpoint is sent.
 //   - Forwarded messages arrive in order and at least once, or are counted. One that has
@@ -41,7 +41,7 @@ const (
 
 // Config describes an uplink.
 type Config struct {
-	URLs     []*url.URL // come from [ParseURL]; the next is tried when one fails
+	URLs     []*url.URL // URLs come from [ParseURL]. The next is tried when one fails.
 	Protocol Protocol
 	ClientID string
 	Login    Login
@@ -75,9 +75,9 @@ type Uplink struct {
 	carried carryOver // used only by the goroutine that runs the sessions
 
 	mu    sync.Mutex
-	state report.Uplink // lacks the spool's figures and Lag
-	seq   uint64        // how far the centre was last known to have got
-	stale int           // how many records up to seq the centre lacks
+	state report.Uplink // Status adds Lag and the spool's figures.
+	seq   uint64        // seq is how far the centre was last known to have got.
+	stale int           // stale counts the records up to seq that the centre lacks.
 }
 
 // A carryOver is what one session leaves to the next.
@@ -88,8 +88,8 @@ type carryOver struct {
 	// checkpoint past it comes from before the site's disk was rolled back.
 	highestSent uint64
 
-	cleared      bool // the checkpoint was deleted, and may have been written again since
-	smallPackets bool // a connection has ended during a reading
+	cleared      bool // cleared is set from a deletion of the checkpoint until a new one is read back.
+	smallPackets bool // smallPackets is set once a connection has ended during a reading.
 	audits       auditHistory
 }
 

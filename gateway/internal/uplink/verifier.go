@@ -17,8 +17,8 @@ const (
 	minReading      = 128
 	readingInterval = 250 * time.Millisecond
 
-	// After a loss no record is sent for lossPause, in which a limit for each second is
-	// renewed. For waryTime only maxUnverifiedWary are risked at once.
+	// After a loss no record is sent for lossPause, which lets a centre's limit per second
+	// start afresh. For waryTime, maxUnverifiedWary then takes the place of maxUnverified.
 	lossPause         = time.Second
 	waryTime          = time.Minute
 	maxUnverifiedWary = 256
@@ -31,9 +31,9 @@ const (
 type outcome uint8
 
 const (
-	stored  outcome = iota // the centre has shown it, or a later message on its topic
-	refused                // the centre has refused it
-	lost                   // the centre has acknowledged it, and does not show it
+	stored  outcome = iota // It, or a later message on its topic, has been read back.
+	refused                // The centre has refused it.
+	lost                   // The centre has acknowledged it, but does not replay it.
 )
 
 // A write is a retained message whose outcome is not known yet.
@@ -48,17 +48,17 @@ type write struct {
 // while it elects a leader, and MQTT 3.1.1 brokers those that their ACL denies.
 type verifier struct {
 	*inbox
-	writes []*write // in the order in which they are sent
+	writes []*write // writes is in the order of sending.
 
-	running  *reading   // nil unless one is under way
-	taken    int        // how many of the first writes it is for
-	done     chan error // gets the result of each reading
-	limit    int        // caps taken; it shrinks if the centre allows few subscriptions
+	running  *reading   // running is nil unless a reading is under way.
+	taken    int        // That reading covers writes[:taken].
+	done     chan error // done receives the result of each reading.
+	limit    int        // limit caps taken, and shrinks if the centre refuses subscriptions.
 	lastRead time.Time
 	lastLoss time.Time
 
-	began bool // a write has been settled
-	shows bool // the centre has shown a write, so the site may read there
+	began bool // began is set once any write has an outcome.
+	shows bool // shows is set once any write has been read back, so the site may subscribe.
 }
 
 func newVerifier(in *inbox) *verifier {
