@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -181,14 +182,12 @@ func TestUplinkOutgrowsMosquittosDefaultLimits(t *testing.T) {
 		s.awaitLink("a new start", func(u report.Uplink) bool { return !u.CaughtUp })
 		// The centre may drop an answer together with the replay, which costs a minute.
 		awaitSlowly(t, 6*mqtttest.Patience, func() string {
-			// MQTT 3.1.1 cannot get the rest of a replay, so the site has to say that.
-			if s.link().CaughtUp || protocol == "3.1.1" && strings.Contains(s.log.String(), "max_queued_messages") {
+			if s.link().CaughtUp {
 				return ""
 			}
 			return fmt.Sprintf("the uplink is %+v", s.link())
 		})
-		mqtttest.Equal(t, "caught up", s.link().CaughtUp, protocol == "5")
-		mqtttest.Equal(t, "the stray is gone", len(c.holds(stray)) == 0, protocol == "5")
+		mqtttest.Equal(t, "the stray is gone", len(c.holds(stray)) == 0, true)
 	})
 }
 
@@ -300,6 +299,7 @@ func TestUplinkToNATS(t *testing.T) {
 	c.expectEqual(s)
 	mqtttest.Equal(t, "refused", s.link().Refused, 2)
 
+	last := c.listen(atCentre + "presence/gone9")
 	before := first.up.Load()
 	publishMany(t, hub, "data/numbers", 20, 500)
 	bindMany(t, hub, "d", 1000, 0)
@@ -307,7 +307,16 @@ func TestUplinkToNATS(t *testing.T) {
 	nodes[0].kill()
 	bindMany(t, hub, "d", 200, 1)
 	s.forgetMany(hub, "gone", 10)
-	mqtttest.Equal(t, "address in use", s.awaitLink("nothing pending", linkIdle).URL, "mqtt://"+second.addr)
+	// A node learns of retained messages through a consumer with one replica. If that was on the
+	// lost node, nothing can be read back until it returns, so only the live messages tell that
+	// the records have arrived. They go in order, and this deletion is the last.
+	awaitSlowly(t, 2*mqtttest.Patience, func() string {
+		if slices.ContainsFunc(last.Drain(), func(m mqtttest.Message) bool { return m.Payload == "" }) {
+			return ""
+		}
+		return fmt.Sprintf("the last change has not arrived, and the uplink is %+v", s.link())
+	})
+	mqtttest.Equal(t, "address in use", s.awaitLink("an empty spool", func(u report.Uplink) bool { return u.SpoolMessages == 0 }).URL, "mqtt://"+second.addr)
 	expectInOrder(t, data, 0, 500)
 
 	operator := c.connect()
@@ -316,7 +325,6 @@ func TestUplinkToNATS(t *testing.T) {
 		return u.Received > 0
 	})
 
-	// A survivor may replay old retained messages until the lost node is back.
 	nodes[0] = nodes[0].revive()
 	for _, n := range nodes {
 		n.expectEqual(s)
