@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -14,31 +15,44 @@ func TestFrozenGatewayBlamesNoDevice(t *testing.T) {
 	t.Parallel()
 	d := serve(t, configPlus(t, "[[devices]]\nmatch = 'beat-*'\nstrategy = 'heartbeat'\ntimeout = '3s'\n"))
 	w := d.Watch()
+	// A device sends from the moment that it is there, since on a busy machine
+	// connecting the others can take longer than its keepalive.
+	var senders sync.WaitGroup
+	done := make(chan struct{})
+	defer senders.Wait()
+	defer close(done)
+	var ids []string
+	keepSending := func(id string, c *mqtttest.Client) {
+		ids = append(ids, id)
+		senders.Go(func() {
+			for {
+				if _, err := c.Send(mqtttest.Message{Topic: wire.DeviceTopic(id, "temperature")}); err != nil {
+					t.Errorf("%s cannot send: %v", id, err)
+					return
+				}
+				select {
+				case <-done:
+					return
+				case <-time.After(200 * time.Millisecond):
+				}
+			}
+		})
+	}
 	hub := d.ConnectWith(mqtttest.Options{ID: "hub", KeepAlive: 2})
-	ids, senders := []string{}, map[string]*mqtttest.Client{}
-	for i := range 20 {
+	keepSending("hub", hub)
+	for i := range 10 {
 		plain, beating, leased := fmt.Sprint("plain-", i), fmt.Sprint("beat-", i), fmt.Sprint("leased-", i)
-		senders[plain] = d.ConnectWith(mqtttest.Options{ID: plain, KeepAlive: 2})
-		senders[beating], senders[leased] = d.Connect(beating), hub
+		keepSending(plain, d.ConnectWith(mqtttest.Options{ID: plain, KeepAlive: 2}))
+		keepSending(beating, d.Connect(beating))
 		hub.Bind(leased, `{"ttl":3}`)
-		ids = append(ids, plain, beating, leased)
+		keepSending(leased, hub)
 	}
 	// A device that has really died must still be found out afterwards.
 	d.Connect("beat-dead")
-	keepSending := func(until func() bool) {
-		for ; !until(); time.Sleep(200 * time.Millisecond) {
-			for id, c := range senders {
-				_, err := c.Send(mqtttest.Message{Topic: wire.DeviceTopic(id, "temperature")})
-				noError(t, err)
-			}
-		}
-	}
 
 	noError(t, d.cmd.Process.Signal(syscall.SIGSTOP))
-	thaw := time.Now().Add(4 * time.Second)
-	keepSending(func() bool { return time.Now().After(thaw) })
+	time.Sleep(4 * time.Second)
 	noError(t, d.cmd.Process.Signal(syscall.SIGCONT))
-	keepSending(func() bool { return len(w.Unread("beat-dead")) == 2 || time.Since(thaw) > mqtttest.Patience })
 
 	w.Await("beat-dead", mqtttest.State{Bound: true, Reason: wire.Silent})
 	for _, id := range ids {

@@ -27,6 +27,8 @@ const (
 	Overloaded
 	Shutdown
 	Restart
+	NeverSeen
+	Blocked
 
 	// Reasons is the number of reasons.
 	Reasons = iota
@@ -35,6 +37,7 @@ const (
 var reasonNames = [Reasons]string{
 	"bound", "unbound", "disconnected", "connection_lost", "keepalive_timeout", "kicked", "hub_lost",
 	"lease_expired", "silent", "strategy", "strategy_error", "overloaded", "shutdown", "restart",
+	"never_seen", "blocked",
 }
 
 func (r Reason) String() string { return reasonNames[r] }
@@ -83,6 +86,9 @@ type Record struct {
 	Via         string     `json:"via"`
 	Attributes  Attributes `json:"attributes"`
 	Flapping    bool       `json:"flapping"`
+
+	// Of the listing, only the name, the labels and whether it is retired are published.
+	Listing
 }
 
 // MarshalJSON returns the record as it is published.
@@ -106,6 +112,15 @@ func (r Record) AppendJSON(b []byte) []byte {
 	}
 	if r.Flapping {
 		b = append(b, `,"flapping":true`...)
+	}
+	if r.Name != "" {
+		b = appendString(append(b, `,"name":`...), r.Name)
+	}
+	if r.Labels != "" {
+		b = r.Labels.appendJSON(append(b, `,"labels":`...))
+	}
+	if r.Retired {
+		b = append(b, `,"retired":true`...)
 	}
 	return append(b, '}')
 }

@@ -10,13 +10,13 @@ import (
 func TestRecordOnTheWire(t *testing.T) {
 	at := time.Date(2026, 12, 25, 11, 0, 0, 7_900_000, time.FixedZone("CET", 3600))
 	short := Record{Device: "a\"\n", Reason: HubLost, Seq: 1, Since: at, Time: at.Add(time.Second / 2)}
-	full := Record{"pump-1", true, true, Bound, 42, at, at, "hub-3", `{"fw":"1.2"}`, true}
+	full := Record{"pump-1", true, true, Bound, 42, at, at, "hub-3", `{"fw":"1.2"}`, true, Listing{true, "Feed", "line\x00north\x00", "router", true, false}}
 	for want, r := range map[string]Record{
 		`{"device":"a\"\n","isReporting":false,"isBound":false,"reason":"hub_lost","seq":1,` +
 			`"since":"2026-12-25T10:00:00.007Z","time":"2026-12-25T10:00:00.507Z"}`: short,
 		`{"device":"pump-1","isReporting":true,"isBound":true,"reason":"bound","seq":42,` +
 			`"since":"2026-12-25T10:00:00.007Z","time":"2026-12-25T10:00:00.007Z",` +
-			`"via":"hub-3","attributes":{"fw":"1.2"},"flapping":true}`: full,
+			`"via":"hub-3","attributes":{"fw":"1.2"},"flapping":true,"name":"Feed","labels":{"line":"north"},"retired":true}`: full,
 	} {
 		var back Record
 		err := json.Unmarshal([]byte(want), &back)

@@ -104,8 +104,15 @@ func (c *checker) value(key Key, value any, dst reflect.Value) {
 	if dst.Kind() == reflect.Pointer {
 		dst = reflect.New(dst.Type().Elem()).Elem()
 	}
+	custom, decodesItself := reflect.New(dst.Type()).Interface().(toml.Unmarshaler)
+	if decodesItself && dst.Kind() != reflect.Slice {
+		if err := custom.UnmarshalTOML(value); err != nil {
+			c.failf("%s is not valid: %v", key, err)
+		}
+		return
+	}
 	// A list that decodes itself also takes a lone entry, without the brackets.
-	if text, lone := value.(string); lone && reflect.PointerTo(dst.Type()).Implements(reflect.TypeFor[toml.Unmarshaler]()) {
+	if text, lone := value.(string); lone && decodesItself {
 		value = []any{text}
 	}
 	if want, ok := fits(key, value, dst.Type()); !ok {

@@ -225,7 +225,11 @@ components:
     Reason:
       type: string
       enum: [bound, unbound, disconnected, connection_lost, keepalive_timeout, kicked, hub_lost,
-        lease_expired, silent, strategy, strategy_error, overloaded, shutdown, restart]
+        lease_expired, silent, strategy, strategy_error, overloaded, shutdown, restart, never_seen, blocked]
+    Labels:
+      description: At most 16. A key is in lower case and has at most 64 bytes, and a value at most 256.
+      type: object
+      additionalProperties: { type: string }
     Record:
       description: What is retained on presence/<id>.
       type: object
@@ -242,6 +246,9 @@ components:
         via: { type: string, description: The hub that holds or last held the binding. }
         attributes: { type: object, additionalProperties: true }
         flapping: { type: boolean }
+        name: { type: string, description: From the roster. }
+        labels: { $ref: "#/components/schemas/Labels" }
+        retired: { type: boolean }
     Page:
       type: object
       additionalProperties: false

@@ -129,6 +129,8 @@ func fill(v reflect.Value) {
 	switch {
 	case v.Type() == reflect.TypeFor[time.Time]():
 		v.Set(reflect.ValueOf(time.Now()))
+	case v.Type() == reflect.TypeFor[wire.Labels]():
+		v.SetString("x\x00x\x00")
 	case v.Kind() == reflect.Struct:
 		for _, field := range v.Fields() {
 			fill(field)
