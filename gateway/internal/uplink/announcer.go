@@ -60,10 +60,11 @@ func (u *Uplink) will() message {
 // An announcer publishes the status and the checkpoint when they change.
 type announcer struct {
 	*connection
-	sender   *recordSender
-	verifier *verifier
-	leaving  bool
-	up       bool // up is set once the centre has answered a status.
+	sender       *recordSender
+	verifier     *verifier
+	leaving      bool
+	saidShutdown bool // saidShutdown is set once a status has said that the site is leaving.
+	up           bool // up is set once the centre has answered a status.
 
 	status, checkpoint retainedTopic
 	caughtUp           bool // caughtUp is what the last status said.
@@ -87,13 +88,16 @@ func (a *announcer) repeat() {
 // leave makes the next checkpoint and status the last.
 func (a *announcer) leave() {
 	if !a.leaving {
-		a.leaving, a.status.due, a.checkpoint.due = true, time.Time{}, time.Time{}
+		a.leaving, a.checkpoint.due = true, time.Time{}
 	}
 }
 
-// owesStatus reports whether the last status has to be sent again. If nothing can be read back
-// from this centre, its acknowledgement has to do: waiting longer would only set off the will.
-func (a *announcer) owesStatus() bool { return a.status.losses > 0 && a.verifier.shows }
+// hasLeft reports whether the last status, once acknowledged, needs no more waiting. If nothing
+// can be read back from this centre, the acknowledgement has to do: each reading would take
+// replayTime, and a stop that runs out of time sets off the will.
+func (a *announcer) hasLeft() bool {
+	return a.verifier.blind() || a.verifier.idle() && a.status.losses == 0
+}
 
 // next returns the status or the checkpoint, if one is due. A connection starts with the
 // status and then the checkpoint, so that any other store's checkpoint is replaced before the
@@ -112,7 +116,8 @@ func (a *announcer) next() *delivery {
 			return p
 		}
 	}
-	if flipped || a.status.isDue() {
+	// The loss of an earlier status must not put off the last one.
+	if flipped || a.status.isDue() || a.leaving && !a.saidShutdown {
 		return a.nextStatus(now)
 	}
 	return nil
@@ -132,7 +137,7 @@ func (a *announcer) nextStatus(now progress) *delivery {
 	s := status{StoreID: a.cfg.StoreID, Online: true, CaughtUp: now.caughtUp, Seq: &now.seq, Devices: &devices}
 	a.caughtUp = now.caughtUp
 	if a.leaving {
-		s.Online, s.Reason = false, wire.Shutdown
+		s.Online, s.Reason, a.saidShutdown = false, wire.Shutdown, true
 	} else if a.sender.auditor.replaying() {
 		// A ping's answer would be stuck behind the audit's records. Sending the status even
 		// if it is unchanged leaves no need for a ping.

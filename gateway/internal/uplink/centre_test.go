@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/eclipse/paho.golang/packets"
@@ -78,8 +79,16 @@ func (c *centre) locked(f func()) {
 	f()
 }
 
-// holds returns the retained payloads by what follows a prefix in their topics.
+// whenIdle is how a test reads or changes the centre. It first lets the centre handle all that it
+// has been sent, including the end of a connection, which can set off a will.
+func (c *centre) whenIdle(f func()) {
+	synctest.Wait()
+	c.locked(f)
+}
+
+// holds returns the retained payloads by what follows a prefix in their topics, once the centre is idle.
 func (c *centre) holds(prefix string) map[string]string {
+	synctest.Wait()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	held := map[string]string{}

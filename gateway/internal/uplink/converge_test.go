@@ -25,7 +25,7 @@ func TestConvergesOnACentreThatStoresAThousandASecond(t *testing.T) {
 		r.expectConvergence(grace, 30*time.Second)
 		r.forget(hub, "d", fleet/2)
 		r.expectConvergence(grace, 30*time.Second)
-		r.centre.locked(func() {
+		r.centre.whenIdle(func() {
 			if needed := 3 * fleet; r.centre.writes > 2*needed {
 				t.Errorf("%d changes took %d writes", needed, r.centre.writes)
 			}
@@ -64,7 +64,7 @@ func TestWhatIsAcknowledgedAndDiscardedIsSentAgain(t *testing.T) {
 				}
 				time.Sleep(time.Hour)
 				r.expectLog("acknowledged")
-				r.centre.locked(func() {
+				r.centre.whenIdle(func() {
 					r.centre.discards = ""
 					if r.centre.writes > 100 {
 						t.Errorf("one discarded message took %d writes", r.centre.writes)
@@ -114,7 +114,7 @@ func TestClaimsNothingWhileNoReplayIsWhole(t *testing.T) {
 		r.expectNoClaim(5 * time.Minute)
 		mqtttest.Equal(t, "differences", r.differences(), 1)
 		r.expectLog("max_queued_messages")
-		r.centre.locked(func() { r.centre.replays = 0 })
+		r.centre.whenIdle(func() { r.centre.replays = 0 })
 		r.expectConvergence(0, 10*time.Minute)
 	})
 }
@@ -127,7 +127,7 @@ func TestABreakDoesNotLoseTheAuditOfAnEmptyCentre(t *testing.T) {
 				r.change(r.Connect("hub"), "d", 450, 0)
 				r.connect()
 				time.Sleep(at)
-				r.centre.locked(func() { r.must(r.centre.sessions["plant"].conn.Close()) })
+				r.centre.whenIdle(func() { r.must(r.centre.sessions["plant"].conn.Close()) })
 				r.expectConvergence(0, time.Minute)
 			})
 		})
@@ -144,9 +144,26 @@ func TestNoWaitForTheCentreIsEndless(t *testing.T) {
 				r.connect()
 				time.Sleep(100 * time.Second)
 				r.expectLog("uplink is down")
-				r.centre.locked(func() { r.centre.ignores = 0 })
+				r.centre.whenIdle(func() { r.centre.ignores = 0 })
 				r.expectConvergence(0, 2*time.Minute)
 			})
 		})
+	}
+}
+
+// A reading that misses a message takes a second, so what a stop has to wait for depends on its moment.
+func TestAStopAtAnyMomentDoesNotSetOffTheWill(t *testing.T) {
+	for name, q := range map[string]quirks{"shows nothing": {hidesAll: true}, "stores little": {storesPerSecond: 20}} {
+		for at := 5 * time.Second; at < 9*time.Second; at += time.Second {
+			t.Run(name+"/"+at.String(), func(t *testing.T) {
+				withRig(t, q, func(t *testing.T, r *rig) {
+					r.change(r.Connect("hub"), "d", 300, 0)
+					r.connect()
+					time.Sleep(at)
+					r.close()
+					mqtttest.Equal(t, "last status", r.status(), siteStatus{Reason: "shutdown"})
+				})
+			})
+		}
 	}
 }

@@ -25,7 +25,7 @@ func TestExpiryCountsDownInTheSpoolAndOverARestart(t *testing.T) {
 		time.Sleep(time.Minute)
 
 		var got []string
-		r.centre.locked(func() {
+		r.centre.whenIdle(func() {
 			for _, m := range r.centre.forwarded {
 				got = append(got, m.Topic, m.Properties.ContentType)
 				if left := m.Properties.MessageExpiry; left != nil {

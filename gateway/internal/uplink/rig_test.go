@@ -113,7 +113,7 @@ func (r *rig) status() (s siteStatus) {
 	return s
 }
 
-func (r *rig) claims() bool { return r.link.Status().CaughtUp || r.status().CaughtUp }
+func (r *rig) claims() bool { return r.status().CaughtUp || r.link.Status().CaughtUp }
 
 // expectConvergence waits until both ends say that the centre has caught up. It fails if either
 // says so wrongly once grace, which is for the changes of the last few seconds, is over.
@@ -152,7 +152,7 @@ func (r *rig) replaceStore(records int) {
 	r.connect()
 	r.expectConvergence(0, 10*time.Second)
 	r.close()
-	r.centre.locked(func() { r.centre.held[atCentre+"presence/~stray"] = "{}" })
+	r.centre.whenIdle(func() { r.centre.held[atCentre+"presence/~stray"] = "{}" })
 	r.cfg.StoreID = "new"
 	r.connect()
 	time.Sleep(time.Second)
@@ -160,6 +160,7 @@ func (r *rig) replaceStore(records int) {
 
 func (r *rig) expectLog(text string) {
 	r.T.Helper()
+	synctest.Wait()
 	if !strings.Contains(r.Log.String(), text) {
 		r.T.Errorf("the log does not say %q:\n%s", text, r.Log)
 	}

@@ -156,7 +156,7 @@ func (s *session) next() *delivery {
 // drained reports whether all that a stop waits for is done.
 func (s *session) drained() bool {
 	if s.announcer.leaving {
-		return s.pipeline.idle() && s.verifier.idle() && !s.announcer.owesStatus()
+		return s.pipeline.idle() && s.announcer.hasLeft()
 	}
 	return s.pipeline.idle() && s.verifier.idle() && !s.sender.pending()
 }

@@ -78,6 +78,9 @@ func (v *verifier) recheck(m message, settled func(outcome)) { v.track(m, settle
 
 func (v *verifier) idle() bool { return len(v.writes) == 0 }
 
+// blind reports whether the centre has shown none of the writes that have an outcome.
+func (v *verifier) blind() bool { return v.began && !v.shows }
+
 func (v *verifier) wary() bool { return time.Since(v.lastLoss) < waryTime }
 
 // hasRoom reports whether a record may be sent now.
