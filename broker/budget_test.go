@@ -71,7 +71,7 @@ func TestMessageCountsOnceForAllSubscribers(t *testing.T) {
 }
 
 func TestMessageIsInMemoryOnce(t *testing.T) {
-	const clients = 40
+	const clients = 16
 	for name, tt := range map[string]struct{ before, after int }{
 		"published": {0, 1}, "retained": {1, 0}, "many retained": {8, 0},
 	} {

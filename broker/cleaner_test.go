@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 	"time"
+
+	"example.com/rollcall/internal/mqtttest"
 )
 
 func TestShortQueueOutlastsOthersThatFillTheLog(t *testing.T) {
@@ -12,7 +14,7 @@ func TestShortQueueOutlastsOthersThatFillTheLog(t *testing.T) {
 		"large messages for one":     {1, 1, 8, limit / 3},
 		"large messages for each":    {20, 20, 40, limit / 8},
 		"large messages for all":     {20, 1, 10, limit / 8},
-		"many queues of some length": {100, 100, 4000, 1000},
+		"many queues of some length": {mqtttest.ShortOr(50, 100), mqtttest.ShortOr(50, 100), mqtttest.ShortOr(2000, 4000), 1000},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(t *testing.T) {

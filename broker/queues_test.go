@@ -65,7 +65,8 @@ func TestWhatIsDeliveredPromptlyIsNeverWritten(t *testing.T) {
 
 func TestAbsentSessionsShareOneCopyOnDiskAndNoneInMemory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const sessions, messages, size = 50, 2000, 4 * kib
+		const sessions, size = 50, 4 * kib
+		messages := mqtttest.ShortOr(500, 2000)
 		r := startWithLog(t)
 		for i := range sessions {
 			r.leave(fmt.Sprint(i), "t", 1)
@@ -74,7 +75,7 @@ func TestAbsentSessionsShareOneCopyOnDiskAndNoneInMemory(t *testing.T) {
 		r.send("t", 0, messages, size)
 		aSecondPasses()
 		expectGrowthBelow(t, before, 512*kib)
-		atMost(t, "bytes on disk", r.queues.Stats().Bytes, messages*size*11/10)
+		atMost(t, "bytes on disk", r.queues.Stats().Bytes, int64(messages*size*11/10))
 		r.expectNumbers(r.connect(persistent("7")), 0, messages)
 	})
 }
@@ -209,7 +210,8 @@ func TestQuietSessionDoesNotPinTheLog(t *testing.T) {
 		r := startWithLog(t, withDisk(4*mib))
 		r.leave("quiet", "quiet", 1)
 		r.leave("busy", "busy", 1)
-		for i := range 5 {
+		rounds := mqtttest.ShortOr(3, 5) // Three rounds write more than the log may hold.
+		for i := range rounds {
 			r.send("quiet", i, i+1, 10)
 			r.send("busy", 0, 200, 8*kib)
 			aSecondPasses()
@@ -219,7 +221,7 @@ func TestQuietSessionDoesNotPinTheLog(t *testing.T) {
 			aSecondPasses()
 			atMost(t, "bytes on disk", r.queues.Stats().Bytes, 600*kib)
 		}
-		r.expectNumbers(r.connect(persistent("quiet")), 0, 5)
+		r.expectNumbers(r.connect(persistent("quiet")), 0, rounds)
 	})
 }
 
@@ -403,7 +405,7 @@ func TestRandomAbsencesAndCrashes(t *testing.T) {
 			}
 		}
 		var lastSent time.Time
-		for range 120 {
+		for range mqtttest.ShortOr(40, 120) {
 			switch i, step := random.IntN(len(readers)), random.IntN(20); {
 			case step < 6:
 				n := 1 + random.IntN(20)

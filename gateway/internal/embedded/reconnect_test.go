@@ -59,7 +59,7 @@ func expectConnections(s *sitetest.Site, want int) {
 
 func TestReconnectsPublishNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const reconnects = 100
+		reconnects := mqtttest.ShortOr(20, 100)
 		s := sitetest.Start(t)
 		ids := pumpIDs(20)
 		current := make([]*mqtttest.Client, len(ids))
@@ -89,7 +89,7 @@ func TestReconnectsPublishNothing(t *testing.T) {
 
 func TestSimultaneousConnectsLeaveOneConnection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const rounds, rivals = 25, 8
+		rounds, rivals := mqtttest.ShortOr(5, 25), 8
 		s := sitetest.Start(t)
 		ids := pumpIDs(10)
 		survivors := make([]*mqtttest.Client, len(ids))
@@ -160,8 +160,8 @@ func TestRapidConnectsAndDropsEndOnline(t *testing.T) {
 func TestHubThatReconnectsAndRebindsKeepsItsDevices(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := sitetest.Start(t)
-		ids := pumpIDs(50)
-		for n := range 40 {
+		ids, rounds := pumpIDs(50), mqtttest.ShortOr(10, 40)
+		for n := range rounds {
 			hub := s.ConnectWith(mqtttest.Options{ID: "hub", Will: &mqtttest.Will{Topic: mqtttest.UnbindMessage(ids[0]).Topic}})
 			payload := mqtttest.Carrying(mqtttest.Numbered(n))
 			if err := hub.Pipeline(len(ids), func(i int) mqtttest.Message { return mqtttest.BindMessage(ids[i], payload) }); err != nil {
@@ -169,7 +169,7 @@ func TestHubThatReconnectsAndRebindsKeepsItsDevices(t *testing.T) {
 			}
 		}
 		for _, id := range ids {
-			s.Live.Await(id, online("hub").With(mqtttest.Numbered(39)))
+			s.Live.Await(id, online("hub").With(mqtttest.Numbered(rounds-1)))
 		}
 		expectConnections(s, 1)
 		s.ExpectNothing(ids...)

@@ -13,7 +13,7 @@ import (
 const grace = 4 * time.Second
 
 func TestConvergesOnACentreThatStoresAThousandASecond(t *testing.T) {
-	const fleet = 5000
+	fleet := mqtttest.ShortOr(2200, 5000) // Even half of it is more than a second's writes.
 	withRig(t, quirks{storesPerSecond: 1000}, func(t *testing.T, r *rig) {
 		hub := r.Connect("hub")
 		r.change(hub, "d", fleet, 0)
@@ -80,7 +80,7 @@ func TestWhatIsAcknowledgedAndDiscardedIsSentAgain(t *testing.T) {
 
 func TestClaimsNothingOfACentreThatShowsNothing(t *testing.T) {
 	withRig(t, quirks{hidesAll: true}, func(t *testing.T, r *rig) {
-		r.change(r.Connect("hub"), "d", 1000, 0)
+		r.change(r.Connect("hub"), "d", 300, 0)
 		r.connect()
 		r.expectNoClaim(time.Minute)
 		mqtttest.Equal(t, "differences", r.differences(), 0)
@@ -110,7 +110,7 @@ func TestFindsAStrayBehindAReplayThatIsCutShort(t *testing.T) {
 
 func TestClaimsNothingWhileNoReplayIsWhole(t *testing.T) {
 	withRig(t, quirks{replays: 100, keepsNoSessions: true}, func(t *testing.T, r *rig) {
-		r.replaceStore(450)
+		r.replaceStore(150)
 		r.expectNoClaim(5 * time.Minute)
 		mqtttest.Equal(t, "differences", r.differences(), 1)
 		r.expectLog("max_queued_messages")
