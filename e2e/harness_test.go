@@ -134,21 +134,14 @@ func (s *site) awaitConnections(n int) {
 func (s *site) expectNothing(ids ...string) {
 	s.T.Helper()
 	s.awaitRecords()
-	for _, id := range ids {
-		if extra := s.live.Unread(id); len(extra) > 0 {
-			s.T.Fatalf("device %q got %d unexpected records, first %s", id, len(extra), extra[0])
-		}
-	}
+	s.live.ExpectNothing(ids...)
 }
 
 // expectDevices checks which devices a watcher has been told of.
 func (s *site) expectDevices(w *mqtttest.Watcher, want ...string) {
 	s.T.Helper()
 	s.awaitRecords(w)
-	got := slices.DeleteFunc(w.Devices(), func(id string) bool { return id == marker })
-	if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
-		s.T.Fatalf("got records of %q, want %q", got, want)
-	}
+	w.ExpectDevices(append(want, marker)...)
 }
 
 // runParallel runs a subtest beside the others.

@@ -244,6 +244,25 @@ func (w *Watcher) Expect(id string, want State) Record {
 	return r
 }
 
+// ExpectNothing checks that the devices have no record past those expected so far. It does not
+// wait, so the caller first makes sure that any record would have arrived.
+func (w *Watcher) ExpectNothing(ids ...string) {
+	w.t.Helper()
+	for _, id := range ids {
+		if extra := w.Unread(id); len(extra) > 0 {
+			w.t.Fatalf("device %q got %d unexpected records, first %s", id, len(extra), extra[0])
+		}
+	}
+}
+
+// ExpectDevices checks which devices the watcher has been told of so far. It does not wait.
+func (w *Watcher) ExpectDevices(want ...string) {
+	w.t.Helper()
+	if got := w.Devices(); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		w.t.Fatalf("got records of %q, want %q", got, want)
+	}
+}
+
 func (w *Watcher) recent(id string) string {
 	w.t.Helper()
 	records := w.History(id)

@@ -34,20 +34,14 @@ func (s *Site) Expect(id string, want mqtttest.State) mqtttest.Record {
 func (s *Site) ExpectNothing(ids ...string) {
 	s.T.Helper()
 	synctest.Wait()
-	for _, id := range ids {
-		if extra := s.Live.Unread(id); len(extra) > 0 {
-			s.T.Fatalf("device %q got %d unexpected records, first %s", id, len(extra), extra[0])
-		}
-	}
+	s.Live.ExpectNothing(ids...)
 }
 
 // ExpectDevices checks which devices a watcher has been told of.
 func (s *Site) ExpectDevices(w *mqtttest.Watcher, want ...string) {
 	s.T.Helper()
 	synctest.Wait()
-	if got := w.Devices(); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
-		s.T.Fatalf("got records of %q, want %q", got, want)
-	}
+	w.ExpectDevices(want...)
 }
 
 // Record returns the record that a new subscriber is given once all events so far
