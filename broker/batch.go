@@ -257,11 +257,16 @@ func (b *batch) read(c Cursor, upTo uint64, limit int) ([]Entry, error) {
 }
 
 func (b *batch) addFeedEntry(e Entry, f inflight) {
-	if !b.peer.MayRead(e.Topic) {
-		return
+	var send bool
+	if peer, ok := b.peer.(FeedPeer); ok {
+		b.payload, send = peer.AppendFeedPayload(b.payload[:0], e, f.fromReplay)
+	} else if b.peer.MayRead(e.Topic) {
+		b.payload, send = b.feed.source.AppendPayload(b.payload[:0], e), true
 	}
-	b.payload, f.feedSeq = b.feed.source.AppendPayload(b.payload[:0], e), e.Seq
-	b.addAllowed(&Message{Topic: e.Topic, Payload: b.payload}, f)
+	if send {
+		f.feedSeq = e.Seq
+		b.addAllowed(&Message{Topic: e.Topic, Payload: b.payload}, f)
+	}
 }
 
 // add adds the message of f, if it has not expired and the client may read it. Its rights

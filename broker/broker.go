@@ -152,6 +152,10 @@ func (b *Broker) Retained() iter.Seq[*Message] { return b.retained.all() }
 // Recheck asks the Peer of each session whether it is still allowed to be there.
 func (b *Broker) Recheck() { b.sessions.recheck() }
 
+// Kick closes the connection that has a client id, and reports whether there was one.
+// Its session stays, and its will is published as after a lost connection.
+func (b *Broker) Kick(clientID string) bool { return b.sessions.kick(clientID) }
+
 // Stats returns the broker's counters.
 func (b *Broker) Stats() Stats {
 	connections, sessions := b.sessions.size()

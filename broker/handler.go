@@ -81,6 +81,14 @@ type ScopedPeer interface {
 	ReadScope() (topics, prefixes []string)
 }
 
+// A FeedPeer is a Peer whose view of the Feed depends on the values, and not only on the topics.
+type FeedPeer interface {
+	// AppendFeedPayload takes the place of MayRead and of the Feed's AppendPayload for an entry
+	// of the Feed. It reports whether the client is sent the message. Replay is set for a
+	// current value that a subscription asks for, and not for a change.
+	AppendFeedPayload(b []byte, e Entry, replay bool) (_ []byte, send bool)
+}
+
 // ErrDiscard has a message acknowledged as usual, and passed on to nobody.
 var ErrDiscard = errors.New("message is out of date")
 
@@ -92,7 +100,7 @@ const (
 	Lost         Cause = iota // The socket broke, or serving it caused a panic.
 	Disconnected              // The client sent DISCONNECT.
 	TimedOut                  // The client was silent for one and a half keepalives.
-	Kicked                    // The client broke the protocol or a limit, or lost its right to connect.
+	Kicked                    // The client broke the protocol or a limit, lost its right to connect, or met Kick.
 	TakenOver                 // Another connection has its client id.
 	Shutdown                  // The broker was closed.
 )

@@ -310,6 +310,17 @@ func (t *sessionTable) recheck() {
 	}
 }
 
+func (t *sessionTable) kick(clientID string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	e := t.entries[clientID]
+	if e == nil || e.claim == nil {
+		return false
+	}
+	e.claim.conn.end(Kicked, codec.AdministrativeAction)
+	return true
+}
+
 // revoke ends a session whose Peer has failed a Recheck, unless the session has ended
 // or passed to another Peer since.
 func (t *sessionTable) revoke(e *sessionEntry, peer *Peer, err error) {

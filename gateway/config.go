@@ -1,6 +1,9 @@
 package gateway
 
-import "example.com/rollcall/gateway/internal/config"
+import (
+	"example.com/rollcall/gateway/internal/config"
+	"example.com/rollcall/internal/wire"
+)
 
 // Config is the content of gateway.toml. Start from [DefaultConfig] or
 // [LoadConfig]; the zero value is not valid. Each field is the table of the same
@@ -23,7 +26,7 @@ type (
 	PoolConfig = config.PoolConfig
 	// PresenceConfig says what counts as a device.
 	PresenceConfig = config.PresenceConfig
-	// A Rule says how the devices whose id fits a glob are evaluated.
+	// A Rule says how some devices are evaluated.
 	Rule = config.Rule
 	// A Source is a preset with other topics or ids, or a kind of firmware that has none.
 	Source = config.Source
@@ -42,6 +45,13 @@ type (
 	// LogConfig says how much is logged.
 	LogConfig = config.LogConfig
 )
+
+// Labels select devices by their labels on the roster. The zero value selects them all.
+type Labels = wire.Labels
+
+// NewLabels returns the [Labels] that select the devices which have each of these keys, with
+// a value that fits its glob.
+func NewLabels(globs map[string]string) (Labels, error) { return wire.LabelsOf(globs) }
 
 // A Strategy decides whether a device is reporting.
 type Strategy = config.Strategy

@@ -118,10 +118,11 @@ func (g *Gateway) Addrs() []net.Addr {
 var (
 	ErrUnknownDevice = presence.ErrUnknownDevice
 	ErrBound         = presence.ErrBound
+	ErrListed        = presence.ErrListed
 )
 
-// Forget deletes the record of a device that is not bound. Subscribers get an
-// empty payload.
+// Forget deletes the record of a device that is not bound, on the roster or blocked.
+// Subscribers get an empty payload.
 func (g *Gateway) Forget(id string) error {
 	err := g.parts.engine.Forget(id)
 	if errors.Is(err, presence.ErrStopped) {

@@ -19,6 +19,7 @@ import (
 	"example.com/rollcall/gateway/internal/presence"
 	"example.com/rollcall/gateway/internal/records"
 	"example.com/rollcall/gateway/internal/retention"
+	"example.com/rollcall/gateway/internal/roster"
 	"example.com/rollcall/gateway/internal/statustopics"
 	"example.com/rollcall/gateway/internal/uplink"
 	"example.com/rollcall/gateway/internal/uptime"
@@ -43,6 +44,7 @@ type parts struct {
 	store   *storage.Store
 	records records.Records
 	engine  *presence.Engine
+	roster  *roster.Roster
 	ingest  *ingest.Ingest
 	server  *embedded.Server
 	sweeper *retention.Sweeper
@@ -63,7 +65,7 @@ func newParts(cfg Config, log *slog.Logger) *parts {
 func storeConfig(cfg Config, log *slog.Logger) storage.Config {
 	return storage.Config{
 		Path: cfg.Storage.Path, CommitInterval: cfg.Storage.CommitInterval,
-		Tables: slices.Concat(records.Tables(), embedded.Tables()), Log: log,
+		Tables: slices.Concat(records.Tables(), roster.Tables(), embedded.Tables()), Log: log,
 	}
 }
 
@@ -120,6 +122,10 @@ func (p *parts) openEngine() error {
 	if err != nil {
 		return err
 	}
+	p.roster, err = roster.Open(roster.Config{Store: p.store, Records: p.records.Table, Engine: p.engine, Log: p.log})
+	if err != nil {
+		return err
+	}
 	p.records.Table.CommitOrWithhold()
 	return nil
 }
@@ -135,7 +141,7 @@ func (p *parts) openServer() error {
 	}
 	p.server, err = embedded.New(embedded.Config{
 		Engine: p.engine, Ingest: p.ingest, Guard: p.guard, Listeners: p.ports.MQTT,
-		Store: p.store, Records: p.records.Table.Entries(), QueueDir: config.ForQueues(p.cfg),
+		Store: p.store, Records: p.records.Table, QueueDir: config.ForQueues(p.cfg),
 		Limits: config.ForBroker(p.cfg), TakeoverWindow: p.cfg.Presence.FlapWindow,
 		Observe: p.observe, CatchingUp: p.records.Clock.CatchingUp, Log: p.log,
 	})
@@ -178,12 +184,8 @@ func (p *parts) startFollowers() {
 		p.corrector.Start(p.server.Broker())
 		p.afterEngine = append(p.afterEngine, p.corrector.Close)
 	}
-	cfg := p.cfg.HomeAssistant
-	announcer := hass.Announcer{
-		Discovery: hass.Discovery{On: cfg.Discovery, Prefix: cfg.Prefix, Devices: cfg.Devices},
-		Records:   p.records.Table, Broker: p.server.Broker(), Log: p.log,
-	}
-	if cfg.Discovery {
+	announcer := hass.Announcer{Discovery: config.ForHomeAssistant(p.cfg), Records: p.records.Table, Broker: p.server.Broker(), Log: p.log}
+	if announcer.Discovery.On {
 		p.afterEngine = append(p.afterEngine, p.records.Table.Subscribe(announcer).Close)
 	} else {
 		announcer.Reconcile()
@@ -192,7 +194,7 @@ func (p *parts) startFollowers() {
 
 func (p *parts) serveHTTP(ledger *uptime.Ledger, trend *web.Trend) {
 	cfg := web.Config{
-		Started: p.started, Guard: p.guard, Store: p.store, Records: p.records, Engine: p.engine,
+		Started: p.started, Guard: p.guard, Store: p.store, Records: p.records, Engine: p.engine, Roster: p.roster,
 		Ledger: ledger, Trend: trend, Metrics: p.metrics, Clients: p.server, StatusTopic: p.ingest.Statuses().Topic,
 		UnknownPayloads: p.ingest.UnknownPayloads(),
 		Backup:          func(w io.Writer) error { return writeBackup(w, p.store, config.ForUptime(p.cfg)) },

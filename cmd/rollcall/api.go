@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -85,10 +86,10 @@ func (f apiFlags) api(ctx context.Context, con console) (*api, error) {
 	return a, err
 }
 
-// devicePath escapes dots too, since "." and ".." are ids like any other.
-func devicePath(id string) string {
-	return "devices/" + strings.ReplaceAll(url.PathEscape(id), ".", "%2E")
-}
+func devicePath(id string) string { return "devices/" + escapeID(id) }
+
+// escapeID escapes dots too, since "." and ".." are ids like any other.
+func escapeID(id string) string { return strings.ReplaceAll(url.PathEscape(id), ".", "%2E") }
 
 // query makes a URL query from pairs of names and values, leaving out the empty values.
 func query(pairs ...string) url.Values {
@@ -101,13 +102,36 @@ func query(pairs ...string) url.Values {
 	return q
 }
 
+// An apiError is an answer whose status is not one of success.
+type apiError struct {
+	status int
+	text   string
+}
+
+// Error keeps the line breaks between several mistakes.
+func (e *apiError) Error() string {
+	lines := strings.Split(e.text, "\n")
+	for i, line := range lines {
+		lines[i] = printable(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
 // open returns the body of a successful answer.
 func (a *api) open(method, path string, q url.Values) (io.ReadCloser, error) {
-	req, err := http.NewRequestWithContext(a.ctx, method, a.base.String()+"/api/v1/"+path, nil)
+	return a.upload(method, path, q, "", nil)
+}
+
+// upload is open for a request that has a body.
+func (a *api) upload(method, path string, q url.Values, contentType string, body []byte) (io.ReadCloser, error) {
+	req, err := http.NewRequestWithContext(a.ctx, method, a.base.String()+"/api/v1/"+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	req.URL.RawQuery = q.Encode()
+	if contentType != "" {
+		req.Header.Set("Content-Type", contentType)
+	}
 	if a.user != "" {
 		req.SetBasicAuth(a.user, string(a.password))
 	}
@@ -126,12 +150,26 @@ func (a *api) open(method, path string, q url.Values) (io.ReadCloser, error) {
 	}
 	var failure report.Failure
 	_ = json.NewDecoder(io.LimitReader(resp.Body, 64<<10)).Decode(&failure) // it may be a proxy's page
-	return nil, errors.New(printable(cmp.Or(failure.Error, fmt.Sprintf("%s answered %s", a.base, resp.Status))))
+	return nil, &apiError{resp.StatusCode, cmp.Or(failure.Error, fmt.Sprintf("%s answered %s", a.base, resp.Status))}
 }
 
 // call returns a decoded answer.
-func call[T any](a *api, method, path string, q url.Values) (answer T, err error) {
-	body, err := a.open(method, path, q)
+func call[T any](a *api, method, path string, q url.Values) (T, error) {
+	return send[T](a, method, path, q, "", nil)
+}
+
+// sendJSON is call for a request whose body is JSON.
+func sendJSON[T, Request any](a *api, method, path string, request Request) (answer T, err error) {
+	content, err := json.Marshal(request)
+	if err != nil {
+		return answer, err
+	}
+	return send[T](a, method, path, nil, "application/json", content)
+}
+
+// send is call for a request that has a body.
+func send[T any](a *api, method, path string, q url.Values, contentType string, content []byte) (answer T, err error) {
+	body, err := a.upload(method, path, q, contentType, content)
 	if err != nil {
 		return answer, err
 	}

@@ -61,7 +61,9 @@ func rightsWarnings(auth gateway.AuthConfig) (warnings []string) {
 			warn(`with clients = ["*"] a user can pick any client id, and then read and write devices/<that id>/# although no ACL line grants it. ` +
 				`For the rights that Mosquitto gives, set auth.rules = "mosquitto" and remove clients`)
 		}
-		if mosquitto && len(u.Clients)+len(u.Devices) > 0 {
+		if mosquitto && role == accounts.Observer && (u.Labels != "" || len(u.Devices) > 0) {
+			warn(`with auth.rules = "mosquitto", labels and devices confine an observer only over HTTP; over MQTT the ACL file alone decides`)
+		} else if mosquitto && len(u.Clients)+len(u.Devices) > 0 {
 			warn(`clients and devices have no effect with auth.rules = "mosquitto", since the ACL file alone decides`)
 		}
 		if mosquitto && role == accounts.Observer && auth.ACLFile == "" {

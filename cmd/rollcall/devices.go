@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"example.com/rollcall/internal/report"
 	"example.com/rollcall/internal/wire"
@@ -16,7 +17,9 @@ type devicesCmd struct {
 	State  string `placeholder:"STATE" help:"Only those that are reporting, not_reporting or flapping."`
 	Reason string `placeholder:"REASON" help:"Only those with this reason, such as hub_lost."`
 	Hub    string `placeholder:"ID" help:"Only those that this hub holds or last held."`
-	Match  string `placeholder:"GLOB" help:"Only those whose id fits, such as 'pump-*'."`
+	selectorFlags
+	Unlisted bool `help:"Only those that are not on the roster."`
+	Retired  bool `help:"Only those that are retired, which are otherwise left out."`
 }
 
 func (c *devicesCmd) Validate() error {
@@ -34,7 +37,13 @@ func (c *devicesCmd) Run(ctx context.Context, con console) error {
 	if c.Down {
 		c.State = "not_reporting"
 	}
-	q := query("state", c.State, "reason", c.Reason, "hub", c.Hub, "match", c.Match, "limit", "10000")
+	q := c.addTo(query("state", c.State, "reason", c.Reason, "hub", c.Hub, "limit", "10000"))
+	if c.Unlisted {
+		q.Set("listed", "false")
+	}
+	if c.Retired {
+		q.Set("retired", "true")
+	}
 	all := report.Page{Devices: []wire.Record{}}
 	for more := true; more; {
 		page, err := call[report.Page](a, http.MethodGet, "devices", q)
@@ -49,9 +58,13 @@ func (c *devicesCmd) Run(ctx context.Context, con console) error {
 			fmt.Fprintln(con.err, "No devices.")
 			return
 		}
-		t.row("DEVICE", "STATE", "SINCE", "REASON", "VIA")
+		columns := 5
+		if slices.ContainsFunc(all.Devices, func(r wire.Record) bool { return r.Name != "" || r.Labels != "" }) {
+			columns = 7
+		}
+		t.row([]string{"DEVICE", "STATE", "SINCE", "REASON", "VIA", "NAME", "LABELS"}[:columns]...)
 		for _, r := range all.Devices {
-			t.row(r.Device, stateOf(r), clock(r.Since), reasonOf(r), r.Via)
+			t.row([]string{r.Device, stateOf(r), clock(r.Since), reasonOf(r), r.Via, r.Name, r.Labels.String()}[:columns]...)
 		}
 	})
 }

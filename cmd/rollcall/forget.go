@@ -11,13 +11,13 @@ import (
 
 type forgetCmd struct {
 	apiFlags
-	ID    string `arg:"" optional:"" help:"A device that is not bound."`
-	Match string `placeholder:"GLOB" help:"Every device whose id fits, except those that are bound."`
+	ID string `arg:"" optional:"" help:"A device that is not bound, on the roster or blocked."`
+	selectorFlags
 }
 
 func (c *forgetCmd) Validate() error {
-	if (c.ID == "") == (c.Match == "") {
-		return errors.New("give either a device id or --match GLOB")
+	if (c.ID == "") == !c.given() {
+		return errors.New("give either a device id or --match GLOB, --label KEY=GLOB or both")
 	}
 	return nil
 }
@@ -32,20 +32,24 @@ func (c *forgetCmd) Run(ctx context.Context, con console) error {
 		return err
 	}
 	if done == (report.Forgotten{}) {
-		return fmt.Errorf("no device matches %q", c.Match)
+		return fmt.Errorf("no device matches %q", c.selectorFlags)
 	}
 	return show(con, c.jsonFlag, done, func(t *table) {
 		if c.ID != "" {
 			t.row("Forgot " + c.ID + ".")
-		} else {
-			t.row(fmt.Sprintf("Forgot %d; kept %d that are bound.", done.Forgotten, done.Bound))
+			return
 		}
+		kept := fmt.Sprintf("%d that are bound", done.Bound)
+		if done.Listed > 0 {
+			kept += fmt.Sprintf(", and %d that are on the roster or blocked", done.Listed)
+		}
+		t.row(fmt.Sprintf("Forgot %d; kept %s.", done.Forgotten, kept))
 	})
 }
 
 func (c *forgetCmd) forget(a *api) (report.Forgotten, error) {
-	if c.Match != "" {
-		return call[report.Forgotten](a, http.MethodDelete, "devices", query("match", c.Match))
+	if c.given() {
+		return call[report.Forgotten](a, http.MethodDelete, "devices", c.addTo(query()))
 	}
 	body, err := a.open(http.MethodDelete, devicePath(c.ID), nil)
 	if err != nil {

@@ -28,6 +28,10 @@ type commands struct {
 	Show     showCmd     `cmd:"" help:"Explain one device's state, with its history."`
 	Uptime   uptimeCmd   `cmd:"" help:"Report uptime over a range of days."`
 	Forget   forgetCmd   `cmd:"" help:"Delete the records of devices that are gone."`
+	Roster   rosterCmd   `cmd:"" help:"Keep the list of the devices that should be there."`
+	Kick     kickCmd     `cmd:"" help:"Close a device's connection, and end its bindings."`
+	Block    blockCmd    `cmd:"" help:"Keep a device out."`
+	Unblock  unblockCmd  `cmd:"" help:"Let a blocked device in again."`
 	Backup   backupCmd   `cmd:"" help:"Save a running gateway's data to a file."`
 	Restore  restoreCmd  `cmd:"" help:"Replace a stopped gateway's data by a backup."`
 	Watch    watchCmd    `cmd:"" help:"Print the current records, then each change."`

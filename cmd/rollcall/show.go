@@ -7,15 +7,9 @@ import (
 	"time"
 
 	"example.com/rollcall/internal/report"
-	"example.com/rollcall/internal/wire"
 )
 
-type showCmd struct {
-	apiFlags
-	ID string `arg:"" help:"A device id."`
-}
-
-func (c *showCmd) Validate() error { return wire.CheckID(c.ID) }
+type showCmd struct{ deviceFlags }
 
 func (c *showCmd) Run(ctx context.Context, con console) error {
 	a, err := c.api(ctx, con)
@@ -34,6 +28,11 @@ func deviceRows(t *table, d report.Device) {
 	t.row(fmt.Sprintf("%s is %s, since %s (%s).", r.Device, stateOf(r), clock(r.Since), reasonOf(r)))
 	t.row(d.Explanation)
 	t.row()
+	t.field("Name", r.Name)
+	t.field("Labels", r.Labels.String())
+	if d.Roster != nil {
+		t.field("Parent", d.Roster.Parent)
+	}
 	t.row("Rule", ruleInWords(d.Rule))
 	for _, b := range d.Bindings {
 		t.row("Binding", bindingInWords(b))
@@ -69,11 +68,17 @@ func ruleInWords(r report.Rule) string {
 		words += " " + r.URL
 	}
 	words += setting("timeout", r.Timeout) + setting("offline_grace", r.OfflineGrace) + setting("ttl", r.TTL)
+	if r.Labels != "" {
+		return fmt.Sprintf("%s (rule %d, %q with %v)", words, r.Number, r.Match, r.Labels)
+	}
 	return fmt.Sprintf("%s (rule %d, %q)", words, r.Number, r.Match)
 }
 
 func bindingInWords(b report.Binding) string {
-	words := b.Kind + ", by client " + b.Client
+	words := b.Kind
+	if b.Client != "" {
+		words += ", by client " + b.Client
+	}
 	if b.User != "" {
 		words += " of user " + b.User
 	}

@@ -39,6 +39,9 @@ func statusRows(t *table, s report.Status) {
 	t.row("Gateway", fmt.Sprintf("%s, up %s", s.Version, span(s.Now.Unix()-s.Started.Unix())))
 	d := s.Devices
 	t.row("Devices", fmt.Sprintf("%d reporting, %d not, %d flapping; limit %d", d.Reporting, d.NotReporting, d.Flapping, d.Max))
+	if d.Listed+d.Retired > 0 {
+		t.row("Roster", fmt.Sprintf("%d listed, %d there but not listed, %d retired", d.Listed, d.Total-d.Listed, d.Retired))
+	}
 	var reasons, refusals []string
 	for _, reason := range slices.Sorted(maps.Keys(d.Reasons)) {
 		reasons = append(reasons, fmt.Sprint(d.Reasons[reason], " ", reason.String()))

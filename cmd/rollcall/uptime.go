@@ -14,8 +14,8 @@ import (
 
 type uptimeCmd struct {
 	apiFlags
-	ID    string `arg:"" optional:"" help:"A device id. Default: all devices."`
-	Match string `placeholder:"GLOB" help:"Only the devices whose id fits."`
+	ID string `arg:"" optional:"" help:"A device id. Default: all devices."`
+	selectorFlags
 	Month string `placeholder:"MONTH" help:"A month: last, this or YYYY-MM. Default: the last 30 days. Days are in UTC."`
 	From  string `placeholder:"YYYY-MM-DD" help:"The first day."`
 	To    string `placeholder:"YYYY-MM-DD" help:"The last day."`
@@ -42,9 +42,9 @@ func (c *uptimeCmd) Run(ctx context.Context, con console) error {
 			return err
 		}
 	}
-	q := query("device", c.ID, "match", c.Match, "month", c.Month, "from", c.From, "to", c.To, "by", c.By)
+	q := c.addTo(query("device", c.ID, "month", c.Month, "from", c.From, "to", c.To, "by", c.By))
 	if c.CSV {
-		return copyCSV(a, q, con.out)
+		return copyCSV(a, "uptime", q, con.out)
 	}
 	u, err := call[report.Uptime](a, http.MethodGet, "uptime", q)
 	if err != nil {
@@ -77,9 +77,9 @@ func totalsRow(t *table, name string, totals report.Totals) {
 }
 
 // copyCSV passes on the gateway's CSV, made safe for a terminal.
-func copyCSV(a *api, q url.Values, out io.Writer) error {
+func copyCSV(a *api, path string, q url.Values, out io.Writer) error {
 	q.Set("format", "csv")
-	body, err := a.open(http.MethodGet, "uptime", q)
+	body, err := a.open(http.MethodGet, path, q)
 	if err != nil {
 		return err
 	}

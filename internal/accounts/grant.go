@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/rollcall/internal/selector"
 	"example.com/rollcall/internal/wire"
 )
 
@@ -15,10 +16,11 @@ type Grant struct {
 	names
 	ruleSet          RuleSet
 	role             Role
-	devices          []string // globs on the ids that a hub acts for
-	acl              *acl     // nil without an ACL file
-	section          *section // the user's part of acl, or nil
-	serverAssignedID bool     // is set if the client left its id empty
+	devices          []string          // globs on the ids that a hub acts for
+	visible          selector.Selector // is zero unless an observer is confined to the devices that it chooses
+	acl              *acl              // nil without an ACL file
+	section          *section          // the user's part of acl, or nil
+	serverAssignedID bool              // is set if the client left its id empty
 }
 
 // Grant returns the rights of user, who is "" if anonymous, on a connection
@@ -55,6 +57,9 @@ func (p *Policy) HTTPGrant(user string) *Grant {
 
 func (p *Policy) newGrant(ruleSet RuleSet, r Rule, n names, assigned bool) *Grant {
 	g := &Grant{names: n, ruleSet: ruleSet, role: r.Role, devices: r.Devices, acl: p.acl, serverAssignedID: assigned}
+	if r.Role == Observer {
+		g.visible = selector.New(r.Labels, r.Devices...)
+	}
 	if p.acl != nil {
 		g.section = p.acl.users[n.user]
 	}
@@ -90,25 +95,39 @@ func (g *Grant) MayHold(id, sourceTopic string) bool {
 	return g.MayBind(id) || g.ruleSet == Mosquitto && sourceTopic != "" && g.MayPublish(sourceTopic)
 }
 
-// MayRead reports whether the client may be sent a message on topic. It
-// neither allocates nor locks.
-func (g *Grant) MayRead(topic string) bool {
+// MayRead reports whether the client may be sent a message on topic, if the device that the
+// topic names has no labels. It neither allocates nor locks.
+func (g *Grant) MayRead(topic string) bool { return g.MayReadLabelled(topic, "") }
+
+// MayReadLabelled is [Grant.MayRead] for a topic whose device has labels. They make a
+// difference only if [Grant.NeedsLabels].
+func (g *Grant) MayReadLabelled(topic string, labels wire.Labels) bool {
+	return g.mayRead(topic, g.visible.MatchesLabels(labels))
+}
+
+func (g *Grant) mayRead(topic string, labelsFit bool) bool {
 	if g.ruleSet == Mosquitto {
 		return g.mosquitto().mayRead(topic)
 	}
-	return (g.unconfined() || g.owns(topic) || g.listed(topic, reads, false)) && !g.Denies(topic)
+	return (g.unconfined() || labelsFit && g.owns(topic) || g.listed(topic, reads, false)) && !g.Denies(topic)
 }
+
+// Confined reports whether the client is an observer who sees only some devices.
+func (g *Grant) Confined() bool { return g.ruleSet == Roles && !g.visible.IsZero() }
+
+// NeedsLabels reports whether what the client may read depends on the devices' labels.
+func (g *Grant) NeedsLabels() bool { return g.ruleSet == Roles && len(g.visible.Labels) > 0 }
 
 // Denies reports whether a deny in the ACL file covers topic for this client, as [Roles] read it.
 func (g *Grant) Denies(topic string) bool { return g.listed(topic, denials, true) }
 
 // unconfined reports whether the role reaches every topic.
 func (g *Grant) unconfined() bool {
-	return g.role == Admin || g.role == Observer || g.role == "" && g.acl == nil
+	return g.role == Admin || g.role == Observer && g.visible.IsZero() || g.role == "" && g.acl == nil
 }
 
 // owns reports whether topic is under devices/<id>/, or is presence/<id>, for
-// an id that the client acts for.
+// an id that the client acts for, or that an observer's globs choose.
 func (g *Grant) owns(topic string) bool {
 	if !namesID(topic) {
 		return false
@@ -117,6 +136,9 @@ func (g *Grant) owns(topic string) bool {
 	level, _, deeper := strings.Cut(rest, "/")
 	if deeper == (root == wire.PresenceRoot) {
 		return false
+	}
+	if g.role == Observer {
+		return len(g.devices) == 0 || spellsAny(level, g.devices)
 	}
 	return spells(level, g.user) || !g.serverAssignedID && spells(level, g.clientID) || spellsAny(level, g.devices)
 }
@@ -137,6 +159,9 @@ func (g *Grant) listed(topic string, list func(*section) []filter, denying bool)
 // Equal reports whether two grants of one client rest on the same rules.
 func (g *Grant) Equal(other *Grant) bool {
 	if g.ruleSet != other.ruleSet || g.role != other.role || !slices.Equal(g.devices, other.devices) || (g.acl == nil) != (other.acl == nil) {
+		return false
+	}
+	if !g.visible.Equal(other.visible) {
 		return false
 	}
 	return g.acl == nil || reflect.DeepEqual(g.section, other.section) && reflect.DeepEqual(g.acl.patterns, other.acl.patterns)

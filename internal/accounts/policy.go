@@ -12,6 +12,7 @@
 // Under [Roles]:
 //
 //   - A deny beats every grant, whatever the role, and an observer may publish nothing.
+//   - An observer with devices or labels reads only those devices' topics, and what the ACL file adds.
 //   - Both spellings of a device id in a topic get the same answer.
 //   - No client id or user name widens a pattern or dodges a deny.
 //
@@ -28,6 +29,7 @@ import (
 
 	"example.com/rollcall/internal/glob"
 	"example.com/rollcall/internal/textfile"
+	"example.com/rollcall/internal/wire"
 )
 
 // A RuleSet is a way of deciding what a client may do over MQTT.
@@ -46,7 +48,7 @@ type Role string
 const (
 	Device   Role = "device"   // uses its own topics and reads its own presence
 	Hub      Role = "hub"      // does the same for its devices too
-	Observer Role = "observer" // reads everything and publishes nothing
+	Observer Role = "observer" // reads everything, or only some devices, and publishes nothing
 	Admin    Role = "admin"    // reads and publishes everything
 )
 
@@ -57,8 +59,10 @@ type Rule struct {
 	Match string
 	// Role defaults to [Device].
 	Role Role
-	// Devices are globs on the ids that a [Hub] acts for.
+	// Devices are globs on the ids that a [Hub] acts for, or that an [Observer] is confined to.
 	Devices []string
+	// Labels confines an [Observer] to the devices that have them.
+	Labels wire.Labels
 	// Clients are globs on the client ids that the user may use. Without any, a
 	// device or hub has its user name, and the other roles any id that is free.
 	Clients []string
@@ -74,8 +78,12 @@ func (r Rule) Check(report func(key, problem string)) {
 	switch {
 	case !slices.Contains([]Role{"", Device, Hub, Observer, Admin}, r.Role):
 		report("role", fmt.Sprintf(`must be "device", "hub", "observer" or "admin", not %q`, r.Role))
-	case len(r.Devices) > 0 && r.Role != Hub:
-		report("devices", `needs role = "hub"`)
+	case len(r.Devices) > 0 && r.Role != Hub && r.Role != Observer:
+		report("devices", `needs role = "hub" or "observer"`)
+	case r.Labels != "" && r.Role != Observer:
+		report("labels", `needs role = "observer"`)
+	case r.Role == Observer && r.Devices != nil && (len(r.Devices) == 0 || slices.Contains(r.Devices, "")):
+		report("devices", `must have a glob in each entry, or be left out for an observer who sees every device`)
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 	"example.com/rollcall/internal/wire"
 )
 
-// ReadScope returns topics, and prefixes of topics, outside which [Grant.MayRead]
+// ReadScope returns topics, and prefixes of topics, outside which [Grant.MayReadLabelled]
 // allows nothing. A search for what the client may read can keep to them.
 func (g *Grant) ReadScope() (topics, prefixes []string) {
 	if g.ruleSet == Mosquitto {
@@ -17,6 +17,9 @@ func (g *Grant) ReadScope() (topics, prefixes []string) {
 		return nil, []string{""}
 	}
 	var s scope
+	if g.role == Observer && len(g.devices) == 0 {
+		s.addDevice("", false) // Any device may be given the observer's labels.
+	}
 	s.addDevice(g.user, true)
 	if !g.serverAssignedID {
 		s.addDevice(g.clientID, true)

@@ -18,6 +18,8 @@ const unlisted = "\x00"
 // It tries the most general topics that match both filter and a granted
 // filter: a deny that covers those covers all the rest. So
 // [Grant.MayRead] is the only judge, and the two cannot disagree.
+//
+// Labels are taken to fit. They can change, and a refusal would show that a device is another's.
 func (g *Grant) MaySubscribe(filter string) bool {
 	if g.ruleSet == Mosquitto {
 		return true
@@ -29,7 +31,7 @@ func (g *Grant) MaySubscribe(filter string) bool {
 		return false
 	}
 	if !topic.HasWildcard(filter) {
-		return g.MayRead(filter)
+		return g.mayRead(filter, true)
 	}
 	wanted := strings.Split(filter, "/")
 	depth := 3 // devices/<id>/x
@@ -39,7 +41,7 @@ func (g *Grant) MaySubscribe(filter string) bool {
 	for _, granted := range g.readable() {
 		levels, ok := sample(wanted, strings.Split(granted, "/"))
 		for ok {
-			if t := strings.Join(levels, "/"); t != "" && topic.Match(filter, t) && g.MayRead(t) {
+			if t := strings.Join(levels, "/"); t != "" && topic.Match(filter, t) && g.mayRead(t, true) {
 				return true
 			}
 			// A deny may cover some of the lengths that # does, and not others.

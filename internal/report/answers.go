@@ -18,10 +18,11 @@ type Trend struct {
 	Samples []Sample `json:"samples"`
 }
 
-// Forgotten is the outcome of forgetting the devices that match a glob.
+// Forgotten is the outcome of forgetting the devices that match a selector.
 type Forgotten struct {
 	Forgotten int `json:"forgotten"`
-	Bound     int `json:"bound"` // counts the devices that were kept, being bound
+	Bound     int `json:"bound"`  // counts the devices that were kept, being bound
+	Listed    int `json:"listed"` // counts those that were kept, being on the roster or blocked
 }
 
 // A Failure is the body of an answer whose status is 400 or more.

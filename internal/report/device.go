@@ -13,7 +13,10 @@ type Device struct {
 	Rule        Rule        `json:"rule"`
 	Bindings    []Binding   `json:"bindings"`
 
-	// These four are known only from the gateway's start on.
+	// Roster is the device's entry on the roster, if it has one.
+	Roster *RosterEntry `json:"roster,omitempty"`
+
+	// These four are left out where they are not known. Only LastHeard can be from before the gateway's start.
 	Address       string     `json:"address,omitempty"` // the address of the connection that last bound it
 	LastHeard     time.Time  `json:"lastHeard,omitzero"`
 	LastEvaluated time.Time  `json:"lastEvaluated,omitzero"`
@@ -29,13 +32,14 @@ type Device struct {
 
 // A Rule is the [[devices]] entry that applies. Its times are in seconds.
 type Rule struct {
-	Number       int     `json:"number"` // from 1; 0 is the default
-	Match        string  `json:"match"`
-	Strategy     string  `json:"strategy"`
-	URL          string  `json:"url,omitempty"` // without credentials or query
-	Timeout      float64 `json:"timeout,omitempty"`
-	OfflineGrace float64 `json:"offlineGrace,omitempty"`
-	TTL          float64 `json:"ttl,omitempty"`
+	Number       int         `json:"number"` // from 1; 0 is the default
+	Match        string      `json:"match"`
+	Labels       wire.Labels `json:"labels,omitempty"`
+	Strategy     string      `json:"strategy"`
+	URL          string      `json:"url,omitempty"` // without credentials or query
+	Timeout      float64     `json:"timeout,omitempty"`
+	OfflineGrace float64     `json:"offlineGrace,omitempty"`
+	TTL          float64     `json:"ttl,omitempty"`
 }
 
 // A Binding is one reason that a device is bound.

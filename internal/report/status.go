@@ -42,17 +42,19 @@ type Listener struct {
 	Anonymous bool   `json:"anonymous"` // it admits clients that do not log in
 }
 
-// A Census counts the records.
+// A Census counts the records. Those of retired devices are counted only in Retired.
 type Census struct {
 	Total        int                 `json:"total"`
 	Max          int                 `json:"max"`
 	Reporting    int                 `json:"reporting"`
 	NotReporting int                 `json:"notReporting"`
 	Flapping     int                 `json:"flapping"`
+	Listed       int                 `json:"listed"` // counts those of Total that are on the roster
+	Retired      int                 `json:"retired"`
 	Reasons      map[wire.Reason]int `json:"reasons"` // counts those not reporting; a count of zero is left out
 }
 
-// An Outage is the devices that read hub_lost for one hub.
+// An Outage is the devices that read hub_lost for one hub, while that hub is away.
 type Outage struct {
 	Hub     string    `json:"hub"` // empty for a tool
 	Devices int       `json:"devices"`

@@ -35,6 +35,7 @@ const (
 	TopicAliasInvalid        Code = 0x94
 	PacketTooLarge           Code = 0x95
 	QuotaExceeded            Code = 0x97
+	AdministrativeAction     Code = 0x98
 	PayloadFormatInvalid     Code = 0x99
 	SharedFilterNotSupported Code = 0x9E
 )

@@ -11,6 +11,7 @@ import (
 	"example.com/rollcall/internal/accounts"
 	"example.com/rollcall/internal/glob"
 	"example.com/rollcall/internal/transport"
+	"example.com/rollcall/internal/wire"
 )
 
 // A Listener is an address on which MQTT clients connect.
@@ -149,8 +150,15 @@ func (a AuthConfig) validate(v validator, listeners []Listener) {
 type User struct {
 	Match   string   `toml:"match"`
 	Role    string   `toml:"role"`    // The role is "device", "hub", "observer" or "admin". Empty means "device".
-	Devices []string `toml:"devices"` // These globs say what a hub may bind.
+	Devices []string `toml:"devices"` // These globs say what a hub may bind, or what an observer sees.
 	Clients []string `toml:"clients"` // These globs say which client ids it may use. The default is its user name.
+
+	// Labels confines an observer to the devices that have them all.
+	Labels wire.Labels `toml:"labels"`
+}
+
+func (u User) rule() accounts.Rule {
+	return accounts.Rule{Match: u.Match, Role: accounts.Role(u.Role), Devices: u.Devices, Labels: u.Labels, Clients: u.Clients}
 }
 
 // hides reports whether u fits every name that a later entry does. It misses some such pairs.
@@ -165,6 +173,5 @@ func (u User) validate(v validator, earlier []User) {
 	for _, e := range earlier {
 		v.require(!e.hides(u), "match", "%q would never apply, since the first entry that fits does: move it above %q", u.Match, e.Match)
 	}
-	rule := accounts.Rule{Match: u.Match, Role: accounts.Role(u.Role), Devices: u.Devices}
-	rule.Check(func(key, problem string) { v.require(false, key, "%s", problem) })
+	u.rule().Check(func(key, problem string) { v.require(false, key, "%s", problem) })
 }

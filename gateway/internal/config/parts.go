@@ -6,11 +6,13 @@ import (
 
 	"example.com/rollcall/broker"
 	"example.com/rollcall/gateway/internal/access"
+	"example.com/rollcall/gateway/internal/hass"
 	"example.com/rollcall/gateway/internal/presence"
 	"example.com/rollcall/gateway/internal/sources"
 	"example.com/rollcall/gateway/internal/uplink"
 	"example.com/rollcall/gateway/internal/uptime"
 	"example.com/rollcall/internal/accounts"
+	"example.com/rollcall/internal/selector"
 	"example.com/rollcall/internal/transport"
 	"example.com/rollcall/ordering"
 )
@@ -37,7 +39,7 @@ func ForAccess(c Config) access.Config {
 		})
 	}
 	for _, u := range c.Auth.Users {
-		a.Users = append(a.Users, accounts.Rule{Match: u.Match, Role: accounts.Role(u.Role), Devices: u.Devices, Clients: u.Clients})
+		a.Users = append(a.Users, u.rule())
 	}
 	return a
 }
@@ -81,11 +83,17 @@ func ForEngine(c Config) presence.Config {
 	}
 	for _, r := range c.Devices {
 		e.Rules = append(e.Rules, presence.Rule{
-			Match: r.Match, Strategy: presence.Strategy(cmp.Or(r.Strategy, AlwaysOn)), URL: r.URL,
+			Devices: selector.New(r.Labels, r.Match), Strategy: presence.Strategy(cmp.Or(r.Strategy, AlwaysOn)), URL: r.URL,
 			Timeout: r.Timeout, OfflineGrace: r.OfflineGrace, TTL: r.TTL,
 		})
 	}
 	return e
+}
+
+// ForHomeAssistant returns which devices are described to Home Assistant, and where.
+func ForHomeAssistant(c Config) hass.Discovery {
+	h := c.HomeAssistant
+	return hass.Discovery{On: h.Discovery, Prefix: h.Prefix, Devices: selector.New(h.Labels, h.Devices...)}
 }
 
 // ForSources returns the presets and the custom sources as one set.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/rollcall/gateway/internal/sources"
+	"example.com/rollcall/internal/wire"
 )
 
 // PresenceConfig says what counts as a device.
@@ -49,11 +50,13 @@ func (p PresenceConfig) validate(v validator) {
 	}
 }
 
-// A Rule says how the devices whose id fits the glob Match are evaluated.
+// A Rule says how the devices are evaluated whose id fits the glob Match, and that have
+// all of the Labels. It needs one of the two.
 type Rule struct {
-	Match    string   `toml:"match"`
-	Strategy Strategy `toml:"strategy"` // An empty strategy means AlwaysOn.
-	URL      string   `toml:"url"`      // Only the strategy HTTP takes a URL.
+	Match    string      `toml:"match"`
+	Labels   wire.Labels `toml:"labels"`
+	Strategy Strategy    `toml:"strategy"` // An empty strategy means AlwaysOn.
+	URL      string      `toml:"url"`      // Only the strategy HTTP takes a URL.
 
 	// Timeout is how long a device may be silent under Heartbeat, and how long
 	// an answer may take under HTTP, where 0 means 5 s.
@@ -67,7 +70,7 @@ type Rule struct {
 }
 
 func (r Rule) validate(v validator) {
-	v.require(r.Match != "", "match", `must be given; "*" matches every device`)
+	v.require(r.Match != "" || r.Labels != "", "match", `must be given; "*" matches every device`)
 	atLeast(v, "offline_grace", r.OfflineGrace, 0)
 	if r.TTL != 0 {
 		v.lease("ttl", r.TTL)
@@ -114,4 +117,7 @@ type HomeAssistantConfig struct {
 	Discovery bool     `toml:"discovery"`
 	Prefix    string   `toml:"prefix"`  // Home Assistant's discovery topics start with this prefix.
 	Devices   []string `toml:"devices"` // These globs choose the devices. Without any, all are shown.
+
+	// Labels narrows the choice to the devices that have them all.
+	Labels wire.Labels `toml:"labels"`
 }

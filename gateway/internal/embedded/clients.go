@@ -74,6 +74,18 @@ func (c *clients) owner(clientID string) *peer {
 	return c.owners[clientID]
 }
 
+// clientIDsOf returns the client ids of the connections that are a device, or have its id.
+func (c *clients) clientIDsOf(device string) (ids []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for id, p := range c.owners {
+		if id == device || p.deviceID == device || p.becameDevice == device {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
 // add gives p its client id.
 func (c *clients) add(p *peer) {
 	c.mu.Lock()
@@ -139,10 +151,11 @@ func toolKey(p *peer) string {
 	return "\x00" + p.host() + " " + p.user
 }
 
-// unlistTool is for a client that has turned out to be no tool.
-func (c *clients) unlistTool(p *peer) {
+// unlistTool is for a client that has turned out to be no tool, but a device.
+func (c *clients) unlistTool(p *peer, device string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	p.becameDevice = device
 	c.tools = slices.DeleteFunc(c.tools, func(visit toolVisit) bool { return visit.Client == p.clientID })
 }
 

@@ -29,6 +29,7 @@ import (
 	"example.com/rollcall/gateway/internal/access"
 	"example.com/rollcall/gateway/internal/ingest"
 	"example.com/rollcall/gateway/internal/presence"
+	"example.com/rollcall/gateway/internal/records"
 	"example.com/rollcall/internal/accounts"
 	"example.com/rollcall/internal/eventlog"
 	"example.com/rollcall/internal/report"
@@ -48,9 +49,9 @@ type Config struct {
 	// Listeners are those of the guard's policy, in the same order.
 	Listeners []net.Listener
 
-	// Store must have [Tables]. Records is the table that is served under presence/.
+	// Store must have [Tables]. Records are served under presence/.
 	Store   *storage.Store
-	Records *storage.Table
+	Records *records.Table
 
 	// QueueDir is the folder for the messages that wait for persistent sessions.
 	QueueDir string
@@ -98,7 +99,7 @@ func New(cfg Config) (*Server, error) {
 	s.sessions = &durableTable{table: table{cfg.Store.Table(sessionsTable)}, store: cfg.Store}
 	b, err := broker.New(broker.Config{
 		Handler:    s,
-		Feed:       presenceFeed{table{cfg.Records}},
+		Feed:       presenceFeed{table{cfg.Records.Entries()}},
 		Retained:   table{cfg.Store.Table(retainedTable)},
 		Sessions:   s.sessions,
 		Queues:     queues,
@@ -205,6 +206,15 @@ func (s *Server) Deliver(message *broker.Message) error {
 		return errSpeaksForDevice
 	}
 	return s.broker.Publish(message)
+}
+
+// Kick closes the connections that are a device, or that have its id as their client id,
+// and reports whether there were any.
+func (s *Server) Kick(id string) (closed bool) {
+	for _, clientID := range s.clients.clientIDsOf(id) {
+		closed = s.broker.Kick(clientID) || closed
+	}
+	return closed
 }
 
 // QueueError returns why the queue log cannot be written, or nil.

@@ -132,7 +132,6 @@ func (id *identity) connectionClosed() {
 }
 
 func (id *identity) User() string                    { return id.user }
-func (id *identity) MayRead(topic string) bool       { return id.grant.Load().MayRead(topic) }
 func (id *identity) MaySubscribe(filter string) bool { return id.grant.Load().MaySubscribe(filter) }
 
 // MayHold implements [ingest.Rights].

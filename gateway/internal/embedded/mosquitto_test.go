@@ -54,8 +54,8 @@ func TestTheRightToPublishASourcesTopicIsTheRightToBind(t *testing.T) {
 		sitetest.WithACL("user hub-1\ntopic zigbee2mqtt/bridge/#\n")(s)
 		s.Reload()
 		s.Expect(sitetest.Plug, mqtttest.Offline(wire.Kicked, ""))
-		s.Expect("lamp", mqtttest.Offline(wire.HubLost, sitetest.Zigbee))
-		s.Expect("meter", mqtttest.Offline(wire.HubLost, "hub-2"))
+		s.Expect("lamp", mqtttest.Offline(wire.Kicked, sitetest.Zigbee))
+		s.Expect("meter", mqtttest.Offline(wire.Kicked, "hub-2"))
 	})
 }
 

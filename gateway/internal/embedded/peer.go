@@ -26,6 +26,8 @@ type peer struct {
 	namingWill *ingest.Message
 	// whyTool says why the client was not taken for a device when it connected.
 	whyTool toolReason
+	// becameDevice is set if a tool has turned out to be a hub. The lock of [clients] guards it.
+	becameDevice string
 
 	// publisher is set by Attach.
 	publisher ingest.Publisher
@@ -64,13 +66,6 @@ func (p *peer) takeoverReason(previous *peer) wire.Reason {
 	p.server.cfg.Log.Info("a client id now belongs to another device, as after a rename",
 		"client", p.clientID, "was", previous.deviceID, "is", p.deviceID)
 	return wire.Unbound
-}
-
-// MayRead implements [broker.Peer]. A bridge is not sent the status topics that came through
-// it. What the gateway retains there is an old copy or its own guess, and would replace the
-// truth on the device's own broker.
-func (p *peer) MayRead(topic string) bool {
-	return p.identity.MayRead(topic) && (!p.bridge || !p.server.cfg.Ingest.Statuses().CameThrough(topic, p.deviceID))
 }
 
 // mayTakeOver returns why p cannot have its client id, or nil. Previous, if not nil, has
@@ -119,7 +114,7 @@ func (p *peer) noticeHub(m ingest.Message) error {
 	}
 	changed, err := p.publisher.Link().Become(id)
 	if changed {
-		p.server.clients.unlistTool(p)
+		p.server.clients.unlistTool(p, id)
 	}
 	return err
 }
@@ -142,6 +137,8 @@ func refusal(err error) error {
 		return fmt.Errorf("%w: %w", broker.ErrBadTopic, err)
 	case isBad:
 		return fmt.Errorf("%w: %w", broker.ErrBadPayload, err)
+	case errors.Is(err, presence.ErrBlocked):
+		return fmt.Errorf("%w: %w", broker.ErrNotAuthorized, err)
 	case errors.Is(err, ingest.ErrOutOfDate):
 		return broker.ErrDiscard
 	}

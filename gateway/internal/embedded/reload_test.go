@@ -107,7 +107,7 @@ func TestReloadRoles(t *testing.T) {
 
 		spare.ExpectDisconnect(mqtttest.CodeNotAuthorized)
 		s.ExpectRefusals("not_authorized", 1)
-		s.Expect("valve-2", offline(wire.HubLost, "hub-1"))
+		s.Expect("valve-2", offline(wire.Kicked, "hub-1"))
 		s.ExpectNothing("valve-1")
 		hub.ExpectMayNotPublish("devices/valve-2/bind")
 		hub.Bind("fan-1", "")

@@ -7,6 +7,7 @@ import (
 	"example.com/rollcall/broker"
 	"example.com/rollcall/gateway/internal/records"
 	"example.com/rollcall/internal/report"
+	"example.com/rollcall/internal/wire"
 )
 
 // A Broker holds the retained messages, as a [broker.Broker] does.
@@ -31,27 +32,27 @@ func (a Announcer) Reconcile() {
 		if !isDescription {
 			continue
 		}
-		switch _, known := a.Records.Get(id); {
+		switch r, known := a.Records.Get(id); {
 		case m.Topic == a.Discovery.Topic(id):
-			a.announce(id, known)
+			a.announce(id, r.Listing, known)
 		case known:
 			a.retain(m.Topic, nil) // The description is under an earlier prefix.
 		}
 	}
 	if a.Discovery.On {
 		for r := range a.Records.After("") {
-			a.announce(r.Device, true)
+			a.announce(r.Device, r.Listing, true)
 		}
 	}
 }
 
 // Apply implements [records.Follower].
-func (a Announcer) Apply(c report.Change) { a.announce(c.Device, !c.Forgotten) }
+func (a Announcer) Apply(c report.Change) { a.announce(c.Device, c.Listing, !c.Forgotten) }
 
-func (a Announcer) announce(id string, exists bool) {
+func (a Announcer) announce(id string, listing wire.Listing, exists bool) {
 	var config []byte
 	if exists {
-		config = a.Discovery.Config(id)
+		config = a.Discovery.Config(id, listing)
 	}
 	a.retain(a.Discovery.Topic(id), config)
 }

@@ -3,12 +3,13 @@
 package hass
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/url"
 	"strings"
 
-	"example.com/rollcall/internal/glob"
+	"example.com/rollcall/internal/selector"
 	"example.com/rollcall/internal/wire"
 )
 
@@ -19,8 +20,8 @@ type Discovery struct {
 	// Prefix is Home Assistant's discovery prefix.
 	Prefix string
 
-	// Devices are globs for the devices that are described. Without any, all are.
-	Devices []string
+	// Devices chooses those that are described. A retired device never is.
+	Devices selector.Selector
 }
 
 const (
@@ -75,8 +76,8 @@ type identity struct {
 }
 
 // Config returns a device's description, or nil if it is not to have one.
-func (d Discovery) Config(id string) []byte {
-	if !d.On || len(d.Devices) > 0 && !glob.MatchAny(d.Devices, id) {
+func (d Discovery) Config(id string, listing wire.Listing) []byte {
+	if !d.On || listing.Retired || !d.Devices.Matches(id, listing.Labels) {
 		return nil
 	}
 	unique, state := "rollcall_"+objectID(id), wire.PresenceTopic(id)
@@ -84,7 +85,7 @@ func (d Discovery) Config(id string) []byte {
 	config, _ := json.Marshal(sensor{
 		UniqueID: unique, DeviceClass: "connectivity", StateTopic: state, Attributes: state,
 		ValueTemplate: "{{ 'ON' if value_json.isReporting else 'OFF' }}",
-		Device:        identity{id, []string{unique}}, Origin: identity{Name: "rollcall"},
+		Device:        identity{cmp.Or(listing.Name, id), []string{unique}}, Origin: identity{Name: "rollcall"},
 	})
 	return config
 }

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"testing"
 
+	"example.com/rollcall/internal/selector"
 	"example.com/rollcall/internal/wire"
 )
 
@@ -20,19 +21,19 @@ func TestConfig(t *testing.T) {
 	if got := d.Topic("hall/lamp"); got != topic {
 		t.Errorf("got topic %s", got)
 	}
-	if got := d.Config("hall/lamp"); string(got) != config {
+	if got := d.Config("hall/lamp", wire.Listing{}); string(got) != config {
 		t.Errorf("got config %s", got)
 	}
 }
 
 func TestOnlyChosenDevicesAreDescribed(t *testing.T) {
-	some := Discovery{On: true, Devices: []string{"pump-*", "valve-?"}}
+	some := Discovery{On: true, Devices: selector.New("", "pump-*", "valve-?")}
 	for id, want := range map[string]bool{"pump-a/b": true, "valve-1": true, "valve-10": false, "Pump-1": false} {
-		if got := some.Config(id) != nil; got != want {
+		if got := some.Config(id, wire.Listing{}) != nil; got != want {
 			t.Errorf("%s: described is %v", id, got)
 		}
 	}
-	if got := (Discovery{Devices: []string{"*"}}).Config("pump-1"); got != nil {
+	if got := (Discovery{Devices: selector.New("", "*")}).Config("pump-1", wire.Listing{}); got != nil {
 		t.Errorf("got %s with discovery off", got)
 	}
 }
@@ -70,7 +71,7 @@ func FuzzEachIDHasItsOwnTopic(f *testing.F) {
 			t.Errorf("%s names %q, %v", topic, got, ok)
 		}
 		var s sensor
-		if err := json.Unmarshal(d.Config(id), &s); err != nil || s.Device.Name != id {
+		if err := json.Unmarshal(d.Config(id, wire.Listing{}), &s); err != nil || s.Device.Name != id {
 			t.Errorf("got %+v, %v", s, err)
 		}
 	})

@@ -45,7 +45,7 @@ func TestMessageThatSaysNothingOfADeviceTakesNoLock(t *testing.T) {
 		tool.Say("plant/news")
 		return true
 	})
-	s.Live.Await("valve", offline(wire.HubLost, "hub"))
+	s.Live.Await("valve", offline(wire.Kicked, "hub"))
 }
 
 func TestOfflineThatIsOutOfDateIsNotPassedOn(t *testing.T) {

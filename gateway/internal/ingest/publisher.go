@@ -59,6 +59,11 @@ func (p Publisher) Publish(m Message) error {
 		return p.bind(m)
 	case m.Native && m.leaves():
 		return p.link.Unbind(m.ID)
+	case m.Native && m.State == sources.Heard:
+		// A hub that reconnects may go on with its devices' telemetry, and bind none of them again.
+		if p.link.Heard(m.ID) && p.rights.MayHold(m.ID, "") {
+			p.link.HeardAgain(m.ID)
+		}
 	case m.State == sources.Heard && (m.Kind == sources.Plain || m.Kind == sources.Sparkplug):
 		hear(p.link, m)
 	case m.ID == "":

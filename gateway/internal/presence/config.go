@@ -5,8 +5,9 @@ import (
 	"log/slog"
 	"time"
 
-	"example.com/rollcall/internal/glob"
+	"example.com/rollcall/internal/selector"
 	"example.com/rollcall/internal/timers"
+	"example.com/rollcall/internal/wire"
 	"example.com/rollcall/ordering"
 )
 
@@ -42,18 +43,18 @@ type Config struct {
 
 // ruleFor returns the rule that applies to a device, and its position in Rules,
 // counted from 1. The position of the default rule is 0.
-func (c *Config) ruleFor(id string) (rule *Rule, position int) {
+func (c *Config) ruleFor(id string, labels wire.Labels) (rule *Rule, position int) {
 	for i := range c.Rules {
-		if glob.Match(c.Rules[i].Match, id) {
+		if c.Rules[i].Devices.Matches(id, labels) {
 			return &c.Rules[i], i + 1
 		}
 	}
 	return &defaultRule, 0
 }
 
-// A Rule says how the devices whose id fits the glob Match are evaluated.
+// A Rule says how some devices are evaluated.
 type Rule struct {
-	Match    string
+	Devices  selector.Selector
 	Strategy Strategy
 
 	// URL tells the [Service] whom to ask under the strategy [External].
@@ -71,7 +72,7 @@ type Rule struct {
 }
 
 // defaultRule applies where no rule of the config does.
-var defaultRule = Rule{Match: "*", Strategy: AlwaysOn}
+var defaultRule = Rule{Strategy: AlwaysOn}
 
 // evaluatesLike reports whether the two rules give the same answer for a device.
 func (r *Rule) evaluatesLike(other *Rule) bool {

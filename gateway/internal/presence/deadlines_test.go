@@ -7,7 +7,7 @@ import (
 	"example.com/rollcall/internal/wire"
 )
 
-var withGrace = withRule(Rule{Match: "*", OfflineGrace: 10 * time.Second})
+var withGrace = withRule(Rule{Devices: matching("*"), OfflineGrace: 10 * time.Second})
 
 func TestDeadlinesCountOnlyTheTimeOnTheRunClock(t *testing.T) {
 	withRig(t, func(r *rig) {
@@ -47,7 +47,7 @@ func TestHeartbeat(t *testing.T) {
 		hub.Heard(pump)
 		r.after(0, pump, wire.Bound)
 		r.after(time.Minute, pump, wire.Silent)
-	}, withRule(Rule{Match: pump, Strategy: Heartbeat, Timeout: time.Minute}))
+	}, withRule(Rule{Devices: matching(pump), Strategy: Heartbeat, Timeout: time.Minute}))
 }
 
 func TestNewHeartbeatCountsFromTheLastSignOfLife(t *testing.T) {
@@ -58,7 +58,7 @@ func TestNewHeartbeatCountsFromTheLastSignOfLife(t *testing.T) {
 		l.Active()
 		time.Sleep(10 * time.Second)
 
-		r.reload(withRule(Rule{Match: "*", Strategy: Heartbeat, Timeout: time.Minute}))
+		r.reload(withRule(Rule{Devices: matching("*"), Strategy: Heartbeat, Timeout: time.Minute}))
 		r.after(0, "quiet", wire.Silent)
 		r.after(50*time.Second-1, pump, wire.Bound)
 		r.after(1, pump, wire.Silent)
@@ -90,7 +90,7 @@ func TestGraceHidesNoUnbindAndNoSilence(t *testing.T) {
 		r.after(0, "a", wire.Unbound)
 		r.after(time.Minute, "b", wire.Silent)
 		r.after(time.Hour, "b", wire.HubLost)
-	}, withRule(Rule{Match: "?", Strategy: Heartbeat, Timeout: time.Minute, OfflineGrace: time.Hour}))
+	}, withRule(Rule{Devices: matching("?"), Strategy: Heartbeat, Timeout: time.Minute, OfflineGrace: time.Hour}))
 }
 
 func TestGraceRunsAgainFromAStart(t *testing.T) {

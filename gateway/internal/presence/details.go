@@ -31,6 +31,7 @@ type Details struct {
 	// Address is that of the link that last bound the device in this run.
 	Address string
 
+	// Heard and Evaluated are zero for what has not happened in this run.
 	Heard, Evaluated time.Duration
 	Deadlines        Deadlines
 
@@ -38,12 +39,12 @@ type Details struct {
 	Handle Handle
 }
 
-func newDetails(d *device, cfg *Config) Details {
+func newDetails(d *device, labels wire.Labels, cfg *Config) Details {
 	details := Details{
 		Status: d.status(), Loss: d.loss, CutOff: d.cutOff(),
-		Heard: d.heard(), Evaluated: d.evaluatedAt, Deadlines: d.deadlines(), Handle: Handle{d},
+		Heard: d.reallyHeard(), Evaluated: d.evaluatedAt, Deadlines: d.deadlines(), Handle: Handle{d},
 	}
-	rule, position := cfg.ruleFor(d.id)
+	rule, position := cfg.ruleFor(d.id, labels)
 	details.Rule, details.RulePosition = *rule, position
 	if d.address != nil {
 		details.Address = *d.address

@@ -27,6 +27,7 @@ type device struct {
 	address    *string
 	attributes wire.Attributes
 
+	// heardAt is negative if the device was not really heard then. See assumeHeard.
 	heardAt     atomic.Int64
 	evaluatedAt time.Duration
 	// lostAt is when the device last lost its binding, or zero if it never has.
@@ -45,6 +46,8 @@ type device struct {
 	loss wire.Reason
 	// silent is set once the heartbeat's timeout has run out.
 	silent bool
+	// blocked is set while the id may not be bound.
+	blocked bool
 	// forgotten is set once the device has left the fleet. Its id may return as
 	// another device.
 	forgotten bool
@@ -112,8 +115,24 @@ func (d *device) updateFlags() {
 	d.flags.Store(flags)
 }
 
-func (d *device) heard() time.Duration      { return time.Duration(d.heardAt.Load()) }
+// heard returns the time that the device's heartbeat and lease count from.
+func (d *device) heard() time.Duration      { return time.Duration(d.heardAt.Load()).Abs() }
 func (d *device) setHeard(at time.Duration) { d.heardAt.Store(int64(at)) }
+
+// assumeHeard is setHeard for a time at which nothing came from the device, as after a
+// restart. Its deadlines count from there, but operators are not told that it was heard.
+func (d *device) assumeHeard(at time.Duration) { d.heardAt.Store(-int64(at)) }
+
+// reallyHeard returns when the device was last heard in this run, or zero.
+func (d *device) reallyHeard() time.Duration { return time.Duration(max(d.heardAt.Load(), 0)) }
+
+// result returns s with what the store keeps beside it.
+func (d *device) result(s Status) Result {
+	return Result{Status: s, Loss: d.loss, Heard: d.reallyHeard()}
+}
+
+// neverSeen reports whether the device is known only from the roster or from a block.
+func (d *device) neverSeen() bool { return d.loss == wire.NeverSeen }
 
 // ensureTiming returns the device's deadlines, which it makes if there are none.
 func (d *device) ensureTiming() *timing {
@@ -143,7 +162,7 @@ func (d *device) leasedBy(l *Link) bool { return d.leased() && d.ownedBy(l) }
 // cutOff reports whether the device lost its binding only because a link ended
 // that was not its own, or because the gateway did.
 func (d *device) cutOff() bool {
-	return !d.bound() && (d.loss == wire.HubLost || d.loss == wire.Shutdown || d.loss == wire.Restart)
+	return !d.bound() && !d.blocked && (d.loss == wire.HubLost || d.loss == wire.Shutdown || d.loss == wire.Restart)
 }
 
 // status is what the bindings and the heartbeat say. During a grace, that is
@@ -151,6 +170,10 @@ func (d *device) cutOff() bool {
 func (d *device) status() Status {
 	s := Status{Bound: d.countsAsBound(), Flapping: d.flapping(), Via: d.via, Attributes: d.attributes}
 	switch {
+	case d.blocked:
+		s.Reason = wire.Blocked
+	case !s.Bound && d.silent && (d.loss == wire.Shutdown || d.loss == wire.Restart):
+		s.Reason = wire.Silent // The device had gone before the gateway did.
 	case !s.Bound:
 		s.Reason = d.loss
 	case d.silent:

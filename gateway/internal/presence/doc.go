@@ -12,6 +12,7 @@
 //   - Every overload ends once the pool has room, unless retries are turned off.
 //   - Work that the engine makes in bulk, such as evaluating a lost hub's
 //     devices, does not overload the pool.
+//   - A blocked id is never bound, and a device that is on the roster or blocked is never forgotten.
 //   - Deadlines count only the time on the run clock, and none passes while the
 //     process is catching up after a stall.
 //

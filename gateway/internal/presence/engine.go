@@ -65,13 +65,16 @@ func New(cfg Config, deps Dependencies, last Snapshot) (*Engine, error) {
 
 // restoreLocked adds a device of the last run.
 func (e *Engine) restoreLocked(saved SavedDevice, stoppedInOrder bool) {
-	d, now := e.fleet.add(saved.ID, saved.Slot), e.clock.Now()
 	r, hasRecord := e.fleet.store.Load(saved.Slot)
+	d, now := e.fleet.add(saved.ID, saved.Slot, r.Listing.Labels), e.clock.Now()
 	if hasRecord {
-		d.via, d.loss = r.Via, r.Loss
+		d.via, d.loss, d.blocked = r.Via, r.Loss, r.Listing.Blocked
 		d.silent = r.Reason == wire.Silent && d.rule.Strategy == Heartbeat
 		e.fleet.setAttributes(d, r.Attributes)
 		d.newAttributes = false // Restored attributes are not new, or a lowered MaxAttributeBytes would reject the recheck below.
+	}
+	if r.Reason == wire.NeverSeen {
+		d.loss = wire.NeverSeen // The run may have ended while its first bind was in the pool.
 	}
 	if r.Flapping {
 		d.ensureTiming().flappingEnd = now + e.cfg.FlapWindow
@@ -81,14 +84,18 @@ func (e *Engine) restoreLocked(saved SavedDevice, stoppedInOrder bool) {
 	}
 
 	switch {
+	case d.blocked:
 	case saved.Lease.TTL > 0:
 		e.leases.restore(d, saved.Lease)
+		if d.neverSeen() {
+			d.loss = wire.Unbound // The run ended between the lease and its record.
+		}
 	case r.Bound:
 		d.loss = saved.loss(stoppedInOrder)
 		if d.rule.OfflineGrace > 0 {
 			t := d.ensureTiming()
 			t.owner, t.graceEnd = d.via, now+d.rule.OfflineGrace
-			d.setHeard(now)
+			d.assumeHeard(now)
 		} else {
 			e.fleet.save(d, d.status())
 			r.Status = d.status()
@@ -132,7 +139,11 @@ func (e *Engine) saveFinalLocked(d *device) {
 		d.loss, s.Bound = wire.Shutdown, false
 		d.shutDown = true
 		d.updateFlags()
-		e.fleet.save(d, s.notReporting(wire.Shutdown))
+		reason := wire.Shutdown
+		if d.silent {
+			reason = wire.Silent
+		}
+		e.fleet.save(d, s.notReporting(reason))
 		return
 	}
 	if !d.evaluated() && !needsService {
@@ -159,21 +170,29 @@ func (e *Engine) ApplyConfig(cfg Config) error {
 		if e.stopped {
 			break
 		}
-		old := d.rule
-		d.rule, _ = e.cfg.ruleFor(d.id)
-		switch {
-		case !d.rule.evaluatesLike(old):
-			// The flags are updated before heardAt is read, so that a concurrent
-			// [Link.Active] has either set that time or goes on to take the lock.
-			d.updateFlags()
-			d.silent = d.rule.Strategy == Heartbeat && d.heard()+d.rule.Timeout <= e.clock.Now()
-			e.evaluator.submitWhenRoomLocked(d, Recheck)
-		case startsRetrying && d.evaluated() && e.fleet.record(d).Reason == wire.Overloaded:
+		r := e.fleet.record(d)
+		e.chooseRuleLocked(d, r.Listing.Labels)
+		if startsRetrying && d.evaluated() && r.Reason == wire.Overloaded {
 			e.evaluator.submitWhenRoomLocked(d, Recheck)
 		}
-		e.fleet.changed(d)
 	}
 	return nil
+}
+
+// chooseRuleLocked gives a device the rule for its id and labels, and evaluates it if
+// that changes its strategy.
+func (e *Engine) chooseRuleLocked(d *device, labels wire.Labels) {
+	old := d.rule
+	d.rule, _ = e.cfg.ruleFor(d.id, labels)
+	if !d.rule.evaluatesLike(old) && !d.neverSeen() {
+		// The flags are updated before heardAt is read, so that a concurrent
+		// [Link.Active] has either set that time or goes on to take the lock.
+		d.updateFlags()
+		timedOut := d.rule.Strategy == Heartbeat && d.heard()+d.rule.Timeout <= e.clock.Now()
+		d.silent = timedOut && (d.countsAsBound() || d.silent)
+		e.evaluator.submitWhenRoomLocked(d, Recheck)
+	}
+	e.fleet.changed(d)
 }
 
 // deadlinePassedLocked acts on those of d's deadlines that have passed. There may
@@ -206,10 +225,12 @@ func (e *Engine) deadlinePassedLocked(d *device) {
 }
 
 // dropLocked takes a device from the link that holds it, as if the link had ended.
-func (e *Engine) dropLocked(d *device) {
+func (e *Engine) dropLocked(d *device) { e.dropForLocked(d, wire.HubLost) }
+
+func (e *Engine) dropForLocked(d *device, reason wire.Reason) {
 	holder, before := d.holder, d.status()
 	d.setHolder(nil)
-	d.linkLost(holder, wire.HubLost, e.clock.Now(), &e.cfg)
+	d.linkLost(holder, reason, e.clock.Now(), &e.cfg)
 	e.fleet.changed(d)
 	if d.status() != before {
 		e.evaluator.submitWhenRoomLocked(d, d.lossEvent())
@@ -217,7 +238,7 @@ func (e *Engine) dropLocked(d *device) {
 }
 
 // Attach opens a link. Unless the peer is a tool or unannounced, that binds it as a device,
-// which can fail with a [LimitError].
+// which can fail with a [LimitError]. A peer whose id or client id is blocked gets [ErrBlocked].
 //
 // When a peer replaces its link, attach the new one before ending the old one,
 // and the device never reads as gone.
@@ -226,6 +247,9 @@ func (e *Engine) Attach(peer Peer) (*Link, error) {
 	defer e.mu.Unlock()
 	if e.stopped {
 		return nil, ErrStopped
+	}
+	if e.fleet.isBlocked(peer.ID) || e.fleet.isBlocked(peer.Client) {
+		return nil, ErrBlocked
 	}
 	l := &Link{engine: e, peer: peer, address: new(peer.Address), number: cmp.Or(peer.Order, e.lastLink+1)}
 	e.lastLink = max(e.lastLink, l.number)
@@ -238,7 +262,7 @@ func (e *Engine) Attach(peer Peer) (*Link, error) {
 	return l, nil
 }
 
-// Forget deletes a device that is not bound, with its record.
+// Forget deletes a device with its record, unless it is bound, on the roster or blocked.
 func (e *Engine) Forget(id string) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -247,6 +271,8 @@ func (e *Engine) Forget(id string) error {
 		return ErrStopped
 	case d == nil:
 		return fmt.Errorf("forget %q: %w", id, ErrUnknownDevice)
+	case e.fleet.record(d).Listing != wire.Listing{}:
+		return fmt.Errorf("forget %q: %w", id, ErrListed)
 	case d.countsAsBound():
 		return fmt.Errorf("forget %q: %w", id, ErrBound)
 	default:
@@ -255,13 +281,16 @@ func (e *Engine) Forget(id string) error {
 	}
 }
 
-// ForgetIfUnchangedSince forgets a device that is not bound, unless something has
+// ForgetIfUnchangedSince forgets a device as Forget does, unless something has
 // happened to it after a time on the run clock. It reports whether it did.
 func (e *Engine) ForgetIfUnchangedSince(id string, since time.Duration) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	d := e.fleet.devices[id]
-	if e.stopped || d == nil || d.countsAsBound() || !d.evaluated() || e.fleet.record(d).At > since {
+	if e.stopped || d == nil || d.countsAsBound() || !d.evaluated() {
+		return false
+	}
+	if r := e.fleet.record(d); r.At > since || r.Listing != (wire.Listing{}) {
 		return false
 	}
 	e.fleet.remove(d)
@@ -276,7 +305,7 @@ func (e *Engine) Inspect(id string) (_ Details, known bool) {
 	if d == nil {
 		return Details{}, false
 	}
-	return newDetails(d, &e.cfg), true
+	return newDetails(d, e.fleet.record(d).Listing.Labels, &e.cfg), true
 }
 
 // Stats is an engine's state at one moment. Its counters begin at [New].

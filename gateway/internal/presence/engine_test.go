@@ -120,7 +120,7 @@ func TestLinkFollowsItsDeviceThroughAForget(t *testing.T) {
 		r.after(time.Minute, pump, wire.Silent)
 		l.Active()
 		r.after(0, pump, wire.Bound)
-	}, withRule(Rule{Match: pump, Strategy: Heartbeat, Timeout: time.Minute}))
+	}, withRule(Rule{Devices: matching(pump), Strategy: Heartbeat, Timeout: time.Minute}))
 }
 
 func TestForgetIfUnchangedSinceSparesWhatHasChanged(t *testing.T) {

@@ -228,7 +228,7 @@ func (ev *evaluator) finish(id string, e event, result Status) {
 // decide returns e's status as its strategy sees it.
 func (ev *evaluator) decide(id string, e event) Status {
 	s := e.status
-	if e.rule.Strategy != External {
+	if e.rule.Strategy != External || s.Reason == wire.Blocked || s.Reason == wire.NeverSeen {
 		return s
 	}
 	reporting, err := ev.deps.Service.IsReporting(ev.ctx, Query{Device: id, Rule: e.rule, Event: e.kind, Status: s})

@@ -109,15 +109,21 @@ func (s *memoryStore) Load(slot Slot) (Record, bool) {
 	return s.versions[version], true
 }
 
-func (s *memoryStore) Save(slot Slot, status Status, loss wire.Reason) Slot {
-	if last, exists := s.Load(slot); exists && last.Status == status {
+func (s *memoryStore) Save(slot Slot, result Result) Slot {
+	last, _ := s.Load(slot)
+	return s.SaveListing(slot, result, last.Listing)
+}
+
+func (s *memoryStore) SaveListing(slot Slot, result Result, listing wire.Listing) Slot {
+	status := result.Status
+	if last, exists := s.Load(slot); exists && last.Status == status && last.Listing == listing {
 		return slot
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.writes++
 	slot.Value = strconv.Itoa(len(s.versions))
-	s.versions = append(s.versions, Record{Status: status, Loss: loss, At: s.clock.Now()})
+	s.versions = append(s.versions, Record{Status: status, Loss: result.Loss, At: s.clock.Now(), Listing: listing})
 	s.slots[slot.Key] = slot
 	s.unread[slot.Key] = append(s.unread[slot.Key], status)
 	return slot

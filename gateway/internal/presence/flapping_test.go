@@ -112,7 +112,7 @@ func TestSleeperDoesNotFlap(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.drop(20, time.Second)
 		r.expect(pump, online(""))
-	}, withFlapping(5), withRule(Rule{Match: "*", TTL: time.Hour}))
+	}, withFlapping(5), withRule(Rule{Devices: matching("*"), TTL: time.Hour}))
 }
 
 func TestFlappingNeedsAQuietWindowAfterARestart(t *testing.T) {

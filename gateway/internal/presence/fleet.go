@@ -32,27 +32,45 @@ type fleet struct {
 	attributeBytes int
 }
 
-func (f *fleet) add(id string, slot Slot) *device {
+func (f *fleet) add(id string, slot Slot, labels wire.Labels) *device {
 	d := &device{id: id, slot: slot, loss: wire.Unbound}
-	d.rule, _ = f.cfg.ruleFor(id)
+	d.rule, _ = f.cfg.ruleFor(id, labels)
 	f.devices[id] = d
 	return d
 }
 
+// addNeverSeen adds a device that has no record yet. It reads never_seen until it is bound.
+func (f *fleet) addNeverSeen(id string) *device {
+	id, slot := f.store.NewSlot(id)
+	d := f.add(id, slot, "")
+	d.loss = wire.NeverSeen
+	return d
+}
+
+func (f *fleet) isBlocked(id string) bool {
+	d := f.devices[id]
+	return d != nil && d.blocked
+}
+
 // admit returns the device that is about to be bound with the given attributes,
-// if there is room for it and for them.
+// if it is not blocked, and there is room for it and for them.
 func (f *fleet) admit(id string, attributes wire.Attributes) (*device, error) {
 	d, growth := f.devices[id], len(attributes)
 	if d != nil {
 		growth -= len(d.attributes)
 	}
 	switch {
+	case d != nil && d.blocked:
+		return nil, ErrBlocked
 	case d == nil && len(f.devices) >= f.cfg.MaxDevices:
 		return nil, &LimitError{SettingMaxDevices, f.cfg.MaxDevices}
 	case growth > 0 && f.attributeBytes+growth > f.cfg.MaxAttributeBytes:
 		return nil, &LimitError{SettingMaxAttributeBytes, f.cfg.MaxAttributeBytes}
 	case d == nil:
-		d = f.add(f.store.NewSlot(id))
+		d = f.addNeverSeen(id)
+	}
+	if d.neverSeen() {
+		d.loss = wire.Unbound
 	}
 	return d, nil
 }
@@ -81,7 +99,7 @@ func (f *fleet) record(d *device) Record {
 
 // save makes s the device's record.
 func (f *fleet) save(d *device, s Status) {
-	d.slot = f.store.Save(d.slot, s, d.loss)
+	d.slot = f.store.Save(d.slot, d.result(s))
 	if s.Attributes != "" && s.Attributes == d.attributes {
 		// The record holds the same text, and one copy in memory is enough.
 		d.attributes = f.record(d).Attributes

@@ -86,7 +86,7 @@ func (ls *leases) restore(d *device, lease Lease) {
 	t := d.ensureTiming()
 	ls.setTTL(d, lease.TTL)
 	t.owner, t.savedLeaseEnd, d.via = lease.Owner, lease.Ends, lease.Via
-	d.setHeard(min(lease.Ends-lease.TTL, ls.clock.Now()))
+	d.assumeHeard(min(lease.Ends-lease.TTL, ls.clock.Now()))
 }
 
 // renewed saves a lease's new end late enough to share a commit, and early

@@ -173,7 +173,7 @@ func TestRuleTTLFollowsASleeper(t *testing.T) {
 		r.unbind(l, pump)
 		l.Heard(pump)
 		r.after(0, pump, wire.LeaseExpired)
-	}, withRule(Rule{Match: "*", TTL: time.Hour}))
+	}, withRule(Rule{Devices: matching("*"), TTL: time.Hour}))
 }
 
 func TestHubRevivesAnExpiredLeaseAfterARestart(t *testing.T) {
@@ -185,5 +185,5 @@ func TestHubRevivesAnExpiredLeaseAfterARestart(t *testing.T) {
 		r.after(0, pump, wire.LeaseExpired)
 		r.connect("hub").Heard(pump)
 		r.after(0, pump, wire.Bound)
-	}, withRule(Rule{Match: pump, TTL: time.Hour}))
+	}, withRule(Rule{Devices: matching(pump), TTL: time.Hour}))
 }

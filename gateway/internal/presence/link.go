@@ -132,7 +132,7 @@ func (l *Link) Become(id string) (changed bool, err error) {
 
 // Bind says that a device is there. With a TTL, in b or in the device's rule, the
 // binding is a lease; otherwise it lasts as long as the link. A bind is also a
-// sign of life from the peer. The error is [ErrLinkEnded] or a [LimitError].
+// sign of life from the peer. The error is [ErrLinkEnded], [ErrBlocked] or a [LimitError].
 func (l *Link) Bind(id string, b wire.Bind) error {
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()
@@ -239,25 +239,29 @@ func (l *Link) unbindLocked(d *device, submit func(*device, EventKind)) bool {
 
 // Heard passes on a sign of life from a device. It counts if the peer holds the
 // device, and is in any case a sign of life from the peer.
-func (l *Link) Heard(id string) {
+//
+// It reports whether the peer was the device's hub until an earlier link ended. The caller
+// may then bind the device with [Link.HeardAgain], if the peer still has the right to.
+func (l *Link) Heard(id string) (lostWithPeer bool) {
 	if id == l.peer.ID && !l.peer.Tool {
 		l.Active()
-		return
+		return false
 	}
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()
-	l.heardLocked(id)
+	return l.heardLocked(id)
 }
 
-func (l *Link) heardLocked(id string) {
+func (l *Link) heardLocked(id string) (lostWithPeer bool) {
 	if !l.openLocked() {
-		return
+		return false
 	}
 	d := l.engine.fleet.devices[id]
 	if d != nil && (l.holds(d) || d.ownedBy(l) && (d.leased() || !d.bound())) {
 		l.hearLocked(d)
 	}
 	l.hearPeerLocked()
+	return d != nil && d.via == l.peer.ID && d.cutOff()
 }
 
 // Active is a sign of life from the peer itself. It takes the engine's lock only
@@ -404,21 +408,21 @@ func (l *Link) allHeld(yield func(*device) bool) {
 	}
 }
 
-// DropIf takes from the link the devices that it holds and that match, as if it
-// had ended. Match runs under the engine's lock, and must not wait.
+// DropIf takes from the link the devices that it holds and that match. They read kicked,
+// since their hub is not lost. Match runs under the engine's lock, and must not wait.
 func (l *Link) DropIf(match func(id string) bool) {
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()
-	l.dropIfLocked(match)
+	l.dropIfLocked(match, wire.Kicked)
 }
 
-func (l *Link) dropIfLocked(match func(id string) bool) {
+func (l *Link) dropIfLocked(match func(id string) bool, reason wire.Reason) {
 	if l.ended {
 		return
 	}
 	l.eachHeldLocked(func(d *device) {
 		if match(d.id) {
-			l.engine.dropLocked(d)
+			l.engine.dropForLocked(d, reason)
 		}
 	})
 }
@@ -437,7 +441,7 @@ func (l *Link) DropChildren(parent, prefix string) {
 	if l.peer.Tool && d.holder != nil {
 		holder = d.holder.carrier()
 	}
-	holder.dropIfLocked(func(id string) bool { return strings.HasPrefix(id, prefix) })
+	holder.dropIfLocked(func(id string) bool { return strings.HasPrefix(id, prefix) }, wire.HubLost)
 }
 
 // A Standing describes a device's bindings as one link sees them.

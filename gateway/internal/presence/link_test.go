@@ -317,5 +317,5 @@ func TestResumeBringsBackOnlyWhatWentWithTheHub(t *testing.T) {
 		r.expectNow("unbound", offline(wire.Unbound, "hub"))
 		r.expectNow("foreign", offline(wire.HubLost, "other"))
 		r.expectDevices("hub", "other", "lost", "quiet", "unbound", "foreign")
-	}, withRule(Rule{Match: "quiet", Strategy: Heartbeat, Timeout: time.Minute}))
+	}, withRule(Rule{Devices: matching("quiet"), Strategy: Heartbeat, Timeout: time.Minute}))
 }

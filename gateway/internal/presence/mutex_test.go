@@ -39,7 +39,7 @@ func TestPlainSignOfLifeDoesNotTakeTheLock(t *testing.T) {
 
 		expect(r.connect("beating"), true)
 		equal(r, "Active of a tool takes the lock", r.takesLock(r.tool().Active), false)
-	}, withRule(Rule{Match: "beating", Strategy: Heartbeat, Timeout: time.Minute}))
+	}, withRule(Rule{Devices: matching("beating"), Strategy: Heartbeat, Timeout: time.Minute}))
 }
 
 func TestNothingIsLoggedUnderTheLock(t *testing.T) {
@@ -190,7 +190,9 @@ func TestCloseBetweenTheBatchesOfAHubsEndLeavesNothingBound(t *testing.T) {
 }
 
 func withHeartbeat(timeout time.Duration) option {
-	return func(cfg *Config) { cfg.Rules = []Rule{{Match: "pump*", Strategy: Heartbeat, Timeout: timeout}} }
+	return func(cfg *Config) {
+		cfg.Rules = []Rule{{Devices: matching("pump*"), Strategy: Heartbeat, Timeout: timeout}}
+	}
 }
 
 func hasHeartbeat(d *device) bool { return d.rule.Strategy == Heartbeat }

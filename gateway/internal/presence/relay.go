@@ -170,7 +170,7 @@ func (l *Link) resumeLocked(d *device) {
 	d.address = l.address
 	d.endGrace()
 	if d.heard() == 0 { // The device has not been heard in this run.
-		l.renewLocked(d)
+		d.assumeHeard(e.clock.Now())
 	}
 	if passed(d.heartbeatEnd(), e.clock.Now()) {
 		d.silent = true

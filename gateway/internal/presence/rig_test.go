@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"example.com/rollcall/internal/selector"
 	"example.com/rollcall/internal/timers"
 	"example.com/rollcall/internal/wire"
 	"example.com/rollcall/ordering"
@@ -41,12 +42,14 @@ type rig struct {
 // An option changes the config that a rig starts with.
 type option func(*Config)
 
+func matching(glob string) selector.Selector { return selector.New("", glob) }
+
 func withRule(rule Rule) option {
 	return func(cfg *Config) { cfg.Rules = append(cfg.Rules, rule) }
 }
 
 // withService has the service decide for the ids that begin with "pump".
-var withService = withRule(Rule{Match: "pump*", Strategy: External})
+var withService = withRule(Rule{Devices: matching("pump*"), Strategy: External})
 
 // withRig runs a test on a new rig, in time that the test controls.
 func withRig(t *testing.T, test func(*rig), options ...option) {
@@ -177,7 +180,7 @@ func (r *rig) settle() {
 		return
 	}
 	for id, d := range r.engine.fleet.devices {
-		details, flags := newDetails(d, &r.engine.cfg), d.flags.Load()
+		details, flags := newDetails(d, "", &r.engine.cfg), d.flags.Load()
 		timed := details.Rule.Strategy == Heartbeat || details.Rule.TTL > 0 || details.Lease.TTL > 0
 		if details.Handle.Present() != details.Status.Reporting || details.Handle.Forgotten() || flags&flagTimed != 0 != timed {
 			r.t.Fatalf("%s has the flags %03b, but is %+v", id, flags, details)

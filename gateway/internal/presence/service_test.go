@@ -115,7 +115,7 @@ func TestFirstMatchingRuleApplies(t *testing.T) {
 		r.expect("pump/a-local", online(""))
 		r.connect("pump/a")
 		r.answer("pump/a", Bind, online(""), says(true))
-	}, withRule(Rule{Match: "pump*-local", Strategy: AlwaysOn}), withService)
+	}, withRule(Rule{Devices: matching("pump*-local"), Strategy: AlwaysOn}), withService)
 }
 
 func TestCloseCancelsEvaluations(t *testing.T) {

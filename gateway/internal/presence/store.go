@@ -19,8 +19,11 @@ type Store interface {
 	Load(Slot) (Record, bool)
 
 	// Save makes a new record unless the last one has the same status, and
-	// returns the slot to use from then on.
-	Save(slot Slot, status Status, loss wire.Reason) Slot
+	// returns the slot to use from then on. The record keeps the last one's listing.
+	Save(Slot, Result) Slot
+
+	// SaveListing is Save for a record that may also have another listing.
+	SaveListing(Slot, Result, wire.Listing) Slot
 
 	// Delete removes a device's record.
 	Delete(Slot)
@@ -61,6 +64,17 @@ func (s Status) notReporting(reason wire.Reason) Status {
 	return s
 }
 
+// A Result is a status that is to be saved.
+type Result struct {
+	Status
+
+	// Loss is why the device last lost its binding, which Reason may hide.
+	Loss wire.Reason
+
+	// Heard is when the device was last heard, on the run clock, or zero if not in this run.
+	Heard time.Duration
+}
+
 // A Record is a status that has been saved.
 type Record struct {
 	Status
@@ -70,6 +84,8 @@ type Record struct {
 
 	// At is when the record was made, on the run clock.
 	At time.Duration
+
+	Listing wire.Listing
 }
 
 // A Lease is a binding that outlives its link, and a restart.

@@ -14,6 +14,7 @@
 //   - Text values are cut to 1 KiB, and one with the key "stack" to 16 KiB.
 //
 // Debug messages are not limited in rate, since whoever turns them on wants them all.
+// Nor are those that are logged with a context from [Unlimited].
 package quietlog
 
 import (
@@ -39,6 +40,14 @@ func New(next slog.Handler, level slog.Leveler) *Handler {
 // still limited, but what is left out of them is not reported.
 func (h *Handler) Close() { h.limiter.close() }
 
+type unlimitedKey struct{}
+
+// Unlimited returns a context whose records are never left out as repeats. It is for
+// what operators rely on finding, such as who did what.
+func Unlimited(ctx context.Context) context.Context {
+	return context.WithValue(ctx, unlimitedKey{}, true)
+}
+
 // Enabled implements [slog.Handler].
 func (h *Handler) Enabled(_ context.Context, level slog.Level) bool { return level >= h.level.Level() }
 
@@ -49,7 +58,7 @@ func (h *Handler) Handle(ctx context.Context, r slog.Record) error {
 	for a := range r.Attrs {
 		from = from.with(a)
 	}
-	if r.Level > slog.LevelDebug && !h.limiter.allow(short.Message, from, r.Level) {
+	if r.Level > slog.LevelDebug && ctx.Value(unlimitedKey{}) == nil && !h.limiter.allow(short.Message, from, r.Level) {
 		return nil
 	}
 	for a := range r.Attrs {

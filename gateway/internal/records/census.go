@@ -15,6 +15,8 @@ import (
 type census struct {
 	mu                         sync.Mutex
 	total, reporting, flapping int
+	// A retired device is counted in retired alone.
+	listed, retired int
 	// reasons counts the devices that are not reporting.
 	reasons [wire.Reasons]int
 	// lostByHub has an entry for each hub with a device that reads hub_lost.
@@ -24,12 +26,21 @@ type census struct {
 // lossTimes counts devices by the Unix second in which they were lost.
 type lossTimes map[int64]int
 
+func newCensus() *census { return &census{lostByHub: map[string]lossTimes{}} }
+
 // add counts a value of the records table or, with a sign of -1, takes it back.
 func (c *census) add(value string, sign int) {
 	r := decodeChecked(value)
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if r.Listing.Retired {
+		c.retired += sign
+		return
+	}
 	c.total += sign
+	if r.Listing.Listed {
+		c.listed += sign
+	}
 	if r.Flapping {
 		c.flapping += sign
 	}
@@ -63,7 +74,7 @@ func (c *census) report() report.Census {
 	defer c.mu.Unlock()
 	counts := report.Census{
 		Total: c.total, Reporting: c.reporting, NotReporting: c.total - c.reporting,
-		Flapping: c.flapping, Reasons: map[wire.Reason]int{},
+		Flapping: c.flapping, Listed: c.listed, Retired: c.retired, Reasons: map[wire.Reason]int{},
 	}
 	for reason, n := range c.reasons {
 		if n > 0 {

@@ -46,7 +46,8 @@ func salvageRecord(_, value string, whole bool) string {
 	if err != nil {
 		return ""
 	}
-	if !whole {
+	r.formerLabels = ""
+	if !whole && r.Reason != wire.NeverSeen && !r.Listing.Blocked {
 		r.time = time.Now().UnixMilli()
 		if r.Reporting {
 			r.since = r.time
@@ -66,6 +67,13 @@ type record struct {
 	// since and time are in Unix milliseconds, and firstSeen in Unix seconds.
 	since, time, firstSeen int64
 
+	// heard is when the device was last heard before the record was made, in Unix milliseconds.
+	// It is zero in a record that is reporting, and where the time is not known.
+	heard int64
+
+	// formerLabels are set only in the record that took them from the device.
+	formerLabels wire.Labels
+
 	// up and down are the device's uptime in the period of At, up to At. They count
 	// on the run clock, so the gateway's own downtime is in neither.
 	up, down time.Duration
@@ -81,23 +89,41 @@ func (r *record) advance(now, start time.Duration) {
 	switch {
 	case r.Reporting:
 		r.up += passed
-	case !r.Undecided():
+	case !r.Undecided() && !r.neverSeen() && !r.Listing.Retired:
 		r.down += passed
 	}
 }
 
+// neverSeen reports whether the device has a record only because it is on the roster or blocked.
+func (r *record) neverSeen() bool {
+	return r.Reason == wire.NeverSeen || r.Reason == wire.Blocked && r.Loss == wire.NeverSeen
+}
+
+// encode writes the time last heard and the listing only if they are there, as its flags say.
+// A record without either is as format 1 has it.
 func (r record) encode() string {
-	b := pack.AppendUint(make([]byte, 0, 64), pack.Flags(r.Reporting, r.Bound, r.Flapping))
+	l, hasTexts := r.Listing, r.Listing.Listed || r.formerLabels != ""
+	b := pack.AppendUint(make([]byte, 0, 128), pack.Flags(r.Reporting, r.Bound, r.Flapping, r.heard != 0, hasTexts, l.Listed, l.Retired, l.Blocked))
 	b = pack.AppendUint(pack.AppendUint(b, uint64(r.Reason)), uint64(r.Loss))
 	b = pack.AppendInt(pack.AppendInt(b, r.time), r.time-r.since)
 	b = pack.AppendInt(appendDurations(b, r.At, r.up, r.down), r.time/1000-r.firstSeen)
-	return string(pack.AppendString(pack.AppendString(b, r.Via), string(r.Attributes)))
+	b = pack.AppendString(pack.AppendString(b, r.Via), string(r.Attributes))
+	if r.heard != 0 {
+		b = pack.AppendInt(b, r.time-r.heard)
+	}
+	if hasTexts {
+		b = pack.AppendString(pack.AppendString(b, l.Name), l.Parent)
+		b = pack.AppendString(pack.AppendString(b, string(l.Labels)), string(r.formerLabels))
+	}
+	return string(b)
 }
 
 // decodeRecord returns a record that shares the memory of value.
 func decodeRecord(value string) (r record, err error) {
 	p := pack.NewReader(value)
-	p.Flags(&r.Reporting, &r.Bound, &r.Flapping)
+	var hasHeard, hasTexts bool
+	l := &r.Listing
+	p.Flags(&r.Reporting, &r.Bound, &r.Flapping, &hasHeard, &hasTexts, &l.Listed, &l.Retired, &l.Blocked)
 	reason, loss := p.Uint(), p.Uint()
 	if reason >= wire.Reasons || loss >= wire.Reasons {
 		return record{}, errUnknownReason
@@ -108,6 +134,12 @@ func decodeRecord(value string) (r record, err error) {
 	r.At, r.up, r.down = readDuration(&p), readDuration(&p), readDuration(&p)
 	r.firstSeen = r.time/1000 - p.Int()
 	r.Via, r.Attributes = p.String(), wire.Attributes(p.String())
+	if hasHeard {
+		r.heard = r.time - p.Int()
+	}
+	if hasTexts {
+		l.Name, l.Parent, l.Labels, r.formerLabels = p.String(), p.String(), wire.Labels(p.String()), wire.Labels(p.String())
+	}
 	return r, p.Err()
 }
 
@@ -125,9 +157,13 @@ func Decode(seq uint64, topic, value string) wire.Record {
 	return wire.Record{
 		Device: deviceOf(topic), IsReporting: r.Reporting, IsBound: r.Bound, Reason: r.Reason, Seq: seq,
 		Since: time.UnixMilli(r.since), Time: time.UnixMilli(r.time),
-		Via: r.Via, Attributes: r.Attributes, Flapping: r.Flapping,
+		Via: r.Via, Attributes: r.Attributes, Flapping: r.Flapping, Listing: r.Listing,
 	}
 }
+
+// FormerLabels returns the labels that a device had before a value of the records table,
+// if that value changed them.
+func FormerLabels(value string) wire.Labels { return decodeChecked(value).formerLabels }
 
 // deviceOf returns the id in a key. The two share their memory unless the id is escaped.
 func deviceOf(key string) string {
@@ -142,22 +178,33 @@ type hold struct {
 
 	// loss is why the device lost the binding that the grace stands in for.
 	loss wire.Reason
+
+	// heard is when the lease was last renewed, in Unix milliseconds. Format 1 lacks it.
+	heard int64
 }
+
+// holdHasHeard is added to a hold's loss if the time last heard follows it.
+const holdHasHeard = 1 << 6
 
 func (h hold) encode() string {
 	b := appendDurations(make([]byte, 0, 64), h.TTL, h.Ends)
-	return string(pack.AppendUint(pack.AppendString(pack.AppendString(b, h.Owner), h.Via), uint64(h.loss)))
+	b = pack.AppendString(pack.AppendString(b, h.Owner), h.Via)
+	return string(pack.AppendInt(pack.AppendUint(b, uint64(h.loss)|holdHasHeard), h.heard))
 }
 
 func decodeHold(value string) (h hold, err error) {
 	p := pack.NewReader(value)
 	h.TTL, h.Ends = readDuration(&p), readDuration(&p)
 	h.Owner, h.Via = p.String(), p.String()
-	loss := p.Uint()
+	lossAndFlag := p.Uint()
+	loss := lossAndFlag &^ holdHasHeard
 	if loss >= wire.Reasons {
 		return hold{}, errUnknownReason
 	}
 	h.loss = wire.Reason(loss)
+	if lossAndFlag&holdHasHeard != 0 {
+		h.heard = p.Int()
+	}
 	return h, p.Err()
 }
 

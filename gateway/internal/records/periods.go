@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/rollcall/internal/timers"
+	"example.com/rollcall/internal/wire"
 	"example.com/rollcall/storage"
 )
 
@@ -25,6 +26,7 @@ func DateOf(t time.Time) time.Time { return t.UTC().Truncate(24 * time.Hour) }
 // A Tally is a device's share of a period.
 type Tally struct {
 	Device    string
+	Labels    wire.Labels
 	Up, Down  time.Duration
 	FirstSeen time.Time
 }
@@ -81,8 +83,11 @@ func (p *Periods) Tallies() iter.Seq[Tally] {
 	return func(yield func(Tally) bool) {
 		for _, e := range entries {
 			r := decodeChecked(e.Value)
+			if r.neverSeen() {
+				continue
+			}
 			r.advance(now, start)
-			if !yield(Tally{Device: deviceOf(e.Key), Up: r.up, Down: r.down, FirstSeen: time.Unix(r.firstSeen, 0)}) {
+			if !yield(Tally{Device: deviceOf(e.Key), Labels: r.Listing.Labels, Up: r.up, Down: r.down, FirstSeen: time.Unix(r.firstSeen, 0)}) {
 				return
 			}
 		}

@@ -38,7 +38,7 @@ func TestCensusFollowsTheRecords(t *testing.T) {
 
 		want := report.Census{Total: 5, Reporting: 1, NotReporting: 4,
 			Reasons: map[wire.Reason]int{wire.HubLost: 2, wire.ConnectionLost: 1, wire.Shutdown: 1}}
-		got, hubs := s.Records.Table.Census(), s.Records.Table.LostHubs()
+		got, hubs := s.Records.Table.Census()
 		if !reflect.DeepEqual(got, want) || !reflect.DeepEqual(hubs, []report.Outage{{Hub: "hub", Devices: 2, Since: lost}}) {
 			t.Fatalf("got %+v and %+v", got, hubs)
 		}
@@ -51,7 +51,7 @@ func TestWithheldRecordsCountAsNotReporting(t *testing.T) {
 		synctest.Wait()
 		s.Records.Table.Entries().Withhold()
 		want := report.Census{Total: 1, NotReporting: 1, Reasons: map[wire.Reason]int{wire.Restart: 1}}
-		if got := s.Records.Table.Census(); !reflect.DeepEqual(got, want) {
+		if got, _ := s.Records.Table.Census(); !reflect.DeepEqual(got, want) {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	})

@@ -3,6 +3,7 @@ package records
 import (
 	"context"
 	"iter"
+	"slices"
 	"time"
 
 	"example.com/rollcall/internal/report"
@@ -14,11 +15,12 @@ import (
 type Table struct {
 	store   *storage.Store
 	entries *storage.Table
-	census  census
+	holds   *storage.Table
+	census  *census
 }
 
 func newTable(store *storage.Store) *Table {
-	t := &Table{store: store, entries: store.Table(recordsTable), census: census{lostByHub: map[string]lossTimes{}}}
+	t := &Table{store: store, entries: store.Table(recordsTable), holds: store.Table(holdsTable), census: newCensus()}
 	t.entries.Aggregate(t.census.add)
 	return t
 }
@@ -65,6 +67,29 @@ func (t *Table) Get(id string) (wire.Record, bool) {
 	return decodeEntry(e), true
 }
 
+// Labels returns a device's labels. An unknown device has none.
+func (t *Table) Labels(id string) wire.Labels {
+	r, _ := t.Get(id)
+	return r.Labels
+}
+
+// LastHeard returns when a device was last heard as far as the disk knows, or the zero time.
+// That is the answer for a device that has not been heard since the gateway started.
+func (t *Table) LastHeard(id string) time.Time {
+	key, heard := wire.PresenceTopic(id), int64(0)
+	if e := t.entries.Get(key); e != nil {
+		heard = decodeChecked(e.Value).heard
+	}
+	if e := t.holds.Get(key); e != nil {
+		h, _ := decodeHold(e.Value) // Open has checked it.
+		heard = max(heard, h.heard)
+	}
+	if heard == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(heard)
+}
+
 // After yields the records in a fixed order, from the one after a device on. After
 // "" it yields them all.
 func (t *Table) After(id string) iter.Seq[wire.Record] {
@@ -77,13 +102,13 @@ func (t *Table) After(id string) iter.Seq[wire.Record] {
 	}
 }
 
-// GoneSince yields the devices that are neither bound nor reporting, and whose
-// record was made no later than a time on the run clock.
+// GoneSince yields the devices that are neither bound, reporting, on the roster nor blocked,
+// and whose record was made no later than a time on the run clock.
 func (t *Table) GoneSince(at time.Duration) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for e := range t.entries.From("") {
 			r := decodeChecked(e.Value)
-			if !r.Bound && !r.Reporting && r.At <= at && !yield(deviceOf(e.Key)) {
+			if !r.Bound && !r.Reporting && r.Listing == (wire.Listing{}) && r.At <= at && !yield(deviceOf(e.Key)) {
 				return
 			}
 		}
@@ -100,16 +125,30 @@ func (t *Table) History(ctx context.Context, id string, limit int) (history []wi
 	return history, err
 }
 
-// Census counts the records, without a scan. It leaves Max to the caller.
-func (t *Table) Census() report.Census {
-	c := t.census.report()
-	if t.Withheld() && c.Reporting > 0 {
-		// These records are the last run's, and nothing is known of their devices.
-		c.Reasons[wire.Restart] += c.Reporting
-		c.Reporting, c.NotReporting = 0, c.Total
+// Census counts the records, without a scan. It leaves Max to the caller. It also returns the
+// hubs that are still away and whose devices read hub_lost, those with the most first.
+func (t *Table) Census() (report.Census, []report.Outage) { return t.report(t.census) }
+
+// CensusOf is [Table.Census] for some of the devices. It goes through them all.
+func (t *Table) CensusOf(match func(id string, labels wire.Labels) bool) (report.Census, []report.Outage) {
+	c := newCensus()
+	for e := range t.entries.From("") {
+		if match(deviceOf(e.Key), decodeChecked(e.Value).Listing.Labels) {
+			c.add(e.Value, 1)
+		}
 	}
-	return c
+	return t.report(c)
 }
 
-// LostHubs returns the hubs whose devices read hub_lost, those with the most first.
-func (t *Table) LostHubs() []report.Outage { return t.census.lostHubs() }
+func (t *Table) report(c *census) (report.Census, []report.Outage) {
+	counts := c.report()
+	if t.Withheld() && counts.Reporting > 0 {
+		// These records are the last run's, and nothing is known of their devices.
+		counts.Reasons[wire.Restart] += counts.Reporting
+		counts.Reporting, counts.NotReporting = 0, counts.Total
+	}
+	return counts, slices.DeleteFunc(c.lostHubs(), func(o report.Outage) bool {
+		hub, _ := t.Get(o.Hub)
+		return hub.IsBound
+	})
+}

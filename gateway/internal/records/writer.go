@@ -33,14 +33,36 @@ func (w *Writer) Load(slot presence.Slot) (presence.Record, bool) {
 }
 
 // Save implements [presence.Store].
-func (w *Writer) Save(slot presence.Slot, status presence.Status, loss wire.Reason) presence.Slot {
-	r, isFirst := decodeChecked(slot.Value), slot.Value == ""
-	if !isFirst && r.Status == status {
+func (w *Writer) Save(slot presence.Slot, result presence.Result) presence.Slot {
+	last := decodeChecked(slot.Value)
+	return w.save(slot, last, result, last.Listing)
+}
+
+// SaveListing implements [presence.Store].
+func (w *Writer) SaveListing(slot presence.Slot, result presence.Result, listing wire.Listing) presence.Slot {
+	return w.save(slot, decodeChecked(slot.Value), result, listing)
+}
+
+// save makes the record that follows r, which is the one in the slot.
+func (w *Writer) save(slot presence.Slot, r record, result presence.Result, listing wire.Listing) presence.Slot {
+	if slot.Value != "" && r.Status == result.Status && r.Listing == listing {
 		return slot
 	}
+	// A device's time counts from when it is first seen, however long it was on the roster before.
+	isFirst := slot.Value == "" || r.neverSeen()
 	r.time = time.Now().UnixMilli()
-	if isFirst || r.Reporting != status.Reporting {
+	if slot.Value == "" || r.Reporting != result.Reporting {
 		r.since = r.time
+	}
+	switch {
+	case result.Reporting:
+		r.heard = 0
+	case result.Heard > 0:
+		r.heard = w.date(result.Heard)
+	}
+	r.formerLabels = ""
+	if listing.Labels != r.Listing.Labels {
+		r.formerLabels = r.Listing.Labels
 	}
 
 	// The period must not end between counting the uptime and storing it.
@@ -52,18 +74,22 @@ func (w *Writer) Save(slot presence.Slot, status presence.Status, loss wire.Reas
 	} else {
 		r.advance(now, start)
 	}
-	r.Status, r.Loss = status, loss
+	r.Status, r.Loss, r.Listing = result.Status, result.Loss, listing
 	slot.Value = r.encode()
 	w.records.Put(slot.Key, slot.Value)
 	return slot
 }
+
+// date turns a time of this run into Unix milliseconds.
+func (w *Writer) date(at time.Duration) int64 { return time.Now().Add(at - w.clock.Now()).UnixMilli() }
 
 // Delete implements [presence.Store].
 func (w *Writer) Delete(slot presence.Slot) { w.records.Delete(slot.Key) }
 
 // SaveLease implements [presence.Store].
 func (w *Writer) SaveLease(slot presence.Slot, lease presence.Lease, within time.Duration) {
-	w.holds.PutWithin(slot.Key, hold{Lease: lease}.encode(), cmp.Or(within, sharedCommitLag))
+	h := hold{Lease: lease, heard: w.date(lease.Ends - lease.TTL)}
+	w.holds.PutWithin(slot.Key, h.encode(), cmp.Or(within, sharedCommitLag))
 }
 
 // DeleteLease implements [presence.Store].

@@ -26,6 +26,7 @@ import (
 	"example.com/rollcall/gateway/internal/ingest"
 	"example.com/rollcall/gateway/internal/presence"
 	"example.com/rollcall/gateway/internal/records"
+	"example.com/rollcall/gateway/internal/roster"
 	"example.com/rollcall/gateway/internal/statustopics"
 	"example.com/rollcall/internal/mqtttest"
 	"example.com/rollcall/storage"
@@ -49,6 +50,7 @@ type Site struct {
 	Store   *storage.Store
 	Records records.Records
 	Engine  *presence.Engine
+	Roster  *roster.Roster
 	Ingest  *ingest.Ingest
 	Guard   *access.Guard
 	Server  *embedded.Server
@@ -109,7 +111,7 @@ func (s *Site) Start() {
 	log := slog.New(slog.NewTextHandler(s.Log, &slog.HandlerOptions{Level: config.ForLog(cfg)}))
 	s.openEngine(cfg, log)
 	s.openServer(cfg, log)
-	s.startAnnouncer(cfg.HomeAssistant, log)
+	s.startAnnouncer(config.ForHomeAssistant(cfg), log)
 	s.running = true
 
 	s.Records.Clock.Start()
@@ -122,7 +124,7 @@ func (s *Site) openEngine(cfg config.Config, log *slog.Logger) {
 	s.T.Helper()
 	store, err := storage.Open(storage.Config{
 		Path: cfg.Storage.Path, CommitInterval: cfg.Storage.CommitInterval,
-		Tables: slices.Concat(records.Tables(), embedded.Tables()), Log: log,
+		Tables: slices.Concat(records.Tables(), roster.Tables(), embedded.Tables()), Log: log,
 	})
 	s.must(err)
 	opened, last, err := records.Open(store)
@@ -130,6 +132,8 @@ func (s *Site) openEngine(cfg config.Config, log *slog.Logger) {
 	engine, err := presence.New(config.ForEngine(cfg), presence.Dependencies{
 		Store: opened.Writer, Clock: opened.Clock, Service: s.Service, Log: log,
 	}, last)
+	s.must(err)
+	s.Roster, err = roster.Open(roster.Config{Store: store, Records: opened.Table, Engine: engine, Log: log})
 	s.must(err)
 	opened.Table.CommitOrWithhold()
 	s.Store, s.Records, s.Engine = store, opened, engine
@@ -151,7 +155,7 @@ func (s *Site) openServer(cfg config.Config, log *slog.Logger) {
 	s.Corrector = statustopics.New(statustopics.Config{Records: s.Records.Table, Sources: set, Statuses: s.Ingest.Statuses(), Log: log})
 	s.Server, err = embedded.New(embedded.Config{
 		Engine: s.Engine, Ingest: s.Ingest, Guard: s.Guard, Listeners: listeners,
-		Store: s.Store, Records: s.Records.Table.Entries(), QueueDir: config.ForQueues(cfg),
+		Store: s.Store, Records: s.Records.Table, QueueDir: config.ForQueues(cfg),
 		Limits: config.ForBroker(cfg), TakeoverWindow: cfg.Presence.FlapWindow,
 		Observe: s.Corrector.Observe, Log: log,
 	})
@@ -160,12 +164,9 @@ func (s *Site) openServer(cfg config.Config, log *slog.Logger) {
 	s.stopFollowers = []func(){s.Corrector.Close}
 }
 
-func (s *Site) startAnnouncer(cfg config.HomeAssistantConfig, log *slog.Logger) {
-	announcer := hass.Announcer{
-		Discovery: hass.Discovery{On: cfg.Discovery, Prefix: cfg.Prefix, Devices: cfg.Devices},
-		Records:   s.Records.Table, Broker: s.Server.Broker(), Log: log,
-	}
-	if cfg.Discovery {
+func (s *Site) startAnnouncer(discovery hass.Discovery, log *slog.Logger) {
+	announcer := hass.Announcer{Discovery: discovery, Records: s.Records.Table, Broker: s.Server.Broker(), Log: log}
+	if discovery.On {
 		s.stopFollowers = append(s.stopFollowers, s.Records.Table.Subscribe(announcer).Close)
 	} else {
 		announcer.Reconcile()

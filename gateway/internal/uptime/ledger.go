@@ -8,6 +8,7 @@ import (
 
 	"example.com/rollcall/gateway/internal/records"
 	"example.com/rollcall/internal/report"
+	"example.com/rollcall/internal/wire"
 )
 
 // maxUnarchived caps the finished periods that wait in the store while the
@@ -58,7 +59,7 @@ func (l *Ledger) followDateLocked(now time.Time) {
 }
 
 // Report covers the days of from to to, in UTC, for the devices that match.
-func (l *Ledger) Report(ctx context.Context, from, to time.Time, match func(id string) bool) (report.Uptime, error) {
+func (l *Ledger) Report(ctx context.Context, from, to time.Time, match func(id string, labels wire.Labels) bool) (report.Uptime, error) {
 	q := Query{From: records.DateOf(from), To: records.DateOf(to), Now: time.Now()}
 	l.mu.Lock()
 	l.followDateLocked(q.Now)
@@ -67,7 +68,7 @@ func (l *Ledger) Report(ctx context.Context, from, to time.Time, match func(id s
 	l.mu.Unlock()
 
 	for t := range tallies {
-		if match(t.Device) {
+		if match(t.Device, t.Labels) {
 			q.Rows = append(q.Rows, t)
 		}
 	}

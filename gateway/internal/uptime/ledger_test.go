@@ -53,7 +53,7 @@ func (s site) expect(id string, want ...day) {
 	s.T.Helper()
 	synctest.Wait()
 	from := time.Now().Add(-time.Duration(len(want)-1) * uptime.Day)
-	u, err := s.ledger().Report(s.T.Context(), from, time.Now(), func(other string) bool { return other == id })
+	u, err := s.ledger().Report(s.T.Context(), from, time.Now(), func(other string, _ wire.Labels) bool { return other == id })
 	if err != nil {
 		s.T.Fatal(err)
 	}

@@ -30,6 +30,7 @@ func (b backend) Withheld() bool            { return b.cfg.Records.Table.Withhel
 func (b backend) Trend() []report.Sample    { return b.cfg.Trend.all() }
 func (b backend) Backup(w io.Writer) error  { return b.cfg.Backup(w) }
 
+func (b backend) Labels(id string) wire.Labels               { return b.cfg.Records.Table.Labels(id) }
 func (b backend) Sync(ctx context.Context) error             { return b.cfg.Store.AwaitCommit(ctx) }
 func (b backend) Records(after string) iter.Seq[wire.Record] { return b.cfg.Records.Table.After(after) }
 func (b backend) Follow(after uint64) httpapi.Stream         { return newStream(b.cfg.Records.Table, after) }
@@ -51,12 +52,12 @@ func (b backend) LogIn(ctx context.Context, user, password, from string) (httpap
 
 func (b backend) Status() report.Status {
 	store, engine, now := b.cfg.Store.Stats(), b.cfg.Engine.Stats(), time.Now()
-	lostHubs := b.cfg.Records.Table.LostHubs()
+	census, lostHubs := b.cfg.Records.Table.Census()
 	s := report.Status{
 		Version: version.String(), StoreID: b.cfg.Store.ID(), Now: report.Time(now),
 		// The start is counted back from now, since the date may have been set meanwhile.
 		Started: report.Time(now.Add(-now.Sub(b.cfg.Started))),
-		Devices: b.cfg.Records.Table.Census(),
+		Devices: census,
 		Outages: lostHubs[:min(len(lostHubs), report.MaxListed)],
 		Pool:    poolStatus(engine),
 		Storage: report.Storage{Seq: store.Seq, Bytes: store.FileSize, Commits: store.Commits, Failures: store.Failures, Backlog: store.Backlog},
@@ -69,6 +70,23 @@ func (b backend) Status() report.Status {
 	}
 	if b.cfg.Uplink != nil {
 		s.Uplink = new(b.cfg.Uplink())
+	}
+	return s
+}
+
+// StatusOf starts from nothing, so that a new field of the status cannot leak.
+func (b backend) StatusOf(match httpapi.Match) report.Status {
+	all := b.Status()
+	census, lostHubs := b.cfg.Records.Table.CensusOf(match)
+	s := report.Status{
+		Version: all.Version, StoreID: all.StoreID, Started: all.Started, Now: all.Now,
+		Devices: census, Outages: lostHubs[:min(len(lostHubs), report.MaxListed)],
+		// The caller keeps only those of these that it may name.
+		Duplicates: all.Duplicates, UnknownPayloads: all.UnknownPayloads,
+		Listeners: []report.Listener{}, Broker: report.Broker{Refusals: []report.Refusal{}},
+	}
+	if all.Problem != "" {
+		s.Problem = "its disk cannot be written"
 	}
 	return s
 }
@@ -87,7 +105,7 @@ func poolStatus(engine presence.Stats) report.Pool {
 	}
 }
 
-func (b backend) Device(ctx context.Context, id string) (report.Device, error) {
+func (b backend) Device(ctx context.Context, id string, mayName func(id string) bool) (report.Device, error) {
 	history, err := b.History(ctx, id, recentHistory)
 	if err != nil {
 		return report.Device{}, err
@@ -100,6 +118,7 @@ func (b backend) Device(ctx context.Context, id string) (report.Device, error) {
 	if hub, known := b.cfg.Engine.Inspect(x.record.Via); known {
 		x.hubConnected = hub.Direct != nil || hub.Holder != nil
 	}
+	x.storedHeard, x.mayName = b.cfg.Records.Table.LastHeard(id), mayName
 	clientID := id
 	if details.Direct != nil {
 		clientID = details.Direct.Client
@@ -119,18 +138,6 @@ func (b backend) History(ctx context.Context, id string, limit int) ([]wire.Reco
 	return history, err
 }
 
-func (b backend) Forget(id string) error {
-	switch err := b.cfg.Engine.Forget(id); {
-	case errors.Is(err, presence.ErrUnknownDevice):
-		return httpapi.ErrUnknownDevice
-	case errors.Is(err, presence.ErrBound):
-		return httpapi.ErrBound
-	case err != nil:
-		return fmt.Errorf("%w: %w", httpapi.ErrUnavailable, err)
-	}
-	return nil
-}
-
-func (b backend) Uptime(ctx context.Context, from, to time.Time, match func(id string) bool) (report.Uptime, error) {
+func (b backend) Uptime(ctx context.Context, from, to time.Time, match httpapi.Match) (report.Uptime, error) {
 	return b.cfg.Ledger.Report(ctx, from, to, match)
 }

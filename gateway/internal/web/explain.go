@@ -1,9 +1,11 @@
 package web
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"example.com/rollcall/gateway/internal/presence"
@@ -22,25 +24,40 @@ type explanation struct {
 	hubConnected bool
 	// duplicate is nil unless two clients share the device's client id.
 	duplicate *report.Duplicate
+	// storedHeard is when the device was last heard as far as the disk knows, or the zero time.
+	storedHeard time.Time
+	// mayName reports whether the viewer may be told of another device or client.
+	mayName func(id string) bool
 }
 
 func (x explanation) report() report.Device {
-	return report.Device{
+	d := report.Device{
 		Record: x.record, Explanation: x.inWords(), Rule: x.rule(), Bindings: x.bindings(), Deadlines: x.deadlines(),
 		Address: x.details.Address, Duplicate: x.duplicate,
-		LastHeard: x.dateIfKnown(x.details.Heard), LastEvaluated: x.dateIfKnown(x.details.Evaluated),
+		LastHeard: cmp.Or(x.dateIfKnown(x.details.Heard), report.Time(x.storedHeard)), LastEvaluated: x.dateIfKnown(x.details.Evaluated),
 	}
+	if x.hidesHub() {
+		d.Record.Via, d.Address = "", ""
+	}
+	if x.record.Listed {
+		d.Roster = new(report.EntryOf(x.record.Device, x.record.Listing))
+		if !x.mayName(d.Roster.Parent) {
+			d.Roster.Parent = ""
+		}
+	}
+	return d
 }
+
+func (x explanation) hidesHub() bool { return x.record.Via != "" && !x.mayName(x.record.Via) }
 
 // date turns a time on the run clock into one on the wall clock.
 func (x explanation) date(at time.Duration) time.Time {
 	return report.Time(time.Now().Add(at - x.clock.Now()))
 }
 
-// dateIfKnown returns the zero time for what has not happened in this run. Only a
-// lease remembers such a time over a restart.
+// dateIfKnown returns the zero time for what has not happened in this run.
 func (x explanation) dateIfKnown(at time.Duration) time.Time {
-	if at == 0 || at <= x.clock.Initial() && x.details.Lease.TTL == 0 {
+	if at <= x.clock.Initial() {
 		return time.Time{}
 	}
 	return x.date(at)
@@ -66,9 +83,10 @@ func (x explanation) deadlines() []report.Deadline {
 func (x explanation) rule() report.Rule {
 	r := x.details.Rule
 	rule := report.Rule{
-		Number: x.details.RulePosition, Match: r.Match, Strategy: string(r.Strategy),
+		Number: x.details.RulePosition, Match: cmp.Or(strings.Join(r.Devices.Globs, " "), "*"), Strategy: string(r.Strategy),
 		Timeout: r.Timeout.Seconds(), OfflineGrace: r.OfflineGrace.Seconds(), TTL: r.TTL.Seconds(),
 	}
+	rule.Labels, _ = wire.NewLabels(r.Devices.Labels...) // They come from the config, which has checked them.
 	if u, err := url.Parse(r.URL); err == nil {
 		// The login and the query may hold secrets.
 		rule.URL = (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
@@ -79,14 +97,19 @@ func (x explanation) rule() report.Rule {
 func (x explanation) bindings() []report.Binding {
 	bindings := []report.Binding{}
 	add := func(kind string, p *presence.Peer) {
-		if p != nil {
+		switch {
+		case p == nil:
+		case !x.mayName(p.ID):
+			bindings = append(bindings, report.Binding{Kind: kind})
+		default:
 			bindings = append(bindings, report.Binding{Kind: kind, Client: p.Client, User: p.User, Address: p.Address})
 		}
 	}
 	add("direct", x.details.Direct)
 	add("explicit", x.details.Holder)
 	if lease := x.details.Lease; lease.TTL > 0 {
-		bindings = append(bindings, report.Binding{Kind: "lease", Client: lease.Owner, TTL: lease.TTL.Seconds()})
+		add("lease", &presence.Peer{ID: lease.Owner, Client: lease.Owner})
+		bindings[len(bindings)-1].TTL = lease.TTL.Seconds()
 	}
 	return bindings
 }
@@ -95,6 +118,9 @@ func (x explanation) inWords() string {
 	words := x.reasonInWords()
 	if x.record.Flapping {
 		words += fmt.Sprintf(" It is flapping: it lost its binding more than %d times in %v.", x.limits.FlapCount, x.limits.FlapWindow)
+	}
+	if x.record.Retired {
+		words += " It is retired."
 	}
 	if x.duplicate != nil {
 		words += " Two clients keep taking its client id from each other."
@@ -115,7 +141,7 @@ func (x explanation) reasonInWords() string {
 	case wire.KeepaliveTimeout:
 		return "It sent nothing, not even a ping, for one and a half keepalives, as when it loses power or its network."
 	case wire.Kicked:
-		return "The gateway closed its connection, for breaking the protocol or a limit or for losing its rights. The log says which."
+		return "The gateway ended its binding: an admin kicked it, or it broke the protocol or a limit, or it or its hub lost a right. The log says which."
 	case wire.HubLost:
 		words := "The connection of " + x.holderInWords() + " ended. The device itself may be fine."
 		if x.hubConnected {
@@ -125,6 +151,9 @@ func (x explanation) reasonInWords() string {
 	case wire.LeaseExpired:
 		return "Its lease ran out: it was not heard again within its ttl."
 	case wire.Silent:
+		if !x.record.IsBound {
+			return "It had already fallen silent when the gateway stopped, and has not come back since."
+		}
 		return fmt.Sprintf("It is bound, but has not been heard within its heartbeat timeout of %v.", x.details.Rule.Timeout)
 	case wire.Strategy:
 		if x.record.IsReporting {
@@ -139,6 +168,10 @@ func (x explanation) reasonInWords() string {
 		return "It has not come back since the gateway was stopped."
 	case wire.Restart:
 		return "It has not come back since the gateway crashed, lost power or recovered its database."
+	case wire.NeverSeen:
+		return "It is on the roster, but has never connected or been bound."
+	case wire.Blocked:
+		return "An admin has blocked it, so it can neither connect nor be bound."
 	}
 	return ""
 }
@@ -158,6 +191,9 @@ func (x explanation) bindingInWords() string {
 func (x explanation) holderInWords() string {
 	if x.record.Via == "" {
 		return "the tool that bound it"
+	}
+	if x.hidesHub() {
+		return "its hub"
 	}
 	return fmt.Sprintf("its hub %q", x.record.Via)
 }

@@ -28,7 +28,7 @@ func NewTrend(table *records.Table) *Trend { return &Trend{table: table} }
 
 // Update takes a sample.
 func (t *Trend) Update(now time.Time) {
-	census := t.table.Census()
+	census, _ := t.table.Census()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	kept := t.samples[max(0, len(t.samples)-maxSamples+1):]

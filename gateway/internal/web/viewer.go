@@ -48,7 +48,14 @@ func (v *viewer) Admin() bool {
 	return grant != nil && grant.Role() == accounts.Admin
 }
 
-func (v *viewer) Sees(id string) bool {
+func (v *viewer) User() string { return v.login.User }
+
+func (v *viewer) Confined() bool {
 	grant := v.currentGrant()
-	return grant != nil && grant.MayRead(wire.PresenceTopic(id))
+	return grant == nil || grant.Confined()
+}
+
+func (v *viewer) Sees(id string, labels wire.Labels) bool {
+	grant := v.currentGrant()
+	return grant != nil && grant.MayReadLabelled(wire.PresenceTopic(id), labels)
 }

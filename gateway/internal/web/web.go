@@ -13,6 +13,7 @@ import (
 	"example.com/rollcall/gateway/internal/access"
 	"example.com/rollcall/gateway/internal/presence"
 	"example.com/rollcall/gateway/internal/records"
+	"example.com/rollcall/gateway/internal/roster"
 	"example.com/rollcall/gateway/internal/uptime"
 	"example.com/rollcall/gateway/internal/web/dashboard"
 	"example.com/rollcall/gateway/internal/web/httpapi"
@@ -28,6 +29,7 @@ type Config struct {
 	Store   *storage.Store
 	Records records.Records
 	Engine  *presence.Engine
+	Roster  *roster.Roster
 	Ledger  *uptime.Ledger
 	Trend   *Trend
 	Metrics *metrics.Metrics
@@ -52,6 +54,9 @@ type Clients interface {
 	// FillStatus sets the parts of a status that concern listeners and clients.
 	FillStatus(*report.Status)
 
+	// Kick closes a device's connections, and reports whether it had any.
+	Kick(id string) bool
+
 	// QueueError returns why the queue log cannot be written, or nil.
 	QueueError() error
 
@@ -73,7 +78,7 @@ type UnknownPayloads interface {
 func Serve(l net.Listener, cfg Config) (stop func()) {
 	b := backend{cfg}
 	server := httpapi.Serve(l, httpapi.Config{
-		Backend: b, Metrics: cfg.Metrics.Handler(b.Status), Dashboard: dashboard.Handler(), Log: cfg.Log,
+		Backend: b, Roster: cfg.Roster, Metrics: cfg.Metrics.Handler(b.Status), Dashboard: dashboard.Handler(), Log: cfg.Log,
 		Hosts: func() []string { return cfg.Guard.Policy().HTTPHosts },
 	})
 	u := url.URL{Scheme: "http", Host: l.Addr().String()}

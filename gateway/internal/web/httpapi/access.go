@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/rollcall/internal/glob"
+	"example.com/rollcall/internal/wire"
 )
 
 var errOtherSite = refuse(http.StatusForbidden, "requests from other web sites are refused")
@@ -133,7 +134,9 @@ func isLoopback(name string) bool {
 // A localViewer is whoever is let in while there is no password file.
 type localViewer struct{ backend Backend }
 
-func (localViewer) Admin() bool      { return true }
-func (localViewer) Sees(string) bool { return true }
-func (localViewer) Generation() int  { return 0 }
-func (v localViewer) Welcome() bool  { return !v.backend.NeedsLogin() }
+func (localViewer) Admin() bool                   { return true }
+func (localViewer) User() string                  { return "" }
+func (localViewer) Confined() bool                { return false }
+func (localViewer) Sees(string, wire.Labels) bool { return true }
+func (localViewer) Generation() int               { return 0 }
+func (v localViewer) Welcome() bool               { return !v.backend.NeedsLogin() }

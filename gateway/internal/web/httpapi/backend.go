@@ -15,6 +15,9 @@ import (
 var (
 	ErrUnknownDevice = errors.New("no such device")
 	ErrBound         = errors.New("device is bound")
+	ErrNotBound      = errors.New("device is neither connected nor bound")
+	ErrListed        = errors.New("device is on the roster or blocked; retire it, or take it off the roster or unblock it first")
+	ErrNoRoom        = errors.New("no room for another device")
 	ErrBadLogin      = errors.New("wrong user name or password")
 	ErrForbidden     = errors.New(`only observers and admins may use the API; [[auth.users]] gives a user its role`)
 	ErrUnavailable   = errors.New("unavailable")
@@ -41,13 +44,21 @@ type Backend interface {
 
 	Status() report.Status
 
+	// StatusOf is the status for a confined viewer. It counts and lists only the devices
+	// that match, and leaves out all that is the whole gateway's.
+	StatusOf(match Match) report.Status
+
 	// Trend returns a sample for each 10 s of the last 24 hours of this run.
 	Trend() []report.Sample
 
 	// Records yields the records in a fixed order, from the one after a device on.
 	Records(after string) iter.Seq[wire.Record]
 
-	Device(ctx context.Context, id string) (report.Device, error)
+	// Labels returns a device's labels. An unknown device has none.
+	Labels(id string) wire.Labels
+
+	// Device explains a device. It names a hub, a parent or a tool only if mayName allows that id.
+	Device(ctx context.Context, id string, mayName func(id string) bool) (report.Device, error)
 
 	// History returns a device's latest records, newest first.
 	History(ctx context.Context, id string, limit int) ([]wire.Record, error)
@@ -57,23 +68,39 @@ type Backend interface {
 	Forget(id string) error
 	Sync(ctx context.Context) error
 
+	// Kick ends a device's bindings, and closes its connection.
+	Kick(id string) error
+
+	// Block does so too, and keeps the id out until it is called without blocked.
+	Block(id string, blocked bool) error
+
 	// Follow opens a stream of the changes after a seq. After 0 it begins with
 	// every current record.
 	Follow(after uint64) Stream
 
 	// Uptime covers the days of from to to, in UTC, for the devices that match.
-	Uptime(ctx context.Context, from, to time.Time, match func(id string) bool) (report.Uptime, error)
+	Uptime(ctx context.Context, from, to time.Time, match Match) (report.Uptime, error)
 
 	// Backup writes a zip archive.
 	Backup(w io.Writer) error
 }
 
+// A Match chooses devices by their ids and labels.
+type Match = func(id string, labels wire.Labels) bool
+
 // A Viewer is a user who has logged in.
 type Viewer interface {
+	// User is empty while there is no password file.
+	User() string
+
 	Admin() bool
 
-	// Sees reports whether the ACL lets the user read a device's presence.
-	Sees(id string) bool
+	// Sees reports whether the user may read the presence of a device that has these labels.
+	Sees(id string, labels wire.Labels) bool
+
+	// Confined reports whether the user is an observer with devices or labels, such as a
+	// customer. No answer may tell such a user anything of other devices, not even a count.
+	Confined() bool
 
 	// Welcome turns false when a reload takes the user's rights away.
 	Welcome() bool

@@ -68,9 +68,13 @@ func (f *fake) Status() report.Status {
 	return s
 }
 
-// LogIn knows "admin" and "observer", who see all, and "pump-admin".
-func (f *fake) Reloaded() <-chan struct{} { return nil }
+func (f *fake) Reloaded() <-chan struct{}    { return nil }
+func (f *fake) Labels(string) wire.Labels    { return "" }
+func (f *fake) StatusOf(Match) report.Status { return f.Status() }
+func (f *fake) Kick(string) error            { return nil }
+func (f *fake) Block(string, bool) error     { return nil }
 
+// LogIn knows "admin" and "observer", who see all, and "pump-admin".
 func (f *fake) LogIn(_ context.Context, user, password, _ string) (Viewer, error) {
 	switch {
 	case user != password:
@@ -89,10 +93,12 @@ type fakeViewer struct {
 	sees    string
 }
 
-func (v fakeViewer) Admin() bool         { return v.admin }
-func (v fakeViewer) Sees(id string) bool { return glob.Match(v.sees, id) }
-func (v fakeViewer) Generation() int     { return 0 }
-func (v fakeViewer) Welcome() bool       { return !v.backend.revoked.Load() }
+func (v fakeViewer) Admin() bool                        { return v.admin }
+func (v fakeViewer) User() string                       { return "someone" }
+func (v fakeViewer) Confined() bool                     { return false }
+func (v fakeViewer) Sees(id string, _ wire.Labels) bool { return glob.Match(v.sees, id) }
+func (v fakeViewer) Generation() int                    { return 0 }
+func (v fakeViewer) Welcome() bool                      { return !v.backend.revoked.Load() }
 
 func (f *fake) Records(after string) iter.Seq[wire.Record] {
 	log, _ := f.changes()
@@ -125,7 +131,7 @@ func (f *fake) History(_ context.Context, id string, limit int) (records []wire.
 	return records, nil
 }
 
-func (f *fake) Device(ctx context.Context, id string) (d report.Device, err error) {
+func (f *fake) Device(ctx context.Context, id string, _ func(string) bool) (d report.Device, err error) {
 	d = f.detail
 	d.History, err = f.History(ctx, id, 20)
 	if err == nil {
@@ -135,7 +141,7 @@ func (f *fake) Device(ctx context.Context, id string) (d report.Device, err erro
 }
 
 func (f *fake) Forget(id string) error {
-	d, err := f.Device(context.Background(), id)
+	d, err := f.Device(context.Background(), id, nil)
 	if err != nil {
 		return err
 	}
@@ -146,12 +152,12 @@ func (f *fake) Forget(id string) error {
 	return nil
 }
 
-func (f *fake) Uptime(_ context.Context, from, to time.Time, match func(string) bool) (report.Uptime, error) {
+func (f *fake) Uptime(_ context.Context, from, to time.Time, match Match) (report.Uptime, error) {
 	totals := report.Totals{Up: 7, Down: 1, Unknown: 2, Percent: new(87.5)}
 	u := report.Uptime{From: from.Format(time.DateOnly), To: to.Format(time.DateOnly), Fleet: totals}
 	u.Days = []report.DayUptime{{Date: u.From, Totals: totals}, {Date: u.To}}
 	for r := range f.Records("") {
-		if match(r.Device) {
+		if match(r.Device, r.Labels) {
 			u.Devices = append(u.Devices, report.DeviceUptime{Device: r.Device, Totals: totals})
 		}
 	}

@@ -26,6 +26,7 @@ func (s *Server) list(w http.ResponseWriter, r *request) error {
 		if err := r.Context().Err(); err != nil {
 			return err
 		}
+		rec = r.redact(rec)
 		if !wanted(rec) {
 			continue
 		}
@@ -39,19 +40,16 @@ func (s *Server) list(w http.ResponseWriter, r *request) error {
 }
 
 func recordFilter(r *request) (func(wire.Record) bool, error) {
-	state, err := r.query.oneOf("state", "reporting", "not_reporting", "flapping")
-	if err != nil {
-		return nil, err
-	}
-	reason, err := r.query.oneOf("reason", reasonNames()...)
-	if err != nil {
-		return nil, err
-	}
-	hub, matches := r.query.Get("hub"), r.matcher()
+	state, stateErr := r.query.oneOf("state", "reporting", "not_reporting", "flapping")
+	reason, reasonErr := r.query.oneOf("reason", reasonNames()...)
+	listed, listedErr := r.query.oneOf("listed", "true", "false")
+	retired, retiredErr := r.query.oneOf("retired", "true", "false", "any")
+	hub := r.query.Get("hub")
 	return func(rec wire.Record) bool {
-		return inState(rec, state) && (reason == "" || rec.Reason.String() == reason) &&
-			(hub == "" || rec.Via == hub) && matches(rec.Device)
-	}, nil
+		return inState(rec, state) && (reason == "" || rec.Reason.String() == reason) && (hub == "" || rec.Via == hub) &&
+			(listed == "" || rec.Listed == (listed == "true")) && (retired == "any" || rec.Retired == (retired == "true")) &&
+			r.selects(rec.Device, rec.Labels)
+	}, errors.Join(stateErr, reasonErr, listedErr, retiredErr)
 }
 
 func inState(rec wire.Record, state string) bool {
@@ -104,11 +102,11 @@ func (s *Server) device(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	d, err := s.cfg.Backend.Device(r.Context(), id)
+	d, err := s.cfg.Backend.Device(r.Context(), id, func(other string) bool { return !r.viewer.Confined() || r.seesID(other) })
 	if err != nil {
 		return err
 	}
-	d.Bindings, d.Deadlines, d.History = orEmpty(d.Bindings), orEmpty(d.Deadlines), orEmpty(d.History)
+	d.Bindings, d.Deadlines, d.History = orEmpty(d.Bindings), orEmpty(d.Deadlines), r.visibleHistory(d.History)
 	return reply(w, d)
 }
 
@@ -125,5 +123,14 @@ func (s *Server) history(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	return reply(w, report.History{History: orEmpty(records)})
+	return reply(w, report.History{History: r.visibleHistory(records)})
+}
+
+// visibleHistory leaves out the records from when the device was another customer's.
+func (r *request) visibleHistory(records []wire.Record) []wire.Record {
+	records = keep(records, func(rec wire.Record) bool { return r.viewer.Sees(rec.Device, rec.Labels) })
+	for i, rec := range records {
+		records[i] = r.redact(rec)
+	}
+	return records
 }

@@ -32,8 +32,8 @@ func (s *Server) events(w http.ResponseWriter, r *request) error {
 
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("X-Accel-Buffering", "no") // Without this, nginx holds events back.
-	f := &eventWriter{w: w, r: r, matches: r.matcher(), store: st.StoreID, seq: seq}
-	if err != nil || store != "" && store != st.StoreID || seq > st.Storage.Seq {
+	f := &eventWriter{w: w, r: r, store: st.StoreID, seq: seq}
+	if err != nil || store != "" && store != st.StoreID || seq > st.Storage.Seq || seq > 0 && f.goesByLabels() {
 		f.reset()
 	}
 	for {
@@ -56,12 +56,21 @@ func parseEventID(id string) (store string, seq uint64, err error) {
 
 // An eventWriter writes one client's server-sent events.
 type eventWriter struct {
-	w       http.ResponseWriter
-	r       *request
-	matches func(id string) bool
-	store   string
-	seq     uint64 // This is the seq of the last change read, whether or not it matched.
-	unsent  []byte
+	w      http.ResponseWriter
+	r      *request
+	store  string
+	seq    uint64 // This is the seq of the last change read, whether or not it matched.
+	unsent []byte
+
+	// shown holds the devices that the client has been told of. It is nil unless labels can take
+	// a device out of the stream.
+	shown map[string]struct{}
+}
+
+// goesByLabels reports whether a change of label may take a device out of the stream. Such a
+// stream cannot resume, since nobody knows which devices its client holds.
+func (f *eventWriter) goesByLabels() bool {
+	return len(f.r.selector.Labels) > 0 || f.r.viewer.Confined()
 }
 
 // follow sends the changes after f.seq. It returns nil when the viewer is no
@@ -73,6 +82,10 @@ func (f *eventWriter) follow(backend Backend) error {
 	defer ping.Stop()
 
 	generation := f.r.viewer.Generation()
+	f.shown = nil
+	if f.goesByLabels() {
+		f.shown = map[string]struct{}{}
+	}
 	for ready := false; ; {
 		reloaded := backend.Reloaded() // This comes first, so that no reload slips between the check and the wait.
 		changes, err := stream.Next()
@@ -124,8 +137,19 @@ func (f *eventWriter) await(stream Stream, ping <-chan time.Time, reloaded <-cha
 
 func (f *eventWriter) add(c report.Change) {
 	f.seq = c.Seq
+	selected := f.r.selects(c.Device, c.Labels)
+	if f.shown != nil {
+		_, wasShown := f.shown[c.Device]
+		c.Forgotten = c.Forgotten || !selected
+		if c.Forgotten {
+			delete(f.shown, c.Device)
+			selected = wasShown
+		} else {
+			f.shown[c.Device] = struct{}{}
+		}
+	}
 	switch {
-	case !f.matches(c.Device):
+	case !selected:
 		return
 	case c.Forgotten:
 		data, _ := json.Marshal(struct { // A string and a number always encode.
@@ -134,7 +158,7 @@ func (f *eventWriter) add(c report.Change) {
 		}{c.Device, c.Seq})
 		f.unsent = append(f.begin("forgotten"), data...)
 	default:
-		f.unsent = c.AppendJSON(f.begin("presence"))
+		f.unsent = f.r.redact(c.Record).AppendJSON(f.begin("presence"))
 	}
 	f.unsent = append(f.unsent, "\n\n"...)
 }

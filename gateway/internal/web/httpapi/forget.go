@@ -24,13 +24,12 @@ func (s *Server) forget(w http.ResponseWriter, r *request) error {
 }
 
 func (s *Server) forgetMatching(w http.ResponseWriter, r *request) error {
-	if r.query.Get("match") == "" {
-		return badParam("match", "is required; * forgets every device that is not bound")
+	if r.selector.IsZero() {
+		return badParam("match", "or \"label\" is required; match=* forgets every device that is not bound")
 	}
 	var ids []string
-	matches := r.matcher()
 	for rec := range s.cfg.Backend.Records("") {
-		if matches(rec.Device) {
+		if r.selects(rec.Device, rec.Labels) {
 			ids = append(ids, rec.Device)
 		}
 	}
@@ -45,6 +44,8 @@ func (s *Server) forgetMatching(w http.ResponseWriter, r *request) error {
 			outcome.Forgotten++
 		case errors.Is(err, ErrBound):
 			outcome.Bound++
+		case errors.Is(err, ErrListed):
+			outcome.Listed++
 		case !errors.Is(err, ErrUnknownDevice): // An unknown device has been forgotten by someone else meanwhile.
 			return fmt.Errorf("stopped after forgetting %d devices: %w", outcome.Forgotten, err)
 		}

@@ -18,6 +18,8 @@ const (
 	maxRequests = 128
 	maxStreams  = 64
 	maxUptimes  = 2 // Each report holds a row for every device.
+	maxExports  = 2 // So does each export of the roster.
+	maxImports  = 1
 	maxBackups  = 1
 	slotTimeout = 10 * time.Second
 

@@ -6,11 +6,12 @@ info:
     Which devices are reporting, why, and how the gateway is doing.
 
     With a password file, everything but /healthz needs a login: observers read, and admins also
-    forget devices and take backups. Without one, only loopback is served. A device that the ACL
-    hides from a user does not exist for that user.
+    change things and take backups. Without one, only loopback is served. A device that the ACL
+    hides from a user does not exist for that user. An observer with labels or devices is confined:
+    every answer, counts included, covers only its devices, and one that cannot is refused with 403.
 
-    A query parameter that is empty counts as absent. One that is unknown, repeated, malformed or
-    longer than 512 bytes gets a 400 that names it. Later versions may add fields to any answer.
+    A query parameter that is empty counts as absent. One that is unknown, malformed, longer than 512
+    bytes or, except for match and label, repeated gets a 400 that names it. Later versions may add fields to any answer.
 security: [{ login: [] }, {}]
 
 paths:
@@ -23,6 +24,9 @@ paths:
         - { name: reason, in: query, schema: { $ref: "#/components/schemas/Reason" } }
         - { name: hub, in: query, description: The record's via., schema: { type: string } }
         - $ref: "#/components/parameters/match"
+        - $ref: "#/components/parameters/label"
+        - { name: listed, in: query, description: Whether the device is on the roster., schema: { type: string, enum: ["true", "false"] } }
+        - { name: retired, in: query, description: Whether it is retired., schema: { type: string, enum: ["true", "false", any], default: "false" } }
         - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 10000, default: 100 } }
         - { name: after, in: query, description: The previous page's next., schema: { type: string } }
       responses:
@@ -32,9 +36,11 @@ paths:
         default: { $ref: "#/components/responses/Failure" }
     delete:
       operationId: forgetDevices
-      summary: Forget the devices that match and are not bound. For admins.
+      summary: Forget the devices that match and are not bound, on the roster or blocked. For admins.
+      description: It needs match, label or both.
       parameters:
-        - { name: match, in: query, required: true, description: A glob on the id., schema: { type: string } }
+        - $ref: "#/components/parameters/match"
+        - $ref: "#/components/parameters/label"
       responses:
         "200":
           description: The deletions are on disk.
@@ -61,7 +67,7 @@ paths:
         "204": { description: The deletion is on disk. }
         "404": { $ref: "#/components/responses/UnknownDevice" }
         "409":
-          description: The device is bound.
+          description: The device is bound, on the roster or blocked.
           content: { application/json: { schema: { $ref: "#/components/schemas/Failure" } } }
         default: { $ref: "#/components/responses/Failure" }
 
@@ -80,6 +86,105 @@ paths:
         "404": { $ref: "#/components/responses/UnknownDevice" }
         default: { $ref: "#/components/responses/Failure" }
 
+  /api/v1/devices/{id}/kick:
+    post:
+      operationId: kickDevice
+      summary: Close a device's connection and end its bindings. It may come back. For admins.
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/idInQuery"
+      responses:
+        "204": { description: It has been kicked. }
+        "404": { $ref: "#/components/responses/UnknownDevice" }
+        "409":
+          description: The device is neither connected nor bound.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Failure" } } }
+        default: { $ref: "#/components/responses/Failure" }
+
+  /api/v1/devices/{id}/block:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - $ref: "#/components/parameters/idInQuery"
+    put:
+      operationId: blockDevice
+      summary: Kick a device, and keep its id from connecting or being bound. It need not be known yet. For admins.
+      responses:
+        "204": { description: The block is on disk. }
+        default: { $ref: "#/components/responses/Failure" }
+    delete:
+      operationId: unblockDevice
+      summary: Let an id in again. For admins.
+      responses:
+        "204": { description: The id is not blocked. }
+        default: { $ref: "#/components/responses/Failure" }
+
+  /api/v1/roster:
+    get:
+      operationId: exportRoster
+      summary: List the devices that should be there, retired ones included.
+      parameters:
+        - $ref: "#/components/parameters/match"
+        - $ref: "#/components/parameters/label"
+        - name: listed
+          in: query
+          description: With false, the devices that are there but not on the roster.
+          schema: { type: string, enum: ["true", "false"], default: "true" }
+        - { name: format, in: query, schema: { type: string, enum: [json, csv], default: json } }
+      responses:
+        "200":
+          description: |
+            The entries. CSV has the columns id, name, one for each label key, parent and retired. Text that a
+            spreadsheet would take for a formula has an apostrophe put before it, which an import takes off again.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Roster" } }
+            text/csv: { schema: { type: string } }
+        default: { $ref: "#/components/responses/Failure" }
+    post:
+      operationId: importRoster
+      summary: Apply a CSV file of at most 64 MiB, all or nothing. For admins who may see every device.
+      parameters:
+        - name: replace
+          in: query
+          description: Make the file the whole roster. Otherwise the devices and the columns that it lacks stay as they are.
+          schema: { type: boolean, default: false }
+        - { name: dry_run, in: query, description: Change nothing., schema: { type: boolean, default: false } }
+      requestBody:
+        required: true
+        content: { text/csv: { schema: { type: string } } }
+      responses:
+        "200":
+          description: What has changed and is on disk, or would change.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Import" } } }
+        "400":
+          description: The file is refused. The error has a line for each of its first ten mistakes.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Failure" } } }
+        default: { $ref: "#/components/responses/Failure" }
+
+  /api/v1/roster/{id}:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - $ref: "#/components/parameters/idInQuery"
+    put:
+      operationId: setRosterEntry
+      summary: Put a device on the roster, or replace its whole entry. For admins.
+      requestBody:
+        required: true
+        content: { application/json: { schema: { $ref: "#/components/schemas/RosterEntry" } } }
+      responses:
+        "200":
+          description: The entry, as it is on disk.
+          content: { application/json: { schema: { $ref: "#/components/schemas/RosterEntry" } } }
+        default: { $ref: "#/components/responses/Failure" }
+    delete:
+      operationId: removeRosterEntry
+      summary: Take a device off the roster. One that was never seen is forgotten. For admins.
+      responses:
+        "204": { description: The change is on disk. }
+        "404":
+          description: The device is not on the roster.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Failure" } } }
+        default: { $ref: "#/components/responses/Failure" }
+
   /api/v1/uptime:
     get:
       operationId: getUptime
@@ -89,6 +194,7 @@ paths:
         - { name: to, in: query, description: "The last day; by default, today.", schema: { type: string, format: date } }
         - { name: month, in: query, description: In place of from and to., schema: { type: string, pattern: '^(\d{4}-\d{2}|last|this)$' } }
         - $ref: "#/components/parameters/match"
+        - $ref: "#/components/parameters/label"
         - { name: device, in: query, description: "One id, which is not read as a glob.", schema: { type: string } }
         - name: by
           in: query
@@ -112,7 +218,7 @@ paths:
       summary: Show the gateway at one moment.
       responses:
         "200":
-          description: The counts are the whole gateway's. The lists leave out clients that the ACL hides.
+          description: The counts are the whole gateway's. The lists leave out clients that the ACL hides. A confined observer gets its own devices' counts, and zeros for the rest.
           content: { application/json: { schema: { $ref: "#/components/schemas/Status" } } }
         default: { $ref: "#/components/responses/Failure" }
 
@@ -134,6 +240,7 @@ paths:
       summary: Follow the current records and then their changes, as server-sent events.
       parameters:
         - $ref: "#/components/parameters/match"
+        - $ref: "#/components/parameters/label"
         - { name: after, in: query, description: "Resume after this event id, or bare seq.", schema: { type: string } }
         - { name: Last-Event-ID, in: header, description: "The same as after, which it overrides.", schema: { type: string } }
       responses:
@@ -142,10 +249,12 @@ paths:
             Every event has the id `<storeId>:<seq>`. The last three have `{}` as their data.
 
             - `presence`: a Record.
-            - `forgotten`: `{"device","seq"}`.
+            - `forgotten`: `{"device","seq"}`. It is also sent when a change of label takes a device out of the stream.
             - `ready`: the stream has caught up for the first time since its start or a reset.
             - `reset`: it cannot resume, or a reload has changed what you may see. Drop what you hold; all current records follow.
             - `ping`: sent every 15 s.
+
+            A stream with a label, and that of a confined observer, never resumes.
           content: { text/event-stream: { schema: { type: string } } }
         default: { $ref: "#/components/responses/Failure" }
 
@@ -208,14 +317,19 @@ components:
     match:
       name: match
       in: query
-      description: A glob on the id. * is any run of characters, / included, and ? is one.
-      schema: { type: string }
+      description: Globs, one of which the id must fit. * is any run of characters, / included, and ? is one.
+      schema: { type: array, maxItems: 64, items: { type: string } }
+    label:
+      name: label
+      in: query
+      description: Labels that the device must all have, each as key=glob.
+      schema: { type: array, maxItems: 64, items: { type: string } }
 
   responses:
     Failure:
       description: |
         400 for a bad parameter; 401 without a valid login; 403 for the wrong role, peer, host or origin;
-        500 for a fault; 503 when the gateway is busy or stopping.
+        409 if presence.max_devices leaves no room; 413 for a body that is too large; 500 for a fault; 503 when the gateway is busy or stopping.
       content: { application/json: { schema: { $ref: "#/components/schemas/Failure" } } }
     UnknownDevice:
       description: There is no such device.
@@ -265,10 +379,44 @@ components:
     Forgotten:
       type: object
       additionalProperties: false
-      required: [forgotten, bound]
+      required: [forgotten, bound, listed]
       properties:
         forgotten: { type: integer }
-        bound: { type: integer, description: Those that matched and were kept. }
+        bound: { type: integer, description: "Those that matched and were kept, being bound." }
+        listed: { type: integer, description: "Those that were kept, being on the roster or blocked." }
+    RosterEntry:
+      type: object
+      additionalProperties: false
+      properties:
+        id: { type: string, description: A request may leave it out. }
+        name: { type: string, description: At most 256 bytes. }
+        labels: { $ref: "#/components/schemas/Labels" }
+        parent: { type: string, description: The id of a device that this one depends on. }
+        retired: { type: boolean }
+    Roster:
+      type: object
+      additionalProperties: false
+      required: [devices]
+      properties:
+        devices: { type: array, items: { $ref: "#/components/schemas/RosterEntry" } }
+    Import:
+      type: object
+      additionalProperties: false
+      required: [added, changed, removed, unchanged, dryRun, changes]
+      properties:
+        added: { type: integer }
+        changed: { type: integer }
+        removed: { type: integer }
+        unchanged: { type: integer }
+        dryRun: { type: boolean }
+        changes: { type: array, maxItems: 1000, items: { $ref: "#/components/schemas/RosterChange" }, description: "The first changes, removals first." }
+    RosterChange:
+      description: An addition has no before, and a removal no after.
+      type: object
+      additionalProperties: false
+      properties:
+        before: { $ref: "#/components/schemas/RosterEntry" }
+        after: { $ref: "#/components/schemas/RosterEntry" }
     Health:
       type: object
       additionalProperties: false
@@ -283,7 +431,7 @@ components:
         error: { type: string }
 
     Device:
-      description: address, lastHeard, lastEvaluated and duplicate are known only from the gateway's start on.
+      description: address, lastEvaluated and duplicate are known only from the gateway's start on. lastHeard is absent if a crash has lost it.
       type: object
       additionalProperties: false
       required: [record, explanation, rule, bindings, deadlines, history]
@@ -292,6 +440,7 @@ components:
         explanation: { type: string, description: For a person; the wording may change. }
         rule: { $ref: "#/components/schemas/Rule" }
         bindings: { type: array, items: { $ref: "#/components/schemas/Binding" } }
+        roster: { $ref: "#/components/schemas/RosterEntry" }
         address: { type: string, description: Of the connection that last bound it. }
         lastHeard: { type: string, format: date-time }
         lastEvaluated: { type: string, format: date-time }
@@ -308,6 +457,7 @@ components:
       properties:
         number: { type: integer, description: From 1; 0 is the default. }
         match: { type: string }
+        labels: { $ref: "#/components/schemas/Labels" }
         strategy: { type: string, enum: [always_on, heartbeat, http] }
         url: { type: string, description: Without credentials or query. }
         timeout: { type: number }
@@ -445,16 +595,18 @@ components:
     Census:
       type: object
       additionalProperties: false
-      required: [total, max, reporting, notReporting, flapping, reasons]
+      required: [total, max, reporting, notReporting, flapping, listed, retired, reasons]
       properties:
         total: { type: integer }
         max: { type: integer }
         reporting: { type: integer }
         notReporting: { type: integer }
         flapping: { type: integer }
+        listed: { type: integer, description: Those of total that are on the roster. }
+        retired: { type: integer, description: These are in no other count. }
         reasons: { type: object, additionalProperties: { type: integer, minimum: 1 }, description: "Those not reporting, by Reason." }
     Outage:
-      description: The devices that read hub_lost for one hub.
+      description: The devices that read hub_lost for one hub, while that hub is away.
       type: object
       additionalProperties: false
       required: [hub, devices, since]

@@ -116,8 +116,10 @@ func TestFieldsAreThoseOfTheFile(t *testing.T) {
 		fill(reflect.ValueOf(&r.detail).Elem())
 		fill(reflect.ValueOf(&r.samples).Elem())
 		rec.Attributes = `{"fw":1}`
-		r.put(rec, up("y"))
-		for _, target := range []string{"devices?limit=1", "devices/x", "devices/x/history", "uptime", "status", "trend"} {
+		other := rec
+		other.Device = "y"
+		r.put(rec, other)
+		for _, target := range []string{"devices?limit=1&retired=any", "devices/x", "devices/x/history", "uptime", "status", "trend"} {
 			a := r.expect(200, "GET /api/v1/"+target)
 			c.Check(t, a.Response, a.text)
 		}

@@ -8,12 +8,15 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/rollcall/internal/glob"
+	"example.com/rollcall/internal/selector"
 	"example.com/rollcall/internal/wire"
 )
 
-// maxValueBytes caps a parameter, and with it the cost of a glob.
-const maxValueBytes = 2 * wire.MaxID
+// These cap a parameter, and how often match and label may each be given. So they cap the cost of a selector.
+const (
+	maxValueBytes = 2 * wire.MaxID
+	maxRepeats    = 64
+)
 
 // A query is a request's parameters. An empty one counts as absent.
 type query struct{ url.Values }
@@ -29,12 +32,14 @@ func parseQuery(raw string, known []string) (query, error) {
 			return q, badParam(name, "is unknown; this path takes "+cmp.Or(strings.Join(known, ", "), "none"))
 		case err != nil:
 			return q, badParam(name, "is not percent-encoded")
-		case q.Has(name):
+		case len(q.Values[name]) == maxRepeats:
+			return q, badParam(name, "is given more than "+strconv.Itoa(maxRepeats)+" times")
+		case q.Has(name) && name != "match" && name != "label":
 			return q, badParam(name, "is given more than once")
 		case len(parsed.Get(name)) > maxValueBytes:
 			return q, badParam(name, "is longer than "+strconv.Itoa(maxValueBytes)+" bytes")
 		}
-		q.Set(name, parsed.Get(name))
+		q.Add(name, parsed.Get(name))
 	}
 	return q, nil
 }
@@ -60,25 +65,23 @@ func (q query) limit(usual, most int) (int, error) {
 	return n, nil
 }
 
-// matcher returns the test for the ids that fit match and that the viewer may see.
-func (r *request) matcher() func(id string) bool {
-	pattern := r.query.Get("match")
-	return func(id string) bool { return (pattern == "" || glob.Match(pattern, id)) && r.viewer.Sees(id) }
+// flag returns a parameter that is true or false. One without a value, as in "?replace", is true.
+func (q query) flag(name string) (bool, error) {
+	if !q.Has(name) {
+		return false, nil
+	}
+	on, err := strconv.ParseBool(cmp.Or(q.Get(name), "true"))
+	if err != nil {
+		return false, badParam(name, "must be true or false")
+	}
+	return on, nil
 }
 
-// deviceID returns the device that a path is about. One that the viewer may not
-// see is as good as unknown.
-func (r *request) deviceID() (string, error) {
-	id := r.id
-	// Browsers cannot send "." or ".." in a path, however they are escaped.
-	if named := r.query.Get("id"); named != "" {
-		if id != "-" {
-			return "", badParam("id", `needs "-" as the id in the path`)
-		}
-		id = named
+// selector returns the devices that match and label choose.
+func (q query) selector() (selector.Selector, error) {
+	s, err := selector.Parse(q.Values["match"], keep(q.Values["label"], func(text string) bool { return text != "" }))
+	if err != nil {
+		return s, badParam("label", err.Error())
 	}
-	if wire.CheckID(id) != nil || !r.viewer.Sees(id) {
-		return "", ErrUnknownDevice
-	}
-	return id, nil
+	return s, nil
 }

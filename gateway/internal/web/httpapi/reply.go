@@ -34,7 +34,7 @@ func statusOf(err error) int {
 	switch {
 	case errors.Is(err, ErrUnknownDevice):
 		return http.StatusNotFound
-	case errors.Is(err, ErrBound):
+	case errors.Is(err, ErrBound), errors.Is(err, ErrNotBound), errors.Is(err, ErrListed), errors.Is(err, ErrNoRoom):
 		return http.StatusConflict
 	case errors.Is(err, ErrBadLogin):
 		return http.StatusUnauthorized

@@ -5,6 +5,9 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"example.com/rollcall/gateway/internal/quietlog"
+	"example.com/rollcall/internal/selector"
 )
 
 const (
@@ -18,35 +21,50 @@ type route struct {
 	method, path string
 	params       []string // The query may have these parameters, and no others.
 	admin        bool
-	records      bool   // The route is refused while the records are withheld.
-	slots        *slots // A request holds one of these while it is served.
-	serve        func(http.ResponseWriter, *request) error
+	// customers is set if the route keeps a confined viewer to its own devices. Without it such
+	// a viewer is refused, so a new route cannot leak by oversight.
+	customers bool
+	records   bool   // The route is refused while the records are withheld.
+	slots     *slots // A request holds one of these while it is served.
+	serve     func(http.ResponseWriter, *request) error
 }
 
 // A request is one that has been let in.
 type request struct {
 	*http.Request
-	viewer Viewer
-	query  query
-	id     string // This is the path's {id}.
+	backend  Backend
+	viewer   Viewer
+	query    query
+	selector selector.Selector // This is what the query's match and label choose.
+	id       string            // This is the path's {id}.
 }
 
 func (s *Server) routeTable() []route {
-	const get, del = http.MethodGet, http.MethodDelete
+	const get, put, post, del = http.MethodGet, http.MethodPut, http.MethodPost, http.MethodDelete
 	params := strings.Fields
 	return []route{
-		{method: get, path: devicesPath, params: params("state reason hub match limit after"), records: true, serve: s.list},
-		{method: del, path: devicesPath, params: params("match"), admin: true, records: true, serve: s.forgetMatching},
-		{method: get, path: devicesPath + "/{id}", params: params("id"), records: true, serve: s.device},
+		{method: get, path: devicesPath, params: params("state reason hub match label listed retired limit after"), customers: true, records: true, serve: s.list},
+		{method: del, path: devicesPath, params: params("match label"), admin: true, records: true, serve: s.forgetMatching},
+		{method: get, path: devicesPath + "/{id}", params: params("id"), customers: true, records: true, serve: s.device},
 		{method: del, path: devicesPath + "/{id}", params: params("id"), admin: true, records: true, serve: s.forget},
-		{method: get, path: devicesPath + "/{id}/history", params: params("id limit"), records: true, serve: s.history},
-		{method: get, path: "/api/v1/uptime", params: params("from to month match device by format"), slots: &s.uptimes, records: true, serve: s.uptime},
-		{method: get, path: "/api/v1/status", serve: s.status},
-		{method: get, path: "/api/v1/trend", params: params("window"), serve: s.trend},
-		{method: get, path: "/api/v1/events", params: params("after match"), slots: &s.streams, serve: s.events},
+		{method: get, path: devicesPath + "/{id}/history", params: params("id limit"), customers: true, records: true, serve: s.history},
+		{method: post, path: devicesPath + "/{id}/kick", params: params("id"), admin: true, serve: s.kick},
+		{method: put, path: devicesPath + "/{id}/block", params: params("id"), admin: true, serve: s.block},
+		{method: del, path: devicesPath + "/{id}/block", params: params("id"), admin: true, serve: s.block},
+
+		{method: get, path: rosterPath, params: params("match label listed format"), customers: true, slots: &s.exports, records: true, serve: s.exportRoster},
+		{method: post, path: rosterPath, params: params("replace dry_run"), admin: true, slots: &s.imports, records: true, serve: s.importRoster},
+		{method: put, path: rosterPath + "/{id}", params: params("id"), admin: true, records: true, serve: s.setEntry},
+		{method: del, path: rosterPath + "/{id}", params: params("id"), admin: true, records: true, serve: s.removeEntry},
+
+		{method: get, path: "/api/v1/uptime", params: params("from to month match label device by format"), customers: true, slots: &s.uptimes, records: true, serve: s.uptime},
+
+		{method: get, path: "/api/v1/status", customers: true, serve: s.status},
+		{method: get, path: "/api/v1/trend", params: params("window"), customers: true, serve: s.trend},
+		{method: get, path: "/api/v1/events", params: params("after match label"), customers: true, slots: &s.streams, serve: s.events},
 		{method: get, path: "/api/v1/backup", admin: true, slots: &s.backups, records: true, serve: s.backup},
-		{method: get, path: "/api/v1/openapi.yaml", serve: openAPI},
-		{method: get, path: healthPath, serve: s.health},
+		{method: get, path: "/api/v1/openapi.yaml", customers: true, serve: openAPI},
+		{method: get, path: healthPath, customers: true, serve: s.health},
 		{method: get, path: "/metrics", serve: delegate(s.cfg.Metrics)},
 	}
 }
@@ -54,7 +72,7 @@ func (s *Server) routeTable() []route {
 func (s *Server) answer(plain http.ResponseWriter, r *http.Request) {
 	w := &pacedWriter{ResponseWriter: plain}
 	protect(w.Header())
-	err := s.dispatch(w, &request{Request: r})
+	err := s.dispatch(w, &request{Request: r, backend: s.cfg.Backend})
 	if err != nil && w.begun {
 		if r.Context().Err() == nil { // A client that has left is no fault to be logged.
 			s.cfg.Log.Warn("HTTP answer broken off", "path", r.URL.Path, "error", err)
@@ -68,7 +86,7 @@ func (s *Server) answer(plain http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) dispatch(w http.ResponseWriter, r *request) (err error) {
-	path, id := splitID(r.URL)
+	path, id := s.splitID(r.URL)
 	r.viewer, err = s.admit(r.Request, path == healthPath)
 	if err != nil {
 		return err
@@ -92,7 +110,11 @@ func (s *Server) dispatch(w http.ResponseWriter, r *request) (err error) {
 			if rt.records && s.cfg.Backend.Withheld() {
 				return refuse(http.StatusServiceUnavailable, "no records are served until the database can be written: %v", s.cfg.Backend.Health())
 			}
-			return rt.run(w, r)
+			err := rt.run(w, r)
+			if rt.admin {
+				s.logAction(r, err)
+			}
+			return err
 		}
 		allowed = append(allowed, rt.method)
 	}
@@ -110,7 +132,14 @@ func (rt route) run(w http.ResponseWriter, r *request) (err error) {
 	if rt.admin && !r.viewer.Admin() {
 		return refuse(http.StatusForbidden, "only admins may do this")
 	}
+	if !rt.customers && r.viewer.Confined() {
+		return refuse(http.StatusForbidden, "this answer concerns the whole gateway, and your login sees only some devices")
+	}
 	r.query, err = parseQuery(r.URL.RawQuery, rt.params)
+	if err != nil {
+		return err
+	}
+	r.selector, err = r.query.selector()
 	if err != nil {
 		return err
 	}
@@ -124,17 +153,32 @@ func (rt route) run(w http.ResponseWriter, r *request) (err error) {
 	return rt.serve(w, r)
 }
 
-// splitID returns a URL's path with {id} in the place of a device's id.
-// [http.ServeMux] cannot route the ids ".", ".." and "/".
-func splitID(u *url.URL) (path, id string) {
-	path = cmp.Or(u.RawPath, u.EscapedPath())
-	rest, ok := strings.CutPrefix(path, devicesPath+"/")
-	if !ok {
-		return path, ""
+// logAction logs a request to a route for admins. An admin's is never left out as a repeat.
+func (s *Server) logAction(r *request, err error) {
+	log := s.cfg.Log.With("user", r.viewer.User(), "address", r.RemoteAddr, "action", r.Method+" "+r.URL.RequestURI())
+	switch {
+	case !r.viewer.Admin():
+		log.Warn("refused an action that only admins may take")
+	case err != nil:
+		log.WarnContext(quietlog.Unlimited(r.Context()), "admin action failed", "error", err)
+	default:
+		log.InfoContext(quietlog.Unlimited(r.Context()), "admin action")
 	}
-	escaped, _, _ := strings.Cut(rest, "/")
-	id, _ = url.PathUnescape(escaped) // net/http has already refused bad escapes.
-	return devicesPath + "/{id}" + rest[len(escaped):], id
+}
+
+// splitID returns a URL's path with {id} in the place where a route has it.
+// [http.ServeMux] cannot route the ids ".", ".." and "/".
+func (s *Server) splitID(u *url.URL) (path, id string) {
+	path = cmp.Or(u.RawPath, u.EscapedPath())
+	for _, rt := range s.routes {
+		prefix, _, hasID := strings.Cut(rt.path, "{id}")
+		if rest, ok := strings.CutPrefix(path, prefix); ok && hasID {
+			escaped, _, _ := strings.Cut(rest, "/")
+			id, _ = url.PathUnescape(escaped) // net/http has already refused bad escapes.
+			return prefix + "{id}" + rest[len(escaped):], id
+		}
+	}
+	return path, ""
 }
 
 func delegate(h http.Handler) func(http.ResponseWriter, *request) error {

@@ -5,7 +5,9 @@
 //
 //   - With a password file, only /healthz answers without a login. Without one,
 //     only loopback is served. Other web sites get nothing in either case.
-//   - No answer names a device that the viewer may not see.
+//   - No answer names a device that the viewer may not see, and a confined viewer
+//     learns nothing of other devices. A route refuses such a viewer unless it is marked.
+//   - Each request to a route for admins is logged with its user.
 //   - Connections and the work done for them are bounded, and those that stay
 //     silent or do not read cannot keep /healthz from answering.
 //   - An event stream ends with the current record of every device, or says
@@ -25,6 +27,7 @@ import (
 // Config is what a [Server] serves.
 type Config struct {
 	Backend Backend
+	Roster  Roster
 
 	// Metrics answers /metrics, and Dashboard every path that is not the API's.
 	// Either may be nil.
@@ -46,7 +49,7 @@ type Server struct {
 	cancel  context.CancelFunc // cancel ends every request's context.
 	serving sync.WaitGroup
 
-	requests, streams, uptimes, backups slots
+	requests, streams, uptimes, backups, imports, exports slots
 }
 
 // Serve answers on l, in the background, until Close.
@@ -62,6 +65,8 @@ func Serve(l net.Listener, cfg Config) *Server {
 		streams:  newSlots(maxStreams, "event streams"),
 		uptimes:  newSlots(maxUptimes, "uptime reports"),
 		backups:  newSlots(maxBackups, "backups"),
+		imports:  newSlots(maxImports, "imports"),
+		exports:  newSlots(maxExports, "exports of the roster"),
 	}
 	s.routes = s.routeTable()
 	s.http = &http.Server{

@@ -26,10 +26,13 @@ func (s *Server) health(w http.ResponseWriter, _ *request) error {
 	}{"ok"})
 }
 
-// status leaves out the clients that the viewer may not see. The counts name
-// nobody, and stay those of the whole gateway.
+// status leaves out the clients that the viewer may not see. The counts name nobody,
+// and stay those of the whole gateway, except for a confined viewer.
 func (s *Server) status(w http.ResponseWriter, r *request) error {
-	st, sees := s.cfg.Backend.Status(), r.viewer.Sees
+	st, sees := s.cfg.Backend.Status(), r.seesID
+	if r.viewer.Confined() {
+		st = s.cfg.Backend.StatusOf(r.viewer.Sees)
+	}
 	st.Outages = keep(st.Outages, func(o report.Outage) bool { return o.Hub == "" || sees(o.Hub) })
 	st.Duplicates = keep(st.Duplicates, func(d report.Duplicate) bool { return sees(d.Client) })
 	st.Tools = keep(st.Tools, func(t report.Tool) bool { return sees(t.Client) })

@@ -19,6 +19,9 @@ func (s *Server) trend(w http.ResponseWriter, r *request) error {
 	if err != nil || window < minWindow || window > maxWindow {
 		return badParam("window", "must be a duration from 10s to 24h")
 	}
+	if r.viewer.Confined() {
+		return reply(w, report.Trend{Samples: []report.Sample{}}) // The samples count every device.
+	}
 	start := time.Now().Add(-window)
 	samples := keep(s.cfg.Backend.Trend(), func(p report.Sample) bool { return p.Time.After(start) })
 	return reply(w, report.Trend{Samples: thin(samples, window)})

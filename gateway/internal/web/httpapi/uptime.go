@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"regexp"
 	"strconv"
-	"strings"
 	"time"
 
+	"example.com/rollcall/internal/csvtext"
 	"example.com/rollcall/internal/report"
+	"example.com/rollcall/internal/wire"
 )
 
 const (
@@ -28,9 +28,9 @@ func (s *Server) uptime(w http.ResponseWriter, r *request) error {
 	if err := errors.Join(err, byErr, formatErr); err != nil {
 		return err
 	}
-	device, matches := r.query.Get("device"), r.matcher()
-	u, err := s.cfg.Backend.Uptime(r.Context(), from, to, func(id string) bool {
-		return (device == "" || id == device) && matches(id)
+	device := r.query.Get("device")
+	u, err := s.cfg.Backend.Uptime(r.Context(), from, to, func(id string, labels wire.Labels) bool {
+		return (device == "" || id == device) && r.selects(id, labels)
 	})
 	if err != nil {
 		return err
@@ -118,22 +118,8 @@ func writeCSV(w io.Writer, u report.Uptime, by string) error {
 		}
 	}
 	for _, d := range u.Devices {
-		row(asText(d.Device), d.Totals)
+		row(csvtext.Escape(d.Device), d.Totals)
 	}
 	out.Flush()
 	return out.Error()
-}
-
-// cellStart finds a formula where a spreadsheet that splits at semicolons or
-// tabs would begin a cell.
-var cellStart = regexp.MustCompile(`([;\t])([ "]*[=+@'-])`)
-
-// asText puts an apostrophe before an id that a spreadsheet would take for a
-// formula. An id that begins with one gets another, so no two ids read alike.
-func asText(id string) string {
-	id = cellStart.ReplaceAllString(id, "$1'$2")
-	if strings.IndexAny(id, "\t\r\n'") == 0 || strings.IndexAny(strings.TrimLeft(id, " "), "=+-@") == 0 {
-		return "'" + id
-	}
-	return id
 }

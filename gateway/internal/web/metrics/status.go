@@ -36,6 +36,8 @@ func (s scrape) devices(c report.Census) {
 	state("reporting", float64(c.Reporting))
 	state("not_reporting", float64(c.NotReporting))
 	s.gauge("max_devices", "The setting presence.max_devices.", float64(c.Max))
+	s.gauge("devices_listed", "Devices that are on the roster, and not retired.", float64(c.Listed))
+	s.gauge("devices_retired", "Retired devices, which no other series counts.", float64(c.Retired))
 	s.gauge("devices_flapping", "Devices marked as flapping, in either state.", float64(c.Flapping))
 
 	reason := s.family("devices_not_reporting", "Devices that are not reporting, by reason.", prometheus.GaugeValue, "reason")
@@ -53,7 +55,7 @@ func (s scrape) outages(outages []report.Outage) {
 			hubs++
 		}
 	}
-	s.gauge("hubs_lost", "Hubs that have devices reading hub_lost, up to 100.", float64(hubs))
+	s.gauge("hubs_lost", "Hubs that are away and have devices reading hub_lost, up to 100.", float64(hubs))
 }
 
 func (s scrape) pool(p report.Pool) {

@@ -1,0 +1,64 @@
+package httpapi
+
+import (
+	"net/http"
+
+	"example.com/rollcall/internal/wire"
+)
+
+// The methods in this file decide which devices an answer may speak of.
+
+// selects reports whether the query chooses a device, and the viewer may see it.
+func (r *request) selects(id string, labels wire.Labels) bool {
+	return r.selector.Matches(id, labels) && r.viewer.Sees(id, labels)
+}
+
+// seesID reports whether the viewer may see a device, going by the labels that it has now.
+func (r *request) seesID(id string) bool { return r.viewer.Sees(id, r.backend.Labels(id)) }
+
+// redact leaves out the hub and the parent of a record if a confined viewer may not see them.
+func (r *request) redact(rec wire.Record) wire.Record {
+	if !r.viewer.Confined() {
+		return rec
+	}
+	if rec.Via != "" && !r.seesID(rec.Via) {
+		rec.Via = ""
+	}
+	if rec.Parent != "" && !r.seesID(rec.Parent) {
+		rec.Parent = ""
+	}
+	return rec
+}
+
+// pathID returns the {id} of the path.
+func (r *request) pathID() (string, error) {
+	// Browsers cannot send "." or ".." in a path, however they are escaped.
+	named := r.query.Get("id")
+	switch {
+	case named == "":
+		return r.id, nil
+	case r.id != "-":
+		return "", badParam("id", `needs "-" as the id in the path`)
+	}
+	return named, nil
+}
+
+// deviceID returns the device that a path is about. One that the viewer may not
+// see is as good as unknown.
+func (r *request) deviceID() (string, error) {
+	id, err := r.pathID()
+	if err == nil && (wire.CheckID(id) != nil || !r.seesID(id)) {
+		return "", ErrUnknownDevice
+	}
+	return id, err
+}
+
+// checkSeesAll refuses a viewer from whom the ACL hides a device. Why begins the error.
+func (s *Server) checkSeesAll(r *request, why string) error {
+	for rec := range s.cfg.Backend.Records("") {
+		if !r.viewer.Sees(rec.Device, rec.Labels) {
+			return refuse(http.StatusForbidden, "%s, and the ACL hides some from you", why)
+		}
+	}
+	return nil
+}
