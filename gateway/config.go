@@ -36,6 +36,10 @@ type (
 	UplinkConfig = config.UplinkConfig
 	// URLs is the list of an uplink's addresses.
 	URLs = config.URLs
+	// A Channel is a place that notifications go to.
+	Channel = config.Channel
+	// DeadmanConfig pings an outside service while the gateway is healthy.
+	DeadmanConfig = config.DeadmanConfig
 	// AuthConfig says who may log in, and what each may do.
 	AuthConfig = config.AuthConfig
 	// A User gives a role to the users whose name fits a glob.

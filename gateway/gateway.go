@@ -10,6 +10,7 @@ import (
 	"example.com/rollcall/broker"
 	"example.com/rollcall/gateway/internal/access"
 	"example.com/rollcall/gateway/internal/config"
+	"example.com/rollcall/gateway/internal/notify"
 	"example.com/rollcall/gateway/internal/presence"
 	"example.com/rollcall/gateway/internal/quietlog"
 	"example.com/rollcall/ordering"
@@ -56,7 +57,7 @@ func Start(cfg Config, log *slog.Logger) (*Gateway, error) {
 // connections that are no longer allowed, and no others. On an error nothing
 // changes. The gateway keeps a copy of cfg.
 //
-// It applies Auth, Devices, Log, Pool, Presence but for its Sources, and each
+// It applies Auth, Deadman, Devices, Log, Notify, Pool, Presence but for its Sources, and each
 // listener's settings but for its address and type, and HTTP's certificate and
 // hosts. Any other change takes a restart, and is logged as such.
 func (g *Gateway) Reload(cfg Config) error {
@@ -75,11 +76,16 @@ func (g *Gateway) Reload(cfg Config) error {
 	if err != nil {
 		return err
 	}
+	channels, err := notify.Load(config.ForNotify(next))
+	if err != nil {
+		return err
+	}
 	if err := g.parts.engine.ApplyConfig(config.ForEngine(next)); err != nil {
 		return fmt.Errorf("%w: %w", broker.ErrUnavailable, err)
 	}
 	g.cfg = next
 	g.parts.guard.Apply(policy)
+	g.parts.notifier.ApplyConfig(channels)
 	g.parts.server.ApplyConfig(next.Presence.FlapWindow)
 	g.parts.sweeper.ApplyConfig(next.Presence.ForgetAfter)
 

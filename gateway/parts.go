@@ -16,6 +16,7 @@ import (
 	"example.com/rollcall/gateway/internal/hass"
 	"example.com/rollcall/gateway/internal/httpstrategy"
 	"example.com/rollcall/gateway/internal/ingest"
+	"example.com/rollcall/gateway/internal/notify"
 	"example.com/rollcall/gateway/internal/presence"
 	"example.com/rollcall/gateway/internal/records"
 	"example.com/rollcall/gateway/internal/retention"
@@ -39,15 +40,16 @@ type parts struct {
 	started time.Time
 	metrics *metrics.Metrics
 
-	guard   *access.Guard
-	ports   *access.Ports
-	store   *storage.Store
-	records records.Records
-	engine  *presence.Engine
-	roster  *roster.Roster
-	ingest  *ingest.Ingest
-	server  *embedded.Server
-	sweeper *retention.Sweeper
+	guard    *access.Guard
+	ports    *access.Ports
+	store    *storage.Store
+	records  records.Records
+	engine   *presence.Engine
+	roster   *roster.Roster
+	ingest   *ingest.Ingest
+	server   *embedded.Server
+	sweeper  *retention.Sweeper
+	notifier *notify.Notifier
 
 	// corrector is nil without a source, and uplink while that is off.
 	corrector *statustopics.Corrector
@@ -72,7 +74,7 @@ func storeConfig(cfg Config, log *slog.Logger) storage.Config {
 // open does all of a start that can fail. No client is served yet.
 func (p *parts) open() error {
 	// The ports come first: that fails quickly, and leaves the database alone.
-	for _, step := range []func() error{p.openPorts, p.openStore, p.openEngine, p.openServer} {
+	for _, step := range []func() error{p.openPorts, p.openStore, p.openNotifier, p.openEngine, p.openServer} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -174,6 +176,7 @@ func (p *parts) serve() {
 	if p.uplink != nil {
 		p.uplink.Start(p.server.Deliver)
 	}
+	p.notifier.Start()
 	if p.ports.HTTP != nil {
 		p.serveHTTP(ledger, trend)
 	}
@@ -220,6 +223,9 @@ func (p *parts) close() error {
 	}
 	for _, stop := range p.afterEngine {
 		stop()
+	}
+	if p.notifier != nil {
+		p.notifier.Close()
 	}
 	if p.server != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), drainTime)

@@ -33,6 +33,9 @@ type Status struct {
 	Broker  Broker  `json:"broker"`
 	Storage Storage `json:"storage"`
 	Uplink  *Uplink `json:"uplink,omitempty"`
+
+	Channels []Channel `json:"channels,omitempty"`
+	Deadman  *Deadman  `json:"deadman,omitempty"`
 }
 
 // A Listener is where MQTT clients connect.

@@ -108,6 +108,9 @@ type HTTPConfig struct {
 	// Hosts are globs for the gateway's own host names, such as that of a proxy in front of it.
 	// Pages from them may use the API, and without a password file no other name is served.
 	Hosts []string `toml:"hosts"`
+
+	// PublicURL is where people reach the dashboard. Notifications link to it.
+	PublicURL string `toml:"public_url"`
 }
 
 func (h HTTPConfig) validate(v validator, auth AuthConfig) {

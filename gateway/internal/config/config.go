@@ -29,6 +29,8 @@ type Config struct {
 	Sources       []Source            `toml:"sources"`
 	HomeAssistant HomeAssistantConfig `toml:"home_assistant"`
 	Uplink        UplinkConfig        `toml:"uplink"`
+	Notify        []Channel           `toml:"notify"`
+	Deadman       DeadmanConfig       `toml:"deadman"`
 	Auth          AuthConfig          `toml:"auth"`
 	Limits        LimitsConfig        `toml:"limits"`
 	Log           LogConfig           `toml:"log"`
@@ -65,6 +67,7 @@ func Default() Config {
 		Uptime:        UptimeConfig{KeepDays: 400, MaxBytes: 256 << 20},
 		HomeAssistant: HomeAssistantConfig{Prefix: "homeassistant"},
 		Uplink:        UplinkConfig{Protocol: "5", MaxSpoolBytes: 64 << 20},
+		Deadman:       DeadmanConfig{Every: time.Minute},
 		Auth:          AuthConfig{Rules: string(accounts.Roles)},
 		Limits:        defaultLimits(),
 		Log:           LogConfig{Level: "info"},
@@ -100,6 +103,7 @@ func Load(path string) (Config, error) {
 func (c *Config) paths() []*string {
 	paths := []*string{&c.Storage.Path, &c.Auth.PasswordFile, &c.Auth.ACLFile, &c.HTTP.CertFile, &c.HTTP.KeyFile}
 	paths = append(paths, &c.Uplink.PasswordFile, &c.Uplink.CAFile, &c.Uplink.CertFile, &c.Uplink.KeyFile)
+	paths = append(paths, c.notifyPaths()...)
 	for i := range c.Listeners {
 		l := &c.Listeners[i]
 		paths = append(paths, &l.CertFile, &l.KeyFile, &l.ClientCAFile)
@@ -111,11 +115,11 @@ func (c *Config) paths() []*string {
 // contradicts another. It opens no file and no port.
 func (c Config) Validate() error { return c.validate("") }
 
-// CheckFiles reads the password, ACL and certificate files that c names, and
+// CheckFiles reads the password, ACL, certificate and secret files that c names, and
 // returns what would keep a gateway from starting with them.
 func (c Config) CheckFiles() error {
 	_, err := access.Load(ForAccess(c))
-	return errors.Join(err, c.Uplink.checkFiles())
+	return errors.Join(err, c.Uplink.checkFiles(), c.checkNotifyFiles())
 }
 
 func (c Config) validate(prefix string) error {
@@ -138,6 +142,7 @@ func (c Config) validate(prefix string) error {
 	v.table("home_assistant").topicPrefix("prefix", c.HomeAssistant.Prefix)
 	c.Auth.validate(v.table("auth"), c.Listeners)
 	c.Uplink.validate(v.table("uplink"))
+	c.validateNotify(v)
 	c.Limits.validate(v.table("limits"))
 	c.Log.validate(v.table("log"))
 	return errors.Join(errs...)

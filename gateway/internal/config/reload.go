@@ -14,6 +14,7 @@ func Reloadable(running, wanted Config) Config {
 	if wanted.HTTP.Address == running.HTTP.Address && (wanted.HTTP.CertFile == "") == (running.HTTP.CertFile == "") {
 		next.HTTP = wanted.HTTP
 	}
+	next.Notify, next.Deadman, next.HTTP.PublicURL = wanted.Notify, wanted.Deadman, wanted.HTTP.PublicURL
 	next.Listeners = slices.Clone(running.Listeners)
 	unmatched := slices.Clone(wanted.Listeners)
 	for i, l := range next.Listeners {
