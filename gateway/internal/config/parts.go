@@ -7,6 +7,7 @@ import (
 	"example.com/rollcall/broker"
 	"example.com/rollcall/gateway/internal/access"
 	"example.com/rollcall/gateway/internal/hass"
+	"example.com/rollcall/gateway/internal/mqttclient"
 	"example.com/rollcall/gateway/internal/presence"
 	"example.com/rollcall/gateway/internal/sources"
 	"example.com/rollcall/gateway/internal/uplink"
@@ -114,12 +115,12 @@ func ForUptime(c Config) uptime.Archive {
 func ForUplink(c Config) uplink.Config {
 	u := c.Uplink
 	link := uplink.Config{
-		Protocol: uplink.Protocol(u.Protocol), ClientID: cmp.Or(u.ClientID, "rollcall-"+u.Site), Login: u.login(),
+		Protocol: mqttclient.Protocol(u.Protocol), ClientID: cmp.Or(u.ClientID, "rollcall-"+u.Site), Login: u.login(),
 		Site: u.Site, Forward: u.Forward, Receive: u.Receive, MaxPacketSize: c.Limits.MaxPacketSize,
 		SpoolDir: c.Storage.Path + ".spool", MaxSpoolBytes: u.MaxSpoolBytes,
 	}
 	for _, text := range u.URL {
-		address, _ := uplink.ParseURL(text) // Validate has parsed it once.
+		address, _ := mqttclient.ParseURL(text) // Validate has parsed it once.
 		link.URLs = append(link.URLs, address)
 	}
 	return link

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/rollcall/gateway/internal/mqttclient"
 	"example.com/rollcall/gateway/internal/uplink"
 	"example.com/rollcall/internal/topic"
 )
@@ -63,13 +64,13 @@ func (c UplinkConfig) validate(v validator) {
 		return
 	}
 	for _, text := range c.URL {
-		u, err := uplink.ParseURL(text)
+		u, err := mqttclient.ParseURL(text)
 		v.require(err == nil, "url", "%v", err)
-		v.require(err != nil || uplink.Encrypted(u) || c.CAFile+c.CertFile == "", "url", "must be mqtts:// or wss:// for ca_file or cert_file to apply")
+		v.require(err != nil || mqttclient.Encrypted(u) || c.CAFile+c.CertFile == "", "url", "must be mqtts:// or wss:// for ca_file or cert_file to apply")
 	}
 	v.require(siteName.MatchString(c.Site), "site", `must be 1 to 64 letters, digits, - and _, such as "plant-1", not %q`, c.Site)
-	protocol := uplink.Protocol(c.Protocol)
-	v.require(protocol == uplink.MQTT5 || protocol == uplink.MQTT311, "protocol", `must be "5" or "3.1.1", not %q`, c.Protocol)
+	protocol := mqttclient.Protocol(c.Protocol)
+	v.require(protocol == mqttclient.MQTT5 || protocol == mqttclient.MQTT311, "protocol", `must be "5" or "3.1.1", not %q`, c.Protocol)
 	v.require(c.Password == "" || c.PasswordFile == "", "password", `and "uplink.password_file" exclude each other`)
 	v.require(c.Username != "" || c.Password+c.PasswordFile == "", "username", "must be given with a password")
 	v.require((c.CertFile == "") == (c.KeyFile == ""), "cert_file", `and "uplink.key_file" go together`)
@@ -92,9 +93,9 @@ func (v validator) uplinkFilter(key, filter string) {
 	v.require(!uplink.Reserved(filter), key, "has %q, but the uplink itself writes status, checkpoint and presence/ at the centre", filter)
 }
 
-func (c UplinkConfig) login() uplink.Login {
-	return uplink.Login{
-		Username: c.Username, Password: c.Password, PasswordFile: c.PasswordFile,
+func (c UplinkConfig) login() mqttclient.Login {
+	return mqttclient.Login{
+		Owner: "the uplink", Username: c.Username, Password: c.Password, PasswordFile: c.PasswordFile,
 		CAFile: c.CAFile, CertFile: c.CertFile, KeyFile: c.KeyFile,
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"example.com/rollcall/internal/backoff"
 	"example.com/rollcall/internal/wire"
 )
 
@@ -94,7 +95,7 @@ func (a *announcer) leave() {
 
 // hasLeft reports whether the last status, once acknowledged, needs no more waiting. If nothing
 // can be read back from this centre, the acknowledgement has to do: each reading would take
-// replayTime, and a stop that runs out of time sets off the will.
+// a second, and a stop that runs out of time sets off the will.
 func (a *announcer) hasLeft() bool {
 	return a.verifier.blind() || a.verifier.idle() && a.status.losses == 0
 }
@@ -151,7 +152,7 @@ func (a *announcer) nextStatus(now progress) *delivery {
 		p.answered(refusal)
 		if !a.up {
 			a.up = true
-			a.reportUp()
+			a.link.Up()
 		}
 	}}
 }
@@ -161,22 +162,22 @@ func (n *retainedTopic) isDue() bool { return !time.Now().Before(n.due) }
 // update returns the delivery of m, or nil if the centre has been sent m already. It calls
 // shown once m has been read back.
 func (n *retainedTopic) update(v *verifier, m message, shown func()) *delivery {
-	if bytes.Equal(m.payload, n.sent) {
+	if bytes.Equal(m.Payload, n.sent) {
 		n.due = time.Now().Add(announceInterval / 10) // This avoids encoding it again for each message.
 		return nil
 	}
-	n.sent, n.due = m.payload, time.Now().Add(announceInterval)
+	n.sent, n.due = m.Payload, time.Now().Add(announceInterval)
 	return v.track(m, func(o outcome) {
 		switch {
 		case o == stored:
 			n.losses = 0
 			shown()
-		case !bytes.Equal(m.payload, n.sent):
+		case !bytes.Equal(m.Payload, n.sent):
 			// A newer message is on its way.
 		case o == refused:
 			n.sent, n.due, n.losses = nil, time.Now().Add(refusedPause), 0
 		default:
-			pause := doubled(lostPause, n.losses, refusedPause)
+			pause := backoff.Doubled(lostPause, n.losses, refusedPause)
 			n.sent, n.due, n.losses = nil, time.Now().Add(pause), n.losses+1
 			v.wakeAfter(pause)
 		}

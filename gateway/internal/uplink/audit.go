@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"example.com/rollcall/gateway/internal/mqttclient"
 	"example.com/rollcall/internal/wire"
 )
 
@@ -60,19 +61,19 @@ func (a *audit) read() error {
 		a.see(m)
 		status.see(m)
 	})()
-	if err := a.subscribe(0, filter); err != nil {
+	if err := a.client.Subscribe(0, filter); err != nil {
 		return err
 	}
-	a.awaitSilence(replayTime, a.stopping.Done())
+	a.client.AwaitSilence(mqttclient.ReplayTime, a.stopping.Done())
 	// The silence may be due to a slow link or a busy centre. The status is asked for now, so
 	// it arrives after any records that are still on their way.
-	refusal := a.subscribe(0, a.topics.status)
+	refusal := a.client.Subscribe(0, a.topics.status)
 	if refusal == nil {
-		a.awaitSilence(replayTime, status.whole)
-	} else if !errors.Is(refusal, errRefused) {
+		a.client.AwaitSilence(mqttclient.ReplayTime, status.whole)
+	} else if !errors.Is(refusal, mqttclient.ErrRefused) {
 		return refusal
 	}
-	if err := a.unsubscribe(filter); err != nil {
+	if err := a.client.Unsubscribe(filter); err != nil {
 		return err
 	}
 	if _, known := status.held(a.topics.status); !known {
@@ -104,34 +105,34 @@ func (a *audit) readPart(resume bool) error {
 	c := newConnection(a.ctx, a.Uplink, a.address)
 	defer c.close()
 	defer context.AfterFunc(a.stopping, func() { c.end(errStopped) })()
-	err := c.connect(connectOptions{
-		protocol: MQTT5, clientID: a.clientID(), received: a.see,
-		receiveMaximum: math.MaxUint16, sessionExpiry: auditSessionExpiry, resume: resume,
+	err := c.connect(mqttclient.Options{
+		Protocol: mqttclient.MQTT5, ClientID: a.clientID(), Received: a.see,
+		ReceiveMaximum: math.MaxUint16, SessionExpiry: auditSessionExpiry, Resume: resume,
 	})
 	if err == nil && !resume {
-		err = c.subscribe(1, a.topics.presence+"+")
+		err = c.client.Subscribe(1, a.topics.presence+"+")
 	}
 	if err != nil {
 		return err
 	}
-	c.awaitSilence(replayTime, nil)
-	c.disconnect()
+	c.client.AwaitSilence(mqttclient.ReplayTime, nil)
+	c.client.Disconnect()
 	return nil
 }
 
 func (a *audit) see(m message) {
-	if !m.retain || !a.topics.isRecord(m.topic) || len(m.payload) == 0 {
+	if !m.Retain || !a.topics.isRecord(m.Topic) || len(m.Payload) == 0 {
 		return
 	}
 	a.shown.Add(1)
-	r, exists := a.cfg.Records.Get(a.topics.device(m.topic))
-	same := exists && bytes.Equal(m.payload, r.AppendJSON(nil))
+	r, exists := a.cfg.Records.Get(a.topics.device(m.Topic))
+	same := exists && bytes.Equal(m.Payload, r.AppendJSON(nil))
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if same {
 		a.held[r.Seq] = struct{}{}
 	} else if !exists && len(a.strays) < maxStrays {
-		a.strays[m.topic] = struct{}{}
+		a.strays[m.Topic] = struct{}{}
 	}
 }
 

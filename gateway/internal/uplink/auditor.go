@@ -3,6 +3,9 @@ package uplink
 import (
 	"errors"
 	"time"
+
+	"example.com/rollcall/gateway/internal/mqttclient"
+	"example.com/rollcall/internal/backoff"
 )
 
 const (
@@ -41,7 +44,7 @@ type auditHistory struct {
 
 // fail delays the next audit, and switches it to the other way of reading.
 func (h *auditHistory) fail() {
-	h.after, h.resume = time.Now().Add(doubled(time.Second, h.failures, maxAuditPause)), !h.resume
+	h.after, h.resume = time.Now().Add(backoff.Doubled(time.Second, h.failures, maxAuditPause)), !h.resume
 	h.failures++
 }
 
@@ -81,7 +84,7 @@ func (a *auditor) step() {
 
 func (a *auditor) finish(err error) {
 	ended, wasFirst := a.running, a.first
-	if err != nil && !ended.resumes && !errors.Is(err, errRefused) && !errors.Is(err, errNotShown) {
+	if err != nil && !ended.resumes && !errors.Is(err, mqttclient.ErrRefused) && !errors.Is(err, errNotShown) {
 		a.end(err)
 		return
 	}
@@ -102,7 +105,7 @@ func (a *auditor) finish(err error) {
 		a.audited, a.carried.audits = err == nil && empty && !a.outdated, auditHistory{}
 	case fresh:
 		// Deleting the strays makes room in the replay for others.
-	case err != nil && ended.resumes && empty && a.cfg.Protocol == MQTT311:
+	case err != nil && ended.resumes && empty && a.cfg.Protocol == mqttclient.MQTT311:
 		// The centre may well lack MQTT 5, so this attempt does not lengthen the pause.
 		a.cfg.Log.Debug("cannot audit the centre over MQTT 5", "error", err)
 		a.carried.audits.resume = false

@@ -4,13 +4,15 @@ import (
 	"crypto/sha256"
 	"sync"
 	"time"
+
+	"example.com/rollcall/gateway/internal/mqttclient"
 )
 
 // Expected echoes are kept in two generations. A new one starts after echoTime or maxEchoes
 // messages, and the oldest is then forgotten, but not while its echoes keep arriving with gaps
 // under echoGap. A forgotten echo is delivered at the site, but is not forwarded again.
 const (
-	echoTime  = answerTimeout
+	echoTime  = mqttclient.AnswerTimeout
 	maxEchoes = 16 * maxInFlight
 	echoGap   = 5 * time.Second
 )
@@ -28,7 +30,7 @@ type echoes struct {
 type digest [sha256.Size]byte
 
 func digestOf(m message) digest {
-	return sha256.Sum256(append([]byte(m.topic+"\x00"), m.payload...))
+	return sha256.Sum256(append([]byte(m.Topic+"\x00"), m.Payload...))
 }
 
 // full reports whether forwarding has to wait for the centre to send more back.

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-func numbered(i int) message { return message{topic: strconv.Itoa(i)} }
+func numbered(i int) message { return message{Topic: strconv.Itoa(i)} }
 
 // behind returns echoes that expect as many messages as they may, of which the first has come
 // back.

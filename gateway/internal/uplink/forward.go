@@ -1,6 +1,9 @@
 package uplink
 
-import "example.com/rollcall/internal/report"
+import (
+	"example.com/rollcall/gateway/internal/mqttclient"
+	"example.com/rollcall/internal/report"
+)
 
 // A forwarder reads the spool from its oldest message that has no answer.
 type forwarder struct {
@@ -14,7 +17,7 @@ func newForwarder(c *connection, e *echoes) *forwarder {
 }
 
 func (f *forwarder) next() *delivery {
-	if f.cfg.Protocol == MQTT311 && f.echoes.full() {
+	if f.cfg.Protocol == mqttclient.MQTT311 && f.echoes.full() {
 		return nil
 	}
 	queued, number, ok := f.spool.next()
@@ -22,8 +25,8 @@ func (f *forwarder) next() *delivery {
 		return nil
 	}
 	m := queued
-	m.topic = f.topics.prefix + queued.topic
-	echoed := f.cfg.Protocol == MQTT311 && matchAny(f.cfg.Receive, queued.topic)
+	m.Topic = f.topics.prefix + queued.Topic
+	echoed := f.cfg.Protocol == mqttclient.MQTT311 && matchAny(f.cfg.Receive, queued.Topic)
 	if echoed {
 		f.echoes.expect(m)
 	}

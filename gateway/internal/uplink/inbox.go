@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"example.com/rollcall/gateway/internal/mqttclient"
 	"example.com/rollcall/internal/report"
 	"example.com/rollcall/internal/wakeup"
 )
@@ -31,16 +32,16 @@ func newInbox(c *connection) *inbox {
 // checkpoint is read first, since a wide filter's replay could hold it up for too long.
 func (in *inbox) open() (found checkpoint, err error) {
 	found, err = in.readCheckpoint()
-	if errors.Is(err, errRefused) {
+	if errors.Is(err, mqttclient.ErrRefused) {
 		in.cfg.Log.Warn("cannot read the checkpoint at the centre, so each connection sends every record", "error", err)
 	} else if err != nil {
 		return found, err
 	}
-	if err := in.subscribe(0, in.topics.status); err != nil && !errors.Is(err, errRefused) {
+	if err := in.client.Subscribe(0, in.topics.status); err != nil && !errors.Is(err, mqttclient.ErrRefused) {
 		return found, err
 	}
 	for _, filter := range in.cfg.Receive {
-		if err := in.subscribe(1, in.topics.prefix+filter); errors.Is(err, errRefused) {
+		if err := in.client.Subscribe(1, in.topics.prefix+filter); errors.Is(err, mqttclient.ErrRefused) {
 			in.cfg.Log.Warn("the centre refused a receive filter; trying again", "error", err)
 			in.goroutines.Go(func() { in.resubscribe(in.topics.prefix + filter) })
 		} else if err != nil {
@@ -54,7 +55,7 @@ func (in *inbox) open() (found checkpoint, err error) {
 // yet to learn of the retained messages.
 func (in *inbox) readCheckpoint() (found checkpoint, err error) {
 	for range 2 {
-		if err := in.subscribe(0, in.topics.checkpoint); err != nil {
+		if err := in.client.Subscribe(0, in.topics.checkpoint); err != nil {
 			return found, err
 		}
 		select {
@@ -63,22 +64,16 @@ func (in *inbox) readCheckpoint() (found checkpoint, err error) {
 				return checkpoint{}, nil
 			}
 			return found, nil
-		case <-time.After(replayTime):
+		case <-time.After(mqttclient.ReplayTime):
 		case <-in.ctx.Done():
 		}
 	}
 	return found, nil
 }
 
-// resubscribe repeats a subscription, which NATS refuses for a while after it has lost a node.
 func (in *inbox) resubscribe(filter string) {
-	for tries := 0; sleep(in.ctx, doubled(time.Second, tries, time.Minute)); tries++ {
-		if err := in.subscribe(1, filter); !errors.Is(err, errRefused) {
-			if err != nil {
-				in.end(err)
-			}
-			return
-		}
+	if err := in.client.Resubscribe(1, filter); err != nil {
+		in.end(err)
 	}
 }
 
@@ -92,20 +87,20 @@ func (in *inbox) showRetained(see func(message)) (stop func()) {
 // dispatch hands a message from the centre to the part that it concerns. It runs on the
 // library's goroutine.
 func (in *inbox) dispatch(m message) {
-	local, ours := strings.CutPrefix(m.topic, in.topics.prefix)
-	if see := in.reader.Load(); see != nil && m.retain && Reserved(local) {
+	local, ours := strings.CutPrefix(m.Topic, in.topics.prefix)
+	if see := in.reader.Load(); see != nil && m.Retain && Reserved(local) {
 		(*see)(m)
 	}
 	switch {
 	case !ours || in.ctx.Err() != nil:
-	case local == checkpointTopic && len(m.payload) == 0:
+	case local == checkpointTopic && len(m.Payload) == 0:
 		in.cleared.Notify()
-	case local == checkpointTopic && m.retain:
+	case local == checkpointTopic && m.Retain:
 		select {
-		case in.checkpoints <- m.payload:
+		case in.checkpoints <- m.Payload:
 		default:
 		}
-	case local == statusTopic && !m.retain && !saysOnline(m.payload):
+	case local == statusTopic && !m.Retain && !saysOnline(m.Payload):
 		in.overwritten.Notify() // The late will of an earlier connection can cause this.
 	case !Reserved(local) && matchAny(in.cfg.Receive, local):
 		in.receive(local, m)
@@ -113,13 +108,13 @@ func (in *inbox) dispatch(m message) {
 }
 
 func (in *inbox) receive(local string, m message) {
-	if matchAny(in.cfg.Forward, local) && (m.retain || in.echoes.take(m)) {
+	if matchAny(in.cfg.Forward, local) && (m.Retain || in.echoes.take(m)) {
 		// This is an echo of the site's own message, or a retained message that could be one.
 		// Forwarding may be waiting for the echo.
 		in.wake.Notify()
 		return
 	}
-	m.topic = local
+	m.Topic = local
 	if err := in.publishAtSite(m); err != nil {
 		in.cfg.Log.Warn("ignored a message from the centre", "topic", local, "error", err)
 		return
@@ -128,10 +123,10 @@ func (in *inbox) receive(local string, m message) {
 }
 
 func (in *inbox) publishAtSite(m message) error {
-	if m.size() > in.cfg.MaxPacketSize {
-		return fmt.Errorf("its %d bytes are past max_packet_size", m.size())
+	if m.Size() > in.cfg.MaxPacketSize {
+		return fmt.Errorf("its %d bytes are past max_packet_size", m.Size())
 	}
-	command, err := m.forSite()
+	command, err := forSite(m)
 	if err != nil {
 		return err
 	}

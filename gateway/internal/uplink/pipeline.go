@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"example.com/rollcall/gateway/internal/mqttclient"
 )
 
 const (
@@ -19,8 +21,8 @@ const (
 
 // These messages are not sent. They are answered in their turn, as if the centre had refused them.
 var (
-	errTopicTooLong = fmt.Errorf("%w: with the site's prefix the topic is too long for MQTT", errRefused)
-	errExpired      = fmt.Errorf("%w: the message has expired", errRefused)
+	errTopicTooLong = fmt.Errorf("%w: with the site's prefix the topic is too long for MQTT", mqttclient.ErrRefused)
+	errExpired      = fmt.Errorf("%w: the message has expired", mqttclient.ErrRefused)
 )
 
 // A delivery is a message, and what is to be done with its answer.
@@ -41,13 +43,19 @@ type sentDelivery struct {
 	alone bool
 }
 
+// A publisher is what a pipeline needs of a [mqttclient.Conn].
+type publisher interface {
+	Publish(message) mqttclient.Receipt
+	Window() int
+}
+
 // A pipeline keeps messages on their way in order, and hands out their answers
 // in the same order.
 type pipeline struct {
-	client   client
+	client   publisher
 	suspects *suspects
 	refused  func(message, error)
-	receipts chan receipt
+	receipts chan mqttclient.Receipt
 	answers  chan error // collect closes answers.
 
 	inFlight    []sentDelivery
@@ -58,19 +66,25 @@ type pipeline struct {
 	proven      bool      // proven is set once the connection has carried a message.
 }
 
-func newPipeline(c client, s *suspects, refused func(message, error)) *pipeline {
-	return &pipeline{client: c, suspects: s, refused: refused, receipts: make(chan receipt, maxInFlight), answers: make(chan error, maxInFlight)}
+func newPipeline(c publisher, s *suspects, refused func(message, error)) *pipeline {
+	return &pipeline{client: c, suspects: s, refused: refused, receipts: make(chan mqttclient.Receipt, maxInFlight), answers: make(chan error, maxInFlight)}
 }
 
 // collect passes the receipts' answers on, until the connection has ended.
 func (p *pipeline) collect(ctx context.Context) {
 	defer close(p.answers)
 	for {
-		wait, err := await(ctx, p.receipts)
-		if err == nil {
-			err = wait(ctx)
+		var wait mqttclient.Receipt
+		select {
+		case wait = <-p.receipts:
+		case <-ctx.Done():
+			if len(p.receipts) == 0 {
+				return
+			}
+			wait = <-p.receipts // Its answer may have come before the end.
 		}
-		if err != nil && !errors.Is(err, errRefused) {
+		err := wait(ctx)
+		if err != nil && !errors.Is(err, mqttclient.ErrRefused) {
 			return
 		}
 		p.answers <- err
@@ -86,45 +100,45 @@ func (p *pipeline) fill(next func() *delivery) {
 				return
 			}
 		}
-		f := sentDelivery{delivery: *p.held, alone: !p.proven || p.suspects.isolates(p.held.topic)}
+		f := sentDelivery{delivery: *p.held, alone: !p.proven || p.suspects.isolates(p.held.Topic)}
 		if len(p.inFlight) == 0 {
 			p.oldestSince = time.Now()
 		} else if f.alone {
 			return
 		}
-		p.held, p.inFlight, p.bytes = nil, append(p.inFlight, f), p.bytes+f.size()
+		p.held, p.inFlight, p.bytes = nil, append(p.inFlight, f), p.bytes+f.Size()
 		p.receipts <- p.send(f.message)
 	}
 }
 
 func (p *pipeline) hasRoom() bool {
 	n := len(p.inFlight)
-	return n == 0 || !p.inFlight[0].alone && n < min(maxInFlight, p.client.window()) && p.bytes < maxInFlightBytes
+	return n == 0 || !p.inFlight[0].alone && n < min(maxInFlight, p.client.Window()) && p.bytes < maxInFlightBytes
 }
 
 func (p *pipeline) idle() bool { return len(p.inFlight) == 0 && p.held == nil }
 
-func (p *pipeline) send(m message) receipt {
+func (p *pipeline) send(m message) mqttclient.Receipt {
 	switch {
-	case m.expired():
-		return answeredWith(errExpired)
-	case len(m.topic) > math.MaxUint16:
-		return answeredWith(errTopicTooLong)
+	case m.Expired():
+		return mqttclient.Answered(errExpired)
+	case len(m.Topic) > math.MaxUint16:
+		return mqttclient.Answered(errTopicTooLong)
 	case p.suspects.bars(m):
-		return answeredWith(errBarred)
+		return mqttclient.Answered(errBarred)
 	}
-	return p.client.publish(m)
+	return p.client.Publish(m)
 }
 
 // answer passes the centre's answer to the oldest message in flight.
 func (p *pipeline) answer(refusal error) {
 	f := p.inFlight[0]
 	p.inFlight[0] = sentDelivery{}
-	p.inFlight, p.bytes, p.oldestSince, p.proven = p.inFlight[1:], p.bytes-f.size(), time.Now(), true
-	if _, said := errors.AsType[reasonCode](refusal); said {
+	p.inFlight, p.bytes, p.oldestSince, p.proven = p.inFlight[1:], p.bytes-f.Size(), time.Now(), true
+	if _, said := errors.AsType[mqttclient.ReasonCode](refusal); said {
 		p.lastRefused = &f.message
 	} else {
-		p.suspects.acquit(f.topic)
+		p.suspects.acquit(f.Topic)
 		if refusal == nil {
 			p.lastRefused = nil
 		}

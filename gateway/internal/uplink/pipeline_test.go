@@ -7,13 +7,15 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"example.com/rollcall/gateway/internal/mqttclient"
 )
 
 // A taker is a client whose centre takes every message.
-type taker struct{ client }
+type taker struct{}
 
-func (taker) window() int             { return 4 }
-func (taker) publish(message) receipt { return answeredWith(nil) }
+func (taker) Window() int                        { return 4 }
+func (taker) Publish(message) mqttclient.Receipt { return mqttclient.Answered(nil) }
 
 // A lane holds messages until they are answered, as the spool does.
 type lane struct {
@@ -25,7 +27,7 @@ type lane struct {
 func newLane(topics ...string) *lane {
 	l := new(lane)
 	for _, topic := range topics {
-		l.queue = append(l.queue, message{topic: topic})
+		l.queue = append(l.queue, message{Topic: topic})
 	}
 	return l
 }
@@ -33,7 +35,7 @@ func newLane(topics ...string) *lane {
 // connect sends until the lane is empty, or until ends says that a message ends the
 // connection.
 func (l *lane) connect(ends func(topic string) bool) {
-	p := newPipeline(taker{}, &l.suspects, func(m message, _ error) { l.refused = append(l.refused, m.topic) })
+	p := newPipeline(taker{}, &l.suspects, func(m message, _ error) { l.refused = append(l.refused, m.Topic) })
 	p.proven = true
 	unsent := l.queue
 	for len(l.queue) > 0 {
@@ -46,12 +48,12 @@ func (l *lane) connect(ends func(topic string) bool) {
 			return &delivery{message: m, answered: func(refusal error) {
 				l.queue = l.queue[1:]
 				if refusal == nil {
-					l.taken = append(l.taken, m.topic)
+					l.taken = append(l.taken, m.Topic)
 				}
 			}}
 		})
 		// The end also loses the answers to what went before.
-		if slices.ContainsFunc(p.inFlight, func(f sentDelivery) bool { return !l.suspects.bars(f.message) && ends(f.topic) }) {
+		if slices.ContainsFunc(p.inFlight, func(f sentDelivery) bool { return !l.suspects.bars(f.message) && ends(f.Topic) }) {
 			p.blame()
 			return
 		}
@@ -87,7 +89,7 @@ func TestABadLinkCostsNoMessage(t *testing.T) {
 func TestABarSparesSmallerMessagesAndEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var s suspects
-		large, small := message{topic: "a", payload: []byte("large")}, message{topic: "a"}
+		large, small := message{Topic: "a", Payload: []byte("large")}, message{Topic: "a"}
 		for range strikesToBar {
 			s.blame([]message{large})
 		}
@@ -104,9 +106,9 @@ func TestABarSparesSmallerMessagesAndEnds(t *testing.T) {
 func TestAnEchoIsPassedOverOnceAndNotForEver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var e echoes
-		m := message{topic: "a", payload: []byte("on")}
+		m := message{Topic: "a", Payload: []byte("on")}
 		e.expect(m)
-		if e.take(message{topic: "a"}) || !e.take(m) || e.take(m) {
+		if e.take(message{Topic: "a"}) || !e.take(m) || e.take(m) {
 			t.Error("want only the same message passed over, once")
 		}
 		e.expect(m)

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"example.com/rollcall/gateway/internal/mqttclient"
 )
 
 // A SUBSCRIBE or UNSUBSCRIBE usually carries manyFilters, since NATS writes the whole session
@@ -32,35 +34,35 @@ type reading struct {
 func newReading(in *inbox, expected []message) *reading {
 	r := &reading{inbox: in, whole: make(chan struct{}), awaited: map[string]struct{}{}, shown: map[string][]byte{}}
 	for _, m := range expected {
-		witness := m.topic
-		if len(m.payload) == 0 {
+		witness := m.Topic
+		if len(m.Payload) == 0 {
 			// No message comes for a deleted topic. The status is asked for last, so its
 			// arrival proves that the centre had nothing to send for this topic.
 			witness = in.topics.status
 		}
-		r.shown[m.topic], r.shown[witness], r.awaited[witness] = nil, nil, struct{}{}
+		r.shown[m.Topic], r.shown[witness], r.awaited[witness] = nil, nil, struct{}{}
 	}
 	r.wanted = slices.Sorted(maps.Keys(r.shown))
 	return r
 }
 
-// read puts up to perPacket filters in each request. It returns errRefused if the centre has
-// refused a subscription.
+// read puts up to perPacket filters in each request. It returns [mqttclient.ErrRefused] if the
+// centre has refused a subscription.
 func (r *reading) read(perPacket int) error {
 	defer r.showRetained(r.see)()
-	subscribe := func(names ...string) error { return r.subscribe(0, names...) }
+	subscribe := func(names ...string) error { return r.client.Subscribe(0, names...) }
 	err := inPackets(without(r.wanted, r.topics.status), perPacket, subscribe)
 	if err == nil && slices.Contains(r.wanted, r.topics.status) {
 		err = subscribe(r.topics.status)
 	}
 	if err == nil {
-		r.awaitSilence(replayTime, r.whole)
-	} else if !errors.Is(err, errRefused) {
+		r.client.AwaitSilence(mqttclient.ReplayTime, r.whole)
+	} else if !errors.Is(err, mqttclient.ErrRefused) {
 		return err
 	}
 	// If the silence was due to a slow link, the remaining messages arrive before the UNSUBACKs.
 	// The inbox stays subscribed to the status and the checkpoint.
-	if err := inPackets(without(r.wanted, r.topics.status, r.topics.checkpoint), perPacket, r.unsubscribe); err != nil {
+	if err := inPackets(without(r.wanted, r.topics.status, r.topics.checkpoint), perPacket, r.client.Unsubscribe); err != nil {
 		return err
 	}
 	return err
@@ -69,11 +71,11 @@ func (r *reading) read(perPacket int) error {
 func (r *reading) see(m message) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if _, wanted := r.shown[m.topic]; wanted {
-		r.shown[m.topic] = m.payload
+	if _, wanted := r.shown[m.Topic]; wanted {
+		r.shown[m.Topic] = m.Payload
 	}
-	if _, awaited := r.awaited[m.topic]; awaited {
-		delete(r.awaited, m.topic)
+	if _, awaited := r.awaited[m.Topic]; awaited {
+		delete(r.awaited, m.Topic)
 		if len(r.awaited) == 0 {
 			close(r.whole)
 		}
@@ -101,7 +103,7 @@ func inPackets(filters []string, perPacket int, request func(...string) error) (
 		go func() { answers <- request(some...) }()
 	}
 	for range packets {
-		if err := <-answers; err != nil && (worst == nil || errors.Is(worst, errRefused)) {
+		if err := <-answers; err != nil && (worst == nil || errors.Is(worst, mqttclient.ErrRefused)) {
 			worst = err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/rollcall/gateway/internal/records"
+	"example.com/rollcall/internal/backoff"
 	"example.com/rollcall/internal/report"
 	"example.com/rollcall/internal/wire"
 )
@@ -151,7 +152,7 @@ func (s *recordSender) next() *delivery {
 		s.inFlight--
 		s.settled++
 		s.advance(seq)
-		s.noteOutcome(m.topic, o)
+		s.noteOutcome(m.Topic, o)
 	})
 }
 
@@ -180,7 +181,7 @@ func (s *recordSender) nextStale() *delivery {
 // recheck reads back a current record that the centre has shown before.
 func (s *recordSender) recheck(r wire.Record) {
 	m := retained(s.topics.record(r.Device), r.AppendJSON(nil))
-	s.verifier.recheck(m, func(o outcome) { s.noteOutcome(m.topic, o) })
+	s.verifier.recheck(m, func(o outcome) { s.noteOutcome(m.Topic, o) })
 }
 
 func recordMessage(topic string, c report.Change) message {
@@ -222,7 +223,7 @@ func (s *recordSender) retry() {
 	case len(s.stale) == 0:
 		s.retries, s.retryAt = 0, time.Time{}
 	case s.retryAt.IsZero():
-		s.retryAt = time.Now().Add(doubled(minRetry, s.retries, maxRetry))
+		s.retryAt = time.Now().Add(backoff.Doubled(minRetry, s.retries, maxRetry))
 	case time.Now().After(s.retryAt):
 		s.due, s.retries, s.retryAt = slices.Collect(maps.Keys(s.stale)), s.retries+1, time.Time{}
 	}

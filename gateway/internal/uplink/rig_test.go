@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"example.com/rollcall/gateway/internal/mqttclient"
 	"example.com/rollcall/gateway/internal/sitetest"
 	"example.com/rollcall/gateway/internal/uplink"
 	"example.com/rollcall/internal/mqtttest"
@@ -31,7 +32,7 @@ func withRig(t *testing.T, q quirks, test func(*testing.T, *rig)) {
 		r := &rig{Site: sitetest.Start(t), centre: newCentre(t, q)}
 		r.Live.Close()
 		r.cfg = uplink.Config{
-			URLs: []*url.URL{{Scheme: "mqtt", Host: "centre"}}, Protocol: uplink.MQTT5, ClientID: "plant", Site: "plant",
+			URLs: []*url.URL{{Scheme: "mqtt", Host: "centre"}}, Protocol: mqttclient.MQTT5, ClientID: "plant", Site: "plant",
 			Forward: []string{"data/#"}, Receive: []string{"command"}, MaxPacketSize: 1 << 20, SpoolDir: t.TempDir(), MaxSpoolBytes: 1 << 20,
 			StoreID: "store", Records: r.Records.Table, Log: slog.New(slog.NewTextHandler(r.Log, nil)),
 		}

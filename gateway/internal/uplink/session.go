@@ -3,15 +3,19 @@ package uplink
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/url"
 	"time"
 
+	"example.com/rollcall/gateway/internal/mqttclient"
+	"example.com/rollcall/internal/backoff"
 	"example.com/rollcall/internal/report"
 )
 
 var (
-	errCleared = errors.New("the site's checkpoint was deleted at the centre")
-	errStopped = errors.New("the gateway is stopping")
+	errCleared  = errors.New("the site's checkpoint was deleted at the centre")
+	errNoAnswer = fmt.Errorf("no answer from the centre for %v", mqttclient.AnswerTimeout)
+	errStopped  = errors.New("the gateway is stopping")
 )
 
 // A session joins the parts that work over one connection, and runs them in one goroutine.
@@ -27,17 +31,16 @@ type session struct {
 	forwardNext bool // forwardNext alternates, so that records and forwarded messages take turns.
 }
 
-// runSession returns once the connection has ended, and says whether it got as
-// far as publishing the status.
-func (u *Uplink) runSession(address *url.URL) (wasUp bool, err error) {
+// runSession is the link's [mqttclient.Session].
+func (u *Uplink) runSession(address *url.URL) (deliberate bool, err error) {
 	s := &session{connection: newConnection(context.Background(), u, address)}
 	defer s.close()
 	s.goroutines.Go(s.boundStop)
 	s.inbox = newInbox(s.connection)
 
-	err = s.connect(connectOptions{
-		protocol: u.cfg.Protocol, clientID: u.cfg.ClientID, will: new(u.will()),
-		receiveMaximum: maxInFlight, received: s.inbox.dispatch,
+	err = s.connect(mqttclient.Options{
+		Protocol: u.cfg.Protocol, ClientID: u.cfg.ClientID, Will: new(u.will()),
+		ReceiveMaximum: maxInFlight, Received: s.inbox.dispatch,
 	})
 	if err != nil {
 		return false, err
@@ -66,14 +69,17 @@ func (u *Uplink) runSession(address *url.URL) (wasUp bool, err error) {
 	if errors.Is(err, errCleared) {
 		u.carried.cleared = true
 	}
-	return s.pipeline.proven, err
+	if u.stopping.Err() == nil {
+		u.update(func(state *report.Uplink) { state.CaughtUp = false })
+	}
+	return u.carried.suspects.searching(), err
 }
 
 // boundStop ends the connection if a stop takes too long.
 func (s *session) boundStop() {
 	select {
 	case <-s.stopping.Done():
-		if sleep(s.ctx, stopTime) {
+		if backoff.Sleep(s.ctx, stopTime) {
 			s.end(errStopped)
 		}
 	case <-s.ctx.Done():
@@ -94,7 +100,7 @@ func (s *session) serve() error {
 		s.pipeline.fill(s.next)
 		if drainEnd != nil && s.drained() {
 			if s.announcer.leaving {
-				s.disconnect()
+				s.client.Disconnect()
 				return errStopped
 			}
 			s.announcer.leave()
@@ -105,8 +111,8 @@ func (s *session) serve() error {
 		select {
 		case refusal, ok := <-s.pipeline.answers:
 			if !ok {
-				sleep(s.ctx, time.Second) // The MQTT library is about to report the cause.
-				return errClosed
+				backoff.Sleep(s.ctx, time.Second) // The MQTT library is about to report the cause.
+				return mqttclient.ErrClosed
 			}
 			s.pipeline.answer(refusal)
 			for range len(s.pipeline.answers) { // Taking all answers lets the next messages share a write.
@@ -121,7 +127,7 @@ func (s *session) serve() error {
 		case <-drainEnd:
 			s.announcer.leave()
 		case <-tick.C:
-			if !s.pipeline.idle() && min(time.Since(s.pipeline.oldestSince), s.silence()) > answerTimeout {
+			if !s.pipeline.idle() && min(time.Since(s.pipeline.oldestSince), s.client.Silence()) > mqttclient.AnswerTimeout {
 				return errNoAnswer
 			}
 		case <-s.wake:
@@ -167,5 +173,5 @@ func (s *session) countRefusal(m message, err error) {
 		return
 	}
 	s.update(func(state *report.Uplink) { state.Refused++ })
-	s.cfg.Log.Warn("the centre refused a message", "topic", m.topic, "bytes", len(m.payload), "error", err)
+	s.cfg.Log.Warn("the centre refused a message", "topic", m.Topic, "bytes", len(m.Payload), "error", err)
 }

@@ -68,15 +68,15 @@ func (s *spool) next() (m message, number uint64, ok bool) {
 }
 
 func (s *spool) encode(m message) []byte {
-	p, hasProperties := m.properties, m.propertiesSize() > 0
-	b := pack.AppendUint(make([]byte, 0, m.size()+16), pack.Flags(m.retain, hasProperties, p.UTF8))
-	b = pack.AppendString(pack.AppendString(b, m.topic), m.payload)
+	p, hasProperties := m.Properties, m.PropertiesSize() > 0
+	b := pack.AppendUint(make([]byte, 0, m.Size()+16), pack.Flags(m.Retain, hasProperties, p.UTF8))
+	b = pack.AppendString(pack.AppendString(b, m.Topic), m.Payload)
 	if !hasProperties {
 		return b
 	}
 	var interval, date int64
-	if !m.expires.IsZero() {
-		interval, date = max(m.expiry().Milliseconds(), 1), s.opened.UnixMilli()+m.expires.Sub(s.opened).Milliseconds()
+	if !m.Expires.IsZero() {
+		interval, date = max(m.Expiry().Milliseconds(), 1), s.opened.UnixMilli()+m.Expires.Sub(s.opened).Milliseconds()
 	}
 	b = pack.AppendInt(pack.AppendInt(b, interval), date)
 	b = pack.AppendString(pack.AppendString(pack.AppendString(b, p.ContentType), p.ResponseTopic), p.CorrelationData)
@@ -88,16 +88,16 @@ func (s *spool) encode(m message) []byte {
 
 func (s *spool) decode(data []byte) (m message, err error) {
 	var hasProperties bool
-	r, p := pack.NewReader(data), &m.properties
-	r.Flags(&m.retain, &hasProperties, &p.UTF8)
-	m.topic, m.payload = r.String(), r.Raw()
+	r, p := pack.NewReader(data), &m.Properties
+	r.Flags(&m.Retain, &hasProperties, &p.UTF8)
+	m.Topic, m.Payload = r.String(), r.Raw()
 	if !hasProperties {
 		return m, r.Err()
 	}
 	if interval, date := r.Int(), r.Int(); interval > 0 {
 		// The interval caps the time left, in case the machine has started with an old date.
 		left := min(date-s.opened.UnixMilli()-time.Since(s.opened).Milliseconds(), interval)
-		m.expires = time.Now().Add(time.Duration(left) * time.Millisecond)
+		m.Expires = time.Now().Add(time.Duration(left) * time.Millisecond)
 	}
 	p.ContentType, p.ResponseTopic, p.CorrelationData = r.String(), r.String(), r.Raw()
 	for r.More() {

@@ -11,7 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"example.com/rollcall/broker"
+	"example.com/rollcall/gateway/internal/mqttclient"
 	"example.com/rollcall/internal/eventlog"
 )
 
@@ -40,7 +40,7 @@ func TestSpoolOfFormat1IsRead(t *testing.T) {
 		got[number] = m
 	}
 	want := map[uint64]message{
-		2: {topic: "devices/a/telemetry", payload: []byte("21.5")},
+		2: {Topic: "devices/a/telemetry", Payload: []byte("21.5")},
 		3: retained("devices/ü/state", []byte{0, 0xff}),
 		4: retained("cleared", []byte{}),
 	}
@@ -56,7 +56,7 @@ func TestSpoolIsWrittenInFormat2(t *testing.T) {
 		dir := t.TempDir()
 		s := spoolIn(t, dir)
 		s.put(retained("cleared", nil))
-		s.put(message{topic: "a", payload: []byte("21.5"), expires: time.Now().Add(time.Hour), properties: broker.Properties{
+		s.put(message{Topic: "a", Payload: []byte("21.5"), Expires: time.Now().Add(time.Hour), Properties: mqttclient.Properties{
 			UTF8: true, ContentType: "text/plain", ResponseTopic: "b", CorrelationData: []byte{0xff}, User: [][2]string{{"unit", "°C"}},
 		}})
 		s.close()
@@ -71,7 +71,7 @@ func TestSpoolIsWrittenInFormat2(t *testing.T) {
 func TestAReaderOfFormat1RefusesTheSpool(t *testing.T) {
 	dir := t.TempDir()
 	s := spoolIn(t, dir)
-	s.put(message{topic: "a", expires: time.Now().Add(time.Hour)})
+	s.put(message{Topic: "a", Expires: time.Now().Add(time.Hour)})
 	s.close()
 	_, err := eventlog.Open(eventlog.Config{Name: "spool", Dir: dir, MaxBytes: 1 << 20, Version: 1, Log: slog.New(slog.DiscardHandler)})
 	if err == nil || !strings.Contains(err.Error(), "newer rollcall") {
@@ -82,13 +82,13 @@ func TestAReaderOfFormat1RefusesTheSpool(t *testing.T) {
 func TestAnOldDateDoesNotLengthenAnExpiry(t *testing.T) {
 	dir := t.TempDir()
 	s := spoolIn(t, dir)
-	s.put(message{topic: "a", expires: time.Now().Add(time.Hour)})
+	s.put(message{Topic: "a", Expires: time.Now().Add(time.Hour)})
 	s.close()
 	synctest.Test(t, func(t *testing.T) { // A bubble starts in the year 2000.
 		s := spoolIn(t, dir)
 		defer s.close()
-		if m, _, _ := s.next(); m.expiry() > time.Hour || m.expiry() < time.Hour/2 {
-			t.Errorf("the message has %v left, want an hour", m.expiry())
+		if m, _, _ := s.next(); m.Expiry() > time.Hour || m.Expiry() < time.Hour/2 {
+			t.Errorf("the message has %v left, want an hour", m.Expiry())
 		}
 	})
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"example.com/rollcall/gateway/internal/mqttclient"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 	maxSuspects = 4096
 )
 
-var errBarred = fmt.Errorf("%w: the centre closes the connection over such a message", errRefused)
+var errBarred = fmt.Errorf("%w: the centre closes the connection over such a message", mqttclient.ErrRefused)
 
 // suspects finds the messages that a centre refuses by closing the connection,
 // which is the only way that MQTT 3.1.1 has, and tells them from a bad link.
@@ -48,8 +50,8 @@ func kind(topic string) string {
 func (s *suspects) isolates(topic string) bool { return s.strikes[topic] >= strikesToIsolate }
 
 func (s *suspects) bars(m message) bool {
-	b, ok := s.barred[kind(m.topic)]
-	return ok && len(m.payload) >= b.size && time.Now().Before(b.until)
+	b, ok := s.barred[kind(m.Topic)]
+	return ok && len(m.Payload) >= b.size && time.Now().Before(b.until)
 }
 
 func (s *suspects) acquit(topic string) { delete(s.strikes, topic) }
@@ -59,18 +61,18 @@ func (s *suspects) acquit(topic string) { delete(s.strikes, topic) }
 func (s *suspects) searching() bool { return s.alone }
 
 func (s *suspects) blame(unanswered []message) {
-	s.alone = len(unanswered) == 1 && s.isolates(unanswered[0].topic)
+	s.alone = len(unanswered) == 1 && s.isolates(unanswered[0].Topic)
 	if s.strikes == nil || len(s.strikes) > maxSuspects {
 		s.strikes = map[string]int{}
 	}
 	struck := map[string]bool{}
 	for _, m := range unanswered {
-		if !struck[m.topic] {
-			struck[m.topic] = true
-			s.strikes[m.topic]++
+		if !struck[m.Topic] {
+			struck[m.Topic] = true
+			s.strikes[m.Topic]++
 		}
 	}
-	if s.alone && s.strikes[unanswered[0].topic] >= strikesToBar {
+	if s.alone && s.strikes[unanswered[0].Topic] >= strikesToBar {
 		s.bar(unanswered[0])
 	}
 }
@@ -79,6 +81,6 @@ func (s *suspects) bar(m message) {
 	if s.barred == nil || len(s.barred) >= maxSuspects {
 		s.barred = map[string]bar{}
 	}
-	s.barred[kind(m.topic)] = bar{len(m.payload), time.Now().Add(barTime)}
+	s.barred[kind(m.Topic)] = bar{len(m.Payload), time.Now().Add(barTime)}
 	clear(s.strikes) // The other topics got their strikes only by being in flight with m.
 }

@@ -20,14 +20,13 @@ package uplink
 
 import (
 	"context"
-	"crypto/tls"
 	"log/slog"
-	"net"
 	"net/url"
 	"sync"
 	"time"
 
 	"example.com/rollcall/broker"
+	"example.com/rollcall/gateway/internal/mqttclient"
 	"example.com/rollcall/gateway/internal/records"
 	"example.com/rollcall/internal/report"
 )
@@ -41,10 +40,10 @@ const (
 
 // Config describes an uplink.
 type Config struct {
-	URLs     []*url.URL // URLs come from [ParseURL]. The next is tried when one fails.
-	Protocol Protocol
+	URLs     []*url.URL // URLs come from [mqttclient.ParseURL]. The next is tried when one fails.
+	Protocol mqttclient.Protocol
 	ClientID string
-	Login    Login
+	Login    mqttclient.Login
 
 	Site             string
 	Forward, Receive []string // filters on the site's own topics
@@ -59,13 +58,14 @@ type Config struct {
 	Log *slog.Logger
 
 	// Tests replace this to reach a centre without a socket.
-	dial func(context.Context, *url.URL, *tls.Config) (net.Conn, error)
+	dial mqttclient.DialFunc
 }
 
 // An Uplink is a site's link to the centre. Its methods are safe for concurrent use.
 type Uplink struct {
 	cfg      Config
 	topics   topics
+	link     *mqttclient.Link
 	spool    *spool
 	deliver  func(*broker.Message) error // set by Start
 	stopping context.Context
@@ -75,7 +75,7 @@ type Uplink struct {
 	carried carryOver // used only by the goroutine that runs the sessions
 
 	mu    sync.Mutex
-	state report.Uplink // Status adds Lag and the spool's figures.
+	state report.Uplink // Status adds the link's state, Lag and the spool's figures.
 	seq   uint64        // seq is how far the centre was last known to have got.
 	stale int           // stale counts the records up to seq that the centre lacks.
 }
@@ -95,18 +95,16 @@ type carryOver struct {
 
 // Open reads the spool. Call it before this run has changed any record.
 func Open(cfg Config) (*Uplink, error) {
-	if _, err := cfg.Login.load(); err != nil {
+	if err := cfg.Login.Check(); err != nil {
 		return nil, err
-	}
-	if cfg.dial == nil {
-		cfg.dial = dial
 	}
 	queue, err := openSpool(cfg)
 	if err != nil {
 		return nil, err
 	}
 	u := &Uplink{cfg: cfg, topics: newTopics(cfg.Site), spool: queue, carried: carryOver{highestSent: cfg.Records.Head()}}
-	u.state = report.Uplink{Site: cfg.Site, URL: display(cfg.URLs[0]), Since: now(), MaxSpoolBytes: cfg.MaxSpoolBytes}
+	u.link = mqttclient.NewLink("uplink", cfg.URLs, cfg.Log)
+	u.state = report.Uplink{Site: cfg.Site, MaxSpoolBytes: cfg.MaxSpoolBytes}
 	u.stopping, u.stop = context.WithCancel(context.Background())
 	return u, nil
 }
@@ -115,7 +113,7 @@ func Open(cfg Config) (*Uplink, error) {
 // centre, in order; it must not pass it to [Uplink.Observe].
 func (u *Uplink) Start(deliver func(*broker.Message) error) {
 	u.deliver = deliver
-	u.wg.Go(u.run)
+	u.wg.Go(func() { u.link.Run(u.stopping, u.runSession) })
 }
 
 // Observe queues one of the site's messages, if it is to be forwarded.
@@ -127,10 +125,11 @@ func (u *Uplink) Observe(m *broker.Message) {
 
 // Status returns the link's state and counters.
 func (u *Uplink) Status() report.Uplink {
-	queue, head := u.spool.events.Stats(), u.cfg.Records.Head()
+	link, queue, head := u.link.Status(), u.spool.events.Stats(), u.cfg.Records.Head()
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	s := u.state
+	s.URL, s.Connected, s.Since, s.Error = link.URL, link.Connected, link.Since, link.Error
 	s.Lag = head - min(u.seq, head) + uint64(u.stale)
 	s.SpoolMessages, s.SpoolBytes, s.Dropped = queue.Events, queue.Bytes, queue.Dropped
 	return s
@@ -155,5 +154,3 @@ func (u *Uplink) setProgress(p progress) {
 	defer u.mu.Unlock()
 	u.seq, u.stale, u.state.CaughtUp = p.seq, p.stale, p.caughtUp
 }
-
-func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"example.com/rollcall/gateway/internal/mqttclient"
 )
 
 const (
@@ -97,7 +99,7 @@ func (v *verifier) finishReading() {
 		return
 	}
 	err, r := <-v.done, v.running
-	if err != nil && !errors.Is(err, errRefused) {
+	if err != nil && !errors.Is(err, mqttclient.ErrRefused) {
 		v.end(err)
 		return
 	}
@@ -119,8 +121,8 @@ func (v *verifier) judgeFirst(r *reading) outcome {
 	if first.refused {
 		return refused
 	}
-	payload, known := r.held(first.topic)
-	if known && slices.ContainsFunc(v.writes, func(w *write) bool { return w.topic == first.topic && bytes.Equal(w.payload, payload) }) {
+	payload, known := r.held(first.Topic)
+	if known && slices.ContainsFunc(v.writes, func(w *write) bool { return w.Topic == first.Topic && bytes.Equal(w.Payload, payload) }) {
 		return stored
 	}
 	return lost
@@ -131,7 +133,7 @@ func (v *verifier) settleFirst(o outcome) {
 	v.writes[0] = nil
 	v.writes, v.began, v.shows = v.writes[1:], true, v.shows || o == stored
 	if o == lost {
-		v.noteLoss(first.topic)
+		v.noteLoss(first.Topic)
 	}
 	first.settled(o)
 }

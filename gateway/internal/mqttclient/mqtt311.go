@@ -1,4 +1,4 @@
-package uplink
+package mqttclient
 
 import (
 	"context"
@@ -17,20 +17,20 @@ const handoverTimeout = 3 * time.Second
 
 type mqtt311 struct{ client paho311.Client }
 
-func connect311(ctx context.Context, conn *socket, o connectOptions) (client, error) {
+func connect311(ctx context.Context, conn *socket, o Options, login credentials, lost func(error)) (client, error) {
 	options := paho311.NewClientOptions().
-		AddBroker("mqtt://centre"). // never dialled
+		AddBroker("mqtt://broker"). // never dialled
 		SetCustomOpenConnectionFn(func(*url.URL, paho311.ClientOptions) (net.Conn, error) { return conn, nil }).
 		SetProtocolVersion(4).SetAutoReconnect(false).SetLogger(slog.New(slog.DiscardHandler)).
-		SetClientID(o.clientID).SetUsername(o.username).SetPassword(o.password).
+		SetClientID(o.ClientID).SetUsername(login.username).SetPassword(login.password).
 		SetKeepAlive(keepAlive).SetPingTimeout(keepAlive).SetWriteTimeout(handoverTimeout).
-		SetMaxIncomingPacketSize(uint32(o.maxInbound)).
-		SetConnectionLostHandler(func(_ paho311.Client, err error) { o.lost(err) }).
+		SetMaxIncomingPacketSize(uint32(o.maxInbound())).
+		SetConnectionLostHandler(func(_ paho311.Client, err error) { lost(err) }).
 		SetDefaultPublishHandler(func(_ paho311.Client, m paho311.Message) {
-			o.received(message{topic: m.Topic(), payload: m.Payload(), retain: m.Retained()})
+			o.Received(Message{Topic: m.Topic(), Payload: m.Payload(), Retain: m.Retained()})
 		})
-	if o.will != nil {
-		options.SetBinaryWill(o.will.topic, o.will.payload, 1, o.will.retain)
+	if o.Will != nil {
+		options.SetBinaryWill(o.Will.Topic, o.Will.Payload, 1, o.Will.Retain)
 	}
 	c := mqtt311{paho311.NewClient(options)}
 	return c, awaitToken(ctx, c.client.Connect())
@@ -45,8 +45,8 @@ func awaitToken(ctx context.Context, t paho311.Token) error {
 
 func (c mqtt311) window() int { return math.MaxUint16 }
 
-func (c mqtt311) publish(m message) receipt {
-	token := c.client.Publish(m.topic, 1, m.retain, m.payload)
+func (c mqtt311) publish(m Message) Receipt {
+	token := c.client.Publish(m.Topic, 1, m.Retain, m.Payload)
 	return func(ctx context.Context) error { return awaitToken(ctx, token) }
 }
 
@@ -61,7 +61,7 @@ func (c mqtt311) subscribe(ctx context.Context, qos byte, filters []string) erro
 	}
 	for _, granted := range token.(*paho311.SubscribeToken).Result() {
 		if granted >= 0x80 {
-			return errRefused
+			return ErrRefused
 		}
 	}
 	return nil

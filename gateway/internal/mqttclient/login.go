@@ -1,4 +1,4 @@
-package uplink
+package mqttclient
 
 import (
 	"crypto/tls"
@@ -12,9 +12,11 @@ import (
 	"example.com/rollcall/internal/pemfile"
 )
 
-// A Login says how the site and the centre know each other. Its files are read
+// A Login says how the client and the broker know each other. Its files are read
 // for each connection, so a renewed certificate needs no restart.
 type Login struct {
+	Owner string // Owner says in errors whose files these are, such as "the uplink".
+
 	Username, Password, PasswordFile string
 	CAFile                           string // if empty, the system's authorities are used
 	CertFile, KeyFile                string
@@ -40,24 +42,24 @@ func (l Login) load() (credentials, error) {
 			text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 		}
 		if err != nil {
-			return c, fmt.Errorf("load the uplink's password: %w", err)
+			return c, fmt.Errorf("load %s's password: %w", l.Owner, err)
 		}
 		c.password = strings.TrimRight(string(text), "\r\n")
 		if c.password == "" || strings.Contains(c.password, "\n") {
-			return c, fmt.Errorf("load the uplink's password: %s must hold one line, the password itself", l.PasswordFile)
+			return c, fmt.Errorf("load %s's password: %s must hold one line, the password itself", l.Owner, l.PasswordFile)
 		}
 	}
 	if l.CAFile != "" {
 		authorities, err := pemfile.Authorities(l.CAFile)
 		if err != nil {
-			return c, fmt.Errorf("load the uplink's CA: %w", err)
+			return c, fmt.Errorf("load %s's CA: %w", l.Owner, err)
 		}
 		c.tls.RootCAs = authorities
 	}
 	if l.CertFile != "" {
 		pair, err := pemfile.KeyPair(l.CertFile, l.KeyFile)
 		if err != nil {
-			return c, fmt.Errorf("load the uplink's certificate: %w", err)
+			return c, fmt.Errorf("load %s's certificate: %w", l.Owner, err)
 		}
 		c.tls.Certificates = []tls.Certificate{pair}
 	}

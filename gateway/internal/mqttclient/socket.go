@@ -1,9 +1,10 @@
-package uplink
+package mqttclient
 
 import (
 	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"sync"
 	"time"
@@ -11,33 +12,41 @@ import (
 	"example.com/rollcall/internal/wakeup"
 )
 
-var errUnread = errors.New("the centre has stopped reading")
-
 // A socket is a connection whose writes never block, and are sent many at a time.
 // Left alone, the libraries would send a TCP segment for each packet or field.
 type socket struct {
 	net.Conn
 	sync.Mutex // paho.golang holds this lock around the writes of one packet.
 
+	ctx    context.Context // ctx ends with the connection.
 	in     *bufio.Reader
 	limit  int
+	peer   string
 	filled wakeup.Signal
 
 	mu     sync.Mutex
 	unsent []byte // Writes fail once unsent exceeds limit.
 }
 
-func newSocket(conn net.Conn, limit int) *socket {
-	return &socket{Conn: conn, in: bufio.NewReader(conn), limit: limit, filled: wakeup.New()}
+func newSocket(ctx context.Context, conn net.Conn, limit int, peer string) *socket {
+	return &socket{Conn: conn, ctx: ctx, in: bufio.NewReader(conn), limit: limit, peer: peer, filled: wakeup.New()}
 }
 
-func (s *socket) Read(p []byte) (int, error) { return s.in.Read(p) }
+// Read fails with ErrClosed once ctx has ended. The MQTT 3.1.1 library passes over
+// [net.ErrClosed], and would keep its goroutines until a ping had timed out.
+func (s *socket) Read(p []byte) (int, error) {
+	n, err := s.in.Read(p)
+	if err != nil && s.ctx.Err() != nil {
+		return n, ErrClosed
+	}
+	return n, err
+}
 
 func (s *socket) Write(p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.unsent) > s.limit {
-		return 0, errors.Join(errUnread, s.Close())
+		return 0, errors.Join(fmt.Errorf("the %s has stopped reading", s.peer), s.Close())
 	}
 	s.unsent = append(s.unsent, p...)
 	s.filled.Notify()
@@ -49,11 +58,11 @@ func (s *socket) Write(p []byte) (int, error) {
 func (s *socket) SetWriteDeadline(time.Time) error { return nil }
 
 // run sends what is written until that fails or ctx ends.
-func (s *socket) run(ctx context.Context) {
+func (s *socket) run() {
 	for {
 		select {
 		case <-s.filled:
-		case <-ctx.Done():
+		case <-s.ctx.Done():
 			return
 		}
 		s.Lock() // This waits for the rest of a packet.
@@ -66,7 +75,7 @@ func (s *socket) run(ctx context.Context) {
 			continue
 		}
 		if _, err := s.Conn.Write(b); err != nil {
-			return // Reading fails too, once the centre's last packets have been read.
+			return // Reading fails too, once the broker's last packets have been read.
 		}
 	}
 }
@@ -80,7 +89,7 @@ func (s *socket) disconnect() {
 }
 
 // Close discards what the kernel has yet to send, which could otherwise arrive
-// after the next connection's newer records.
+// after the next connection's newer messages.
 func (s *socket) Close() error {
 	for conn := s.Conn; ; {
 		switch c := conn.(type) {

@@ -1,6 +1,7 @@
-package uplink
+package mqttclient
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,15 +12,14 @@ import (
 	"github.com/eclipse/paho.golang/paho"
 	pahosession "github.com/eclipse/paho.golang/paho/session"
 	"github.com/eclipse/paho.golang/paho/session/state"
-
-	"example.com/rollcall/broker"
 )
 
 type mqtt5 struct {
 	client *paho.Client
 	tap    *answerTap
+	peer   string
 
-	// The centre announced these limits in its CONNACK.
+	// The broker announced these limits in its CONNACK.
 	receiveMaximum int
 	maxPacketSize  uint32
 }
@@ -40,35 +40,35 @@ func (t *answerTap) AddToSession(ctx context.Context, p pahosession.Packet) (<-c
 	return answer, err
 }
 
-func connect5(ctx context.Context, conn *socket, o connectOptions) (client, error) {
-	c := &mqtt5{tap: &answerTap{State: state.NewInMemory()}, receiveMaximum: math.MaxUint16, maxPacketSize: math.MaxUint32}
+func connect5(ctx context.Context, conn *socket, o Options, login credentials, lost func(error)) (client, error) {
+	c := &mqtt5{tap: &answerTap{State: state.NewInMemory()}, peer: o.Peer, receiveMaximum: math.MaxUint16, maxPacketSize: math.MaxUint32}
 	c.client = paho.NewClient(paho.ClientConfig{
 		Conn: conn, Session: c.tap, PacketTimeout: time.Hour, // the callers' contexts end first
-		OnClientError: o.lost,
+		OnClientError: lost,
 		OnServerDisconnect: func(d *paho.Disconnect) {
-			o.lost(fmt.Errorf("the centre disconnected with reason code %#02x", d.ReasonCode))
+			lost(fmt.Errorf("the %s disconnected with reason code %#02x", o.Peer, d.ReasonCode))
 		},
 		OnPublishReceived: []func(paho.PublishReceived) (bool, error){func(r paho.PublishReceived) (bool, error) {
-			o.received(fromPacket(r.Packet))
+			o.Received(fromPacket(r.Packet))
 			return true, nil
 		}},
 	})
 	connect := &paho.Connect{
-		ClientID: o.clientID, CleanStart: !o.resume, KeepAlive: uint16(keepAlive.Seconds()),
-		Username: o.username, UsernameFlag: o.username != "", Password: []byte(o.password), PasswordFlag: o.password != "",
+		ClientID: o.ClientID, CleanStart: !o.Resume, KeepAlive: uint16(keepAlive.Seconds()),
+		Username: login.username, UsernameFlag: login.username != "", Password: []byte(login.password), PasswordFlag: login.password != "",
 		Properties: &paho.ConnectProperties{
-			ReceiveMaximum: &o.receiveMaximum, MaximumPacketSize: new(uint32(o.maxInbound)), RequestProblemInfo: true,
+			ReceiveMaximum: new(cmp.Or(o.ReceiveMaximum, math.MaxUint16)), MaximumPacketSize: new(uint32(o.maxInbound())), RequestProblemInfo: true,
 		},
 	}
-	if o.will != nil {
-		connect.WillMessage = &paho.WillMessage{Topic: o.will.topic, Payload: o.will.payload, QoS: 1, Retain: o.will.retain}
+	if o.Will != nil {
+		connect.WillMessage = &paho.WillMessage{Topic: o.Will.Topic, Payload: o.Will.Payload, QoS: 1, Retain: o.Will.Retain}
 	}
-	if o.sessionExpiry > 0 {
-		connect.Properties.SessionExpiryInterval = new(uint32(o.sessionExpiry.Seconds()))
+	if o.SessionExpiry > 0 {
+		connect.Properties.SessionExpiryInterval = new(uint32(o.SessionExpiry.Seconds()))
 	}
 	ack, err := c.client.Connect(ctx, connect)
 	if err != nil {
-		return nil, explainConnect(ack, err)
+		return nil, explainConnect(ack, err, o.Peer)
 	}
 	if p := ack.Properties; p != nil && p.ReceiveMaximum != nil {
 		c.receiveMaximum = max(1, int(*p.ReceiveMaximum))
@@ -79,10 +79,10 @@ func connect5(ctx context.Context, conn *socket, o connectOptions) (client, erro
 	return c, nil
 }
 
-func explainConnect(ack *paho.Connack, err error) error {
+func explainConnect(ack *paho.Connack, err error, peer string) error {
 	switch {
 	case ack == nil || ack.ReasonCode == packets.ConnackUnsupportedProtocolVersion:
-		return fmt.Errorf(`%w (a centre without MQTT 5 needs protocol = "3.1.1")`, err)
+		return fmt.Errorf(`%w (a %s without MQTT 5 needs protocol = "3.1.1")`, err, peer)
 	case ack.ReasonCode == packets.ConnackBadUsernameOrPassword || ack.ReasonCode == packets.ConnackNotAuthorized:
 		return fmt.Errorf("not authorized (reason code %#02x)", ack.ReasonCode)
 	}
@@ -91,63 +91,63 @@ func explainConnect(ack *paho.Connack, err error) error {
 
 func (c *mqtt5) window() int { return c.receiveMaximum }
 
-func (c *mqtt5) publish(m message) receipt {
+func (c *mqtt5) publish(m Message) Receipt {
 	const framing = 13 // The type, three lengths and the packet id take at most this many bytes.
-	if uint32(framing+m.size()) > c.maxPacketSize {
-		return answeredWith(fmt.Errorf("%w: the centre takes packets of up to %d bytes", errRefused, c.maxPacketSize))
+	if uint32(framing+m.Size()) > c.maxPacketSize {
+		return Answered(fmt.Errorf("%w: the %s takes packets of up to %d bytes", ErrRefused, c.peer, c.maxPacketSize))
 	}
 	if _, err := c.client.PublishWithOptions(context.Background(), toPacket(m), paho.PublishOptions{Method: paho.PublishMethod_AsyncSend}); err != nil {
-		return answeredWith(refusedIfInvalid(err))
+		return Answered(refusedIfInvalid(err))
 	}
 	answers := c.tap.latest
 	return func(ctx context.Context) error {
 		answer, err := await(ctx, answers)
 		switch ack, ok := answer.Content.(*packets.Puback); {
 		case err != nil || !ok:
-			return errClosed
+			return ErrClosed
 		case ack.ReasonCode >= 0x80:
-			return reasonCode(ack.ReasonCode)
+			return ReasonCode(ack.ReasonCode)
 		}
 		return nil
 	}
 }
 
-func toPacket(m message) *paho.Publish {
+func toPacket(m Message) *paho.Publish {
 	p := &paho.PublishProperties{
-		ContentType: m.properties.ContentType, ResponseTopic: m.properties.ResponseTopic, CorrelationData: m.properties.CorrelationData,
+		ContentType: m.Properties.ContentType, ResponseTopic: m.Properties.ResponseTopic, CorrelationData: m.Properties.CorrelationData,
 	}
-	if m.properties.UTF8 {
+	if m.Properties.UTF8 {
 		p.PayloadFormat = new(byte(1))
 	}
-	if left := m.expiry(); left > 0 {
+	if left := m.Expiry(); left > 0 {
 		p.MessageExpiry = new(uint32((left + time.Second - 1) / time.Second))
 	}
-	for _, pair := range m.properties.User {
+	for _, pair := range m.Properties.User {
 		p.User.Add(pair[0], pair[1])
 	}
-	return &paho.Publish{Topic: m.topic, Payload: m.payload, QoS: 1, Retain: m.retain, Properties: p}
+	return &paho.Publish{Topic: m.Topic, Payload: m.Payload, QoS: 1, Retain: m.Retain, Properties: p}
 }
 
-func fromPacket(packet *paho.Publish) message {
+func fromPacket(packet *paho.Publish) Message {
 	p := packet.Properties
-	m := message{topic: packet.Topic, payload: packet.Payload, retain: packet.Retain, properties: broker.Properties{
+	m := Message{Topic: packet.Topic, Payload: packet.Payload, Retain: packet.Retain, Properties: Properties{
 		UTF8:        p.PayloadFormat != nil && *p.PayloadFormat == 1,
 		ContentType: p.ContentType, ResponseTopic: p.ResponseTopic, CorrelationData: p.CorrelationData,
 	}}
 	if p.MessageExpiry != nil {
-		// A centre that rounds down says 0 of a message in its last second.
-		m.expires = time.Now().Add(time.Duration(max(*p.MessageExpiry, 1)) * time.Second)
+		// A broker that rounds down says 0 of a message in its last second.
+		m.Expires = time.Now().Add(time.Duration(max(*p.MessageExpiry, 1)) * time.Second)
 	}
 	for _, pair := range p.User {
-		m.properties.User = append(m.properties.User, [2]string{pair.Key, pair.Value})
+		m.Properties.User = append(m.Properties.User, [2]string{pair.Key, pair.Value})
 	}
 	return m
 }
 
-// refusedIfInvalid turns the error for a request beyond the centre's CONNACK limits into a refusal.
+// refusedIfInvalid turns the error for a request beyond the broker's CONNACK limits into a refusal.
 func refusedIfInvalid(err error) error {
 	if errors.Is(err, paho.ErrInvalidArguments) {
-		return fmt.Errorf("%w: %w", errRefused, err)
+		return fmt.Errorf("%w: %w", ErrRefused, err)
 	}
 	return err
 }
@@ -159,7 +159,7 @@ func (c *mqtt5) subscribe(ctx context.Context, qos byte, filters []string) error
 	}
 	ack, err := c.client.Subscribe(ctx, &request)
 	if err != nil && ack != nil {
-		return fmt.Errorf("%w with reason code %#02x", errRefused, ack.Reasons)
+		return fmt.Errorf("%w with reason code %#02x", ErrRefused, ack.Reasons)
 	}
 	return refusedIfInvalid(err)
 }
@@ -167,7 +167,7 @@ func (c *mqtt5) subscribe(ctx context.Context, qos byte, filters []string) error
 func (c *mqtt5) unsubscribe(ctx context.Context, filters []string) error {
 	ack, err := c.client.Unsubscribe(ctx, &paho.Unsubscribe{Topics: filters})
 	if err != nil && ack != nil {
-		return fmt.Errorf("%w with reason code %#02x", errRefused, ack.Reasons)
+		return fmt.Errorf("%w with reason code %#02x", ErrRefused, ack.Reasons)
 	}
 	return err
 }

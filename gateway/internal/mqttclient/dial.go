@@ -1,4 +1,4 @@
-package uplink
+package mqttclient
 
 import (
 	"cmp"
@@ -17,7 +17,7 @@ import (
 // connectTimeout is how long an address gets to answer CONNECT, from the dial on.
 const connectTimeout = 20 * time.Second
 
-// ParseURL reads the address of a centre. Its error continues a sentence that
+// ParseURL reads the address of a broker. Its error continues a sentence that
 // starts with the key, and leaves out the text, which may hold a password.
 func ParseURL(text string) (*url.URL, error) {
 	u, err := url.Parse(text)

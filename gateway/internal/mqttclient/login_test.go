@@ -1,4 +1,4 @@
-package uplink
+package mqttclient
 
 import (
 	"path/filepath"
