@@ -123,6 +123,15 @@ linters:
             - pkg: github.com/eclipse
             - pkg: example.com/rollcall/gateway/internal/embedded
             - pkg: example.com/rollcall/gateway/internal/ingest
+        # The MQTT client knows nothing of those who use it, nor of our own broker.
+        mqttclient:
+          list-mode: lax
+          files: ["**/gateway/internal/mqttclient/*.go", "!$test"]
+          deny:
+            - pkg: example.com/rollcall/broker
+            - pkg: example.com/rollcall/gateway
+            - pkg: example.com/rollcall/storage
+            - pkg: example.com/rollcall/internal/wire
         # Followers read the records, and never the engine.
         followers:
           list-mode: lax
