@@ -64,7 +64,7 @@ func Default() Config {
 			FlapWindow:        time.Minute,
 		},
 		HTTP:          HTTPConfig{Address: "127.0.0.1:8383"},
-		Uptime:        UptimeConfig{KeepDays: 400, MaxBytes: 256 << 20},
+		Uptime:        UptimeConfig{KeepDays: 400, MaxBytes: 256 << 20, Timezone: "UTC"},
 		HomeAssistant: HomeAssistantConfig{Prefix: "homeassistant"},
 		Uplink:        UplinkConfig{Protocol: "5", MaxSpoolBytes: 64 << 20},
 		Deadman:       DeadmanConfig{Every: time.Minute},

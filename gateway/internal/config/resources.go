@@ -22,17 +22,6 @@ func (s StorageConfig) validate(v validator) {
 	atLeast(v, "commit_interval", s.CommitInterval, 0)
 }
 
-// UptimeConfig bounds the daily totals. Past either limit the oldest day goes.
-type UptimeConfig struct {
-	KeepDays int   `toml:"keep_days"`
-	MaxBytes int64 `toml:"max_bytes"`
-}
-
-func (u UptimeConfig) validate(v validator) {
-	atLeast(v, "keep_days", u.KeepDays, 1)
-	atLeast(v, "max_bytes", u.MaxBytes, 1<<20)
-}
-
 // PoolConfig sizes the pool that evaluates events. Except for
 // RetryRejectedAfter, the limits are those of [ordering.Config].
 type PoolConfig struct {
