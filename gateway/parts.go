@@ -199,6 +199,7 @@ func (p *parts) serveHTTP(ledger *uptime.Ledger, trend *web.Trend) {
 	cfg := web.Config{
 		Started: p.started, Guard: p.guard, Store: p.store, Records: p.records, Engine: p.engine, Roster: p.roster,
 		Ledger: ledger, Trend: trend, Metrics: p.metrics, Clients: p.server, StatusTopic: p.ingest.Statuses().Topic,
+		Notifier:        p.notifier,
 		UnknownPayloads: p.ingest.UnknownPayloads(),
 		Backup:          func(w io.Writer) error { return writeBackup(w, p.store, config.ForUptime(p.cfg)) },
 		Log:             p.log,

@@ -32,6 +32,7 @@ type commands struct {
 	Kick     kickCmd     `cmd:"" help:"Close a device's connection, and end its bindings."`
 	Block    blockCmd    `cmd:"" help:"Keep a device out."`
 	Unblock  unblockCmd  `cmd:"" help:"Let a blocked device in again."`
+	Notify   notifyCmd   `cmd:"" help:"Try the channels that notifications go to."`
 	Backup   backupCmd   `cmd:"" help:"Save a running gateway's data to a file."`
 	Restore  restoreCmd  `cmd:"" help:"Replace a stopped gateway's data by a backup."`
 	Watch    watchCmd    `cmd:"" help:"Print the current records, then each change."`

@@ -64,6 +64,7 @@ func (b backend) Status() report.Status {
 	}
 	b.cfg.Clients.FillStatus(&s)
 	b.cfg.UnknownPayloads.FillStatus(&s)
+	b.cfg.Notifier.FillStatus(&s)
 	s.Devices.Max, s.Broker.StaleUnbinds = engine.Config.MaxDevices, engine.StaleUnbinds
 	if err := b.Health(); err != nil {
 		s.Problem = err.Error()

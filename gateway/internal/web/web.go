@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"example.com/rollcall/gateway/internal/access"
+	"example.com/rollcall/gateway/internal/notify"
 	"example.com/rollcall/gateway/internal/presence"
 	"example.com/rollcall/gateway/internal/records"
 	"example.com/rollcall/gateway/internal/roster"
@@ -42,6 +43,8 @@ type Config struct {
 
 	// Uplink returns the state of the uplink. It is nil if that is off.
 	Uplink func() report.Uplink
+
+	Notifier *notify.Notifier
 
 	// Backup writes a zip archive.
 	Backup func(io.Writer) error
@@ -78,7 +81,7 @@ type UnknownPayloads interface {
 func Serve(l net.Listener, cfg Config) (stop func()) {
 	b := backend{cfg}
 	server := httpapi.Serve(l, httpapi.Config{
-		Backend: b, Roster: cfg.Roster, Metrics: cfg.Metrics.Handler(b.Status), Dashboard: dashboard.Handler(), Log: cfg.Log,
+		Backend: b, Channels: cfg.Notifier, Roster: cfg.Roster, Metrics: cfg.Metrics.Handler(b.Status), Dashboard: dashboard.Handler(), Log: cfg.Log,
 		Hosts: func() []string { return cfg.Guard.Policy().HTTPHosts },
 	})
 	u := url.URL{Scheme: "http", Host: l.Addr().String()}

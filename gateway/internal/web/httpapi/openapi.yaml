@@ -258,6 +258,18 @@ paths:
           content: { text/event-stream: { schema: { type: string } } }
         default: { $ref: "#/components/responses/Failure" }
 
+  /api/v1/notify/{name}/test:
+    post:
+      operationId: testChannel
+      summary: Send a test notification to one channel, without storing or retrying it. For admins.
+      parameters:
+        - { name: name, in: path, required: true, schema: { type: string }, description: "The name of a [[notify]] entry." }
+      responses:
+        "200":
+          description: The test was made, whether or not the channel took the message.
+          content: { application/json: { schema: { $ref: "#/components/schemas/ChannelTest" } } }
+        default: { $ref: "#/components/responses/Failure" }
+
   /api/v1/backup:
     get:
       operationId: getBackup
@@ -584,6 +596,40 @@ components:
         broker: { $ref: "#/components/schemas/Broker" }
         storage: { $ref: "#/components/schemas/Storage" }
         uplink: { $ref: "#/components/schemas/Uplink" }
+        channels: { type: array, items: { $ref: "#/components/schemas/Channel" }, description: "The [[notify]] entries, if there are any." }
+        deadman: { $ref: "#/components/schemas/Deadman" }
+    Channel:
+      type: object
+      additionalProperties: false
+      required: [name, type, waiting, behindSeconds, stuck, sent, summarized, refused, dropped, failures]
+      properties:
+        name: { type: string }
+        type: { type: string, enum: [webhook, email, slack, ntfy, pagerduty, alertmanager, mqtt] }
+        waiting: { type: integer }
+        behindSeconds: { type: integer, description: "How long the oldest notification has waited, since the start at most." }
+        stuck: { type: boolean, description: "It fails, and is five minutes behind." }
+        error: { type: string, description: "Why the last attempt failed, if it did." }
+        failingSince: { type: string, format: date-time }
+        lastSent: { type: string, format: date-time }
+        sent: { type: integer }
+        summarized: { type: integer, description: Notifications that a summary or a later one stood for. }
+        refused: { type: integer, description: Notifications that the receiver would not take. }
+        dropped: { type: integer, description: "Notifications dropped after a day, or because too many waited." }
+        failures: { type: integer, description: Attempts that failed. }
+    ChannelTest:
+      type: object
+      additionalProperties: false
+      required: [channel, delivered, answer]
+      properties:
+        channel: { type: string }
+        delivered: { type: boolean }
+        answer: { type: string, description: "What the receiver said, or why it could not be reached." }
+    Deadman:
+      type: object
+      additionalProperties: false
+      properties:
+        lastPing: { type: string, format: date-time }
+        error: { type: string, description: Why the last ping failed or was withheld. }
     Listener:
       type: object
       additionalProperties: false

@@ -36,7 +36,7 @@ type request struct {
 	viewer   Viewer
 	query    query
 	selector selector.Selector // This is what the query's match and label choose.
-	id       string            // This is the path's {id}.
+	id       string            // This is the path's {id} or {name}.
 }
 
 func (s *Server) routeTable() []route {
@@ -63,6 +63,7 @@ func (s *Server) routeTable() []route {
 		{method: get, path: "/api/v1/trend", params: params("window"), customers: true, serve: s.trend},
 		{method: get, path: "/api/v1/events", params: params("after match label"), customers: true, slots: &s.streams, serve: s.events},
 		{method: get, path: "/api/v1/backup", admin: true, slots: &s.backups, records: true, serve: s.backup},
+		{method: post, path: "/api/v1/notify/{name}/test", admin: true, serve: s.testChannel},
 		{method: get, path: "/api/v1/openapi.yaml", customers: true, serve: openAPI},
 		{method: get, path: healthPath, customers: true, serve: s.health},
 		{method: get, path: "/metrics", serve: delegate(s.cfg.Metrics)},
@@ -166,16 +167,17 @@ func (s *Server) logAction(r *request, err error) {
 	}
 }
 
-// splitID returns a URL's path with {id} in the place where a route has it.
+// splitID returns a URL's path with {id} or {name} in the place where a route has it.
 // [http.ServeMux] cannot route the ids ".", ".." and "/".
 func (s *Server) splitID(u *url.URL) (path, id string) {
 	path = cmp.Or(u.RawPath, u.EscapedPath())
 	for _, rt := range s.routes {
-		prefix, _, hasID := strings.Cut(rt.path, "{id}")
+		prefix, after, hasID := strings.Cut(rt.path, "{")
 		if rest, ok := strings.CutPrefix(path, prefix); ok && hasID {
 			escaped, _, _ := strings.Cut(rest, "/")
 			id, _ = url.PathUnescape(escaped) // net/http has already refused bad escapes.
-			return prefix + "{id}" + rest[len(escaped):], id
+			placeholder, _, _ := strings.Cut(after, "/")
+			return prefix + "{" + placeholder + rest[len(escaped):], id
 		}
 	}
 	return path, ""

@@ -26,6 +26,9 @@ import (
 
 // Config is what a [Server] serves.
 type Config struct {
+	// Channels may be nil if there are none.
+	Channels Channels
+
 	Backend Backend
 	Roster  Roster
 

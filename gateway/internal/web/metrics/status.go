@@ -23,6 +23,7 @@ func (status statusCollector) Collect(ch chan<- prometheus.Metric) {
 	s.pool(st.Pool)
 	s.broker(st.Broker)
 	s.storage(st.Storage)
+	s.notify(st)
 	if st.Uplink != nil {
 		s.uplink(*st.Uplink)
 	}
