@@ -40,6 +40,8 @@ type (
 	Channel = config.Channel
 	// DeadmanConfig pings an outside service while the gateway is healthy.
 	DeadmanConfig = config.DeadmanConfig
+	// Maintenance is recurring planned work.
+	Maintenance = config.Maintenance
 	// AuthConfig says who may log in, and what each may do.
 	AuthConfig = config.AuthConfig
 	// A User gives a role to the users whose name fits a glob.

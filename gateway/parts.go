@@ -16,6 +16,7 @@ import (
 	"example.com/rollcall/gateway/internal/hass"
 	"example.com/rollcall/gateway/internal/httpstrategy"
 	"example.com/rollcall/gateway/internal/ingest"
+	"example.com/rollcall/gateway/internal/maintenance"
 	"example.com/rollcall/gateway/internal/notify"
 	"example.com/rollcall/gateway/internal/presence"
 	"example.com/rollcall/gateway/internal/records"
@@ -46,6 +47,7 @@ type parts struct {
 	records  records.Records
 	engine   *presence.Engine
 	roster   *roster.Roster
+	calendar *maintenance.Calendar
 	ingest   *ingest.Ingest
 	server   *embedded.Server
 	sweeper  *retention.Sweeper
@@ -67,7 +69,7 @@ func newParts(cfg Config, log *slog.Logger) *parts {
 func storeConfig(cfg Config, log *slog.Logger) storage.Config {
 	return storage.Config{
 		Path: cfg.Storage.Path, CommitInterval: cfg.Storage.CommitInterval,
-		Tables: slices.Concat(records.Tables(), roster.Tables(), embedded.Tables()), Log: log,
+		Tables: slices.Concat(records.Tables(), roster.Tables(), maintenance.Tables(), embedded.Tables()), Log: log,
 	}
 }
 
@@ -96,6 +98,10 @@ func (p *parts) openStore() (err error) {
 	cfg := storeConfig(p.cfg, p.log)
 	cfg.OnCommit = p.metrics.ObserveCommit
 	p.store, err = storage.Open(cfg)
+	if err != nil {
+		return err
+	}
+	p.calendar, err = maintenance.Open(p.store, config.ForMaintenance(p.cfg))
 	return err
 }
 

@@ -31,6 +31,7 @@ type Config struct {
 	Uplink        UplinkConfig        `toml:"uplink"`
 	Notify        []Channel           `toml:"notify"`
 	Deadman       DeadmanConfig       `toml:"deadman"`
+	Maintenance   []Maintenance       `toml:"maintenance"`
 	Auth          AuthConfig          `toml:"auth"`
 	Limits        LimitsConfig        `toml:"limits"`
 	Log           LogConfig           `toml:"log"`
@@ -143,6 +144,7 @@ func (c Config) validate(prefix string) error {
 	c.Auth.validate(v.table("auth"), c.Listeners)
 	c.Uplink.validate(v.table("uplink"))
 	c.validateNotify(v)
+	c.validateMaintenance(v)
 	c.Limits.validate(v.table("limits"))
 	c.Log.validate(v.table("log"))
 	return errors.Join(errs...)
