@@ -26,6 +26,8 @@ type apiClient struct {
 	client   *http.Client
 	header   http.Header
 	contract apitest.Contract
+	// body is sent with each request.
+	body string
 }
 
 var loadContract = sync.OnceValues(func() (apitest.Contract, error) {
@@ -41,7 +43,7 @@ func newAPIClient(t *testing.T, base string, secure *tls.Config) apiClient {
 	client := &http.Client{Timeout: 2 * time.Minute, Transport: &http.Transport{TLSClientConfig: secure, DisableKeepAlives: true}}
 	contract, err := loadContract()
 	noError(t, err)
-	return apiClient{t, base, client, http.Header{}, contract}
+	return apiClient{t, base, client, http.Header{}, contract, ""}
 }
 
 func (s *site) api() apiClient {
@@ -52,6 +54,11 @@ func (s *site) api() apiClient {
 func (c apiClient) with(header, value string) apiClient {
 	c.header = c.header.Clone()
 	c.header.Set(header, value)
+	return c
+}
+
+func (c apiClient) sending(body string) apiClient {
+	c.body = body
 	return c
 }
 
@@ -66,7 +73,7 @@ type apiAnswer struct{ *http.Response }
 func (c apiClient) open(line string) apiAnswer {
 	c.t.Helper()
 	method, target, _ := strings.Cut(line, " ")
-	req, err := http.NewRequest(method, c.base+target, nil)
+	req, err := http.NewRequest(method, c.base+target, strings.NewReader(c.body))
 	noError(c.t, err)
 	req.Header, req.Host = c.header, c.header.Get("Host")
 	resp, err := c.client.Do(req)
