@@ -40,6 +40,7 @@ var scenarios = []scenario{
 	{name: "firmware", run: firmware},
 	{name: "backlog", run: backlog},
 	{name: "million", run: million, config: "presence.max_devices = 1_100_000", alone: true},
+	{name: "roster", run: roster, config: "presence.max_devices = 1_100_000", alone: true},
 	{name: "writes", run: writes, alone: true},
 	{name: "idle", run: idle, alone: true, long: true},
 	{name: "wear", run: wear, alone: true, long: true},

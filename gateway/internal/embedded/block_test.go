@@ -29,7 +29,7 @@ func TestBlockedIDIsNeverBound(t *testing.T) {
 		hub.Bind("meter", `{"ttl":3600}`)
 		setBlocked(s, true, "plug", "valve", "meter", "future")
 		mqtttest.Equal(t, "closing the plug's connection", s.Server.Kick("plug"), true)
-		plug.ExpectClosed()
+		plug.WaitClosed()
 		s.ExpectRetained("tele/plug/LWT", "Offline")
 
 		for range 2 {
