@@ -15,7 +15,8 @@ import (
 	"github.com/getkin/kin-openapi/routers"
 )
 
-var deviceInPath = regexp.MustCompile(`/devices/[^/]*`)
+// idInPath finds the id in a path, which is always the level after a collection's.
+var idInPath = regexp.MustCompile(`^(/api/v1/\w+)/[^/]*`)
 
 // A Contract is a valid OpenAPI file.
 type Contract struct{ Doc *openapi3.T }
@@ -36,7 +37,7 @@ func Load(text []byte) (Contract, error) {
 func (c Contract) Check(t testing.TB, resp *http.Response, body string) {
 	t.Helper()
 	req := resp.Request
-	item := c.Doc.Paths.Value(deviceInPath.ReplaceAllString(req.URL.EscapedPath(), "/devices/{id}"))
+	item := c.Doc.Paths.Find(idInPath.ReplaceAllString(req.URL.EscapedPath(), "$1/{id}"))
 	if item == nil || item.GetOperation(req.Method) == nil {
 		t.Fatalf("%s %s is not in the OpenAPI file", req.Method, req.URL)
 	}
