@@ -47,7 +47,7 @@ func TestConfigExamplesAreValidOnceUncommented(t *testing.T) {
 	}
 	want := []Rule{
 		{Match: "pump-*", Strategy: Heartbeat, Timeout: 90 * time.Second, OfflineGrace: 10 * time.Second},
-		{Match: "meter-*", TTL: time.Hour},
+		{Labels: "power\x00battery\x00", TTL: time.Hour},
 		{Match: "plc-*", Strategy: HTTP, URL: "http://127.0.0.1:8080/presence", Timeout: 5 * time.Second},
 	}
 	if !reflect.DeepEqual(cfg.Devices, want) {
@@ -138,8 +138,8 @@ func TestConfigMistakesNameFileAndKey(t *testing.T) {
 		{rule + "offline_grace = '-1s'", `"devices.offline_grace" (entry 2) must be at least 0s`},
 		{rule + "strategy = 'HTTP'", `"devices.strategy" (entry 2) must be "always_on", "heartbeat" or "http", not "HTTP"`},
 		{rule + "labels = 'acme'", `"devices.labels" (entry 2) is not valid: labels are a table`},
-		{rule + "labels = { customer = '' }", `labels are a table with text in quotes for each key`},
-		{rule + "labels = { line = 'a', Line = 'b' }", `label "line" is given twice`},
+		{rule + "labels = { customer = '' }", `"devices.labels" (entry 2) is not valid: labels are a table with text in quotes for each key`},
+		{rule + "labels = { line = 'a', Line = 'b' }", `"devices.labels" (entry 2) is not valid: label "line" is given twice`},
 		{rule + "timeout = '1s'", `"devices.timeout" (entry 2) needs strategy = "heartbeat" or "http"`},
 		{rule + "url = 'http://a'", `"devices.url" (entry 2) needs strategy = "http"`},
 		{rule + "strategy = 'heartbeat'", `"devices.timeout" (entry 2) must be more than 0s`},

@@ -32,6 +32,7 @@ func TestCustomerReadsOnlyItsOwnDevices(t *testing.T) {
 		hub.Bind("pump", "")
 		hub.Bind("valve-1", "")
 		hub.Retain("devices/valve-1/kept", "x")
+		synctest.Wait()
 		for user, own := range map[string]string{"viewer": "pump", "auditor": "valve-1"} {
 			// The client id would give a device its topics, but gives a customer nothing.
 			w := s.Listener(1).WatchWith(mqtttest.AsClient(user, "mine"), mqtttest.Subscription{Filter: "#", QoS: 1})

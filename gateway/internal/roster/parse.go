@@ -122,7 +122,9 @@ func (r reader) next() (cells []string, line int, err error) {
 				return nil, line, errors.New("a cell begins with a quote that is never closed")
 			}
 		}
-		if slices.ContainsFunc(cells, func(cell string) bool { return textfile.Trim(cell) != "" }) {
+		// A table that was copied from a chat or a wiki may end with the fence of its code block.
+		isFence := len(cells) == 1 && cells[0] == "```"
+		if !isFence && slices.ContainsFunc(cells, func(cell string) bool { return textfile.Trim(cell) != "" }) {
 			return cells, line, nil
 		}
 	}

@@ -75,7 +75,7 @@ func TestSpreadsheetsFileGivesTheSameAsACleanOne(t *testing.T) {
 		"id\tname\tcustomer\tparent\tretired\r\n007\tPumpe Süd\tacme\t\t\r\n8949000012345678901\tValve, 2\"\t\t007\tTRUE\r\n")
 	withSite(t, func(s site) {
 		for _, file := range []string{
-			clean, utf16,
+			clean, utf16, "```csv\n" + clean + "```\n",
 			"\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
 			strings.TrimSuffix(strings.ReplaceAll(clean, "\n", "\r"), "\r"),
 			"sep=;\n ID ;Name;CUSTOMER\u00a0;Parent;Retired\n007;Pumpe Süd;acme;;no\n8949000012345678901;Valve, 2\";;007;x\n",
