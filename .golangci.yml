@@ -132,6 +132,11 @@ linters:
             - pkg: example.com/rollcall/gateway
             - pkg: example.com/rollcall/storage
             - pkg: example.com/rollcall/internal/wire
+        # The refusals know the broker's reports, and nothing of devices or accounts.
+        refusals:
+          list-mode: strict
+          files: ["**/gateway/internal/refusals/*.go", "!$test"]
+          allow: [$gostd, example.com/rollcall/broker, example.com/rollcall/internal/report, example.com/rollcall/internal/transport, example.com/rollcall/internal/wire]
         # Followers read the records, and never the engine.
         followers:
           list-mode: lax

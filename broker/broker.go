@@ -15,7 +15,7 @@ import (
 // drainInterval is how often Close looks whether all messages have been delivered.
 const drainInterval = 5 * time.Millisecond
 
-// Config is what a broker is made from. Only Queues, Observe, CatchingUp and Lenient are optional.
+// Config is what a broker is made from. Only Queues, Observe, OnRefusal, CatchingUp and Lenient are optional.
 type Config struct {
 	Handler  Handler
 	Feed     Feed
@@ -32,6 +32,11 @@ type Config struct {
 	// Observe sees each message that clients or [Broker.Amend] publish, wills
 	// too, as it is passed on. It must be quick and must not call the broker.
 	Observe func(*Message)
+
+	// OnRefusal is told of each thing that a client is refused, and of each connection that is
+	// closed for a fault or a lost right. It may be called from several goroutines at once and
+	// under the broker's locks, so it must be quick and must not call the broker.
+	OnRefusal func(Refused)
 
 	// CatchingUp reports whether the process has just been stalled, and so may not have
 	// read all that clients have sent. Meanwhile no connection times out, no session
@@ -84,7 +89,7 @@ func New(cfg Config) (*Broker, error) {
 	if cfg.Lenient == nil {
 		cfg.Lenient = func() bool { return false }
 	}
-	limits, refusals := &cfg.Limits, newRefusalCounts()
+	limits, refusals := &cfg.Limits, newRefusalCounts(cfg.OnRefusal)
 	counters := &counters{refusals: refusals}
 	retained, budget := newRetainedStore(cfg.Retained, limits), newQueueBudget(limits)
 	router := &router{feedRoot: cfg.Feed.Root(), retained: retained, budget: budget, observe: cfg.Observe}
@@ -105,7 +110,7 @@ func New(cfg Config) (*Broker, error) {
 		journal.start()
 	}
 
-	pending := newPendingConns(limits, refusals, cfg.Log)
+	pending := newPendingConns(limits, cfg.Log)
 	stopping := make(chan struct{})
 	handshaker := &handshaker{
 		handler: cfg.Handler, pending: pending, sessions: sessions, router: router, limits: limits, counters: counters, stopping: stopping,

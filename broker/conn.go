@@ -28,9 +28,11 @@ type conn struct {
 	released chan struct{}          // released is closed once it holds no client id, session or reservation.
 
 	// The handshake sets these fields, before any other goroutine has use for them.
-	clientID   string
-	encoder    codec.Encoder
-	dispatcher packetDispatcher // dispatcher is nil until the connection owns its client id.
+	clientID         string
+	serverAssignedID bool   // serverAssignedID is set if the client left its id empty.
+	user             string // user is the Peer's.
+	encoder          codec.Encoder
+	dispatcher       packetDispatcher // dispatcher is nil until the connection owns its client id.
 }
 
 // A packetDispatcher acts on the packets that follow CONNECT. All its methods are
@@ -148,16 +150,19 @@ func (c *conn) setEnding(e ending) (first bool) {
 func (c *conn) kick(code codec.Code, err error) {
 	first := c.setEnding(ending{cause: Kicked, code: code})
 	if first {
-		c.refusals.count(err)
+		c.noteRefusal(c.kickedFrom(err), "", err)
 		c.log.Warn("closing a connection", "client", c.clientID, "address", c.socket.remoteAddr(), "error", err)
 	}
 	c.socket.interrupt()
 }
 
 // refuse answers the CONNECT with the reason code for err, and ends the connection.
-func (c *conn) refuse(err error) {
+func (c *conn) refuse(err error) { c.refuseFor(ActionConnect, "", err) }
+
+// refuseFor is refuse for a CONNECT of which only a part, such as the will, is at fault.
+func (c *conn) refuseFor(action Action, topic string, err error) {
 	c.log.Warn("refused a connection", "client", c.clientID, "address", c.socket.remoteAddr(), "error", err)
-	c.refusals.count(err)
+	c.noteRefusal(action, topic, err)
 	code := reasonCode(err)
 	c.queue(c.encoder.AppendConnack(nil, codec.Connack{Code: code, Reason: err.Error()}))
 	c.endWith(ending{cause: Kicked, code: code, refused: true})
@@ -210,7 +215,7 @@ func (c *conn) endAfter(err error) {
 		c.kick(codec.CodeOf(err), err)
 	case errors.Is(readErr, os.ErrDeadlineExceeded):
 		if c.dispatcher == nil {
-			c.refusals.add(refusalConnectTimeout)
+			c.noteSilence(refusalConnectTimeout, errConnectTimeout)
 			c.log.Warn("closing a socket that sent no CONNECT within connect_timeout", "address", c.socket.remoteAddr())
 		}
 		c.end(TimedOut, codec.KeepAliveTimeout)

@@ -136,10 +136,10 @@ func (d *dispatcher) handlePublish(h codec.Header, body []byte) error {
 	err = d.publish(&p)
 	switch {
 	case errors.Is(err, ErrUnavailable):
-		d.counters.refusals.count(err)
+		d.conn.noteRefusal(ActionPublish, p.Topic, err)
 		return nil // Without an answer, the client sends the message again on its next connection.
 	case err != nil:
-		d.counters.refusals.count(err)
+		d.conn.noteRefusal(ActionPublish, p.Topic, err)
 		ack.Code, ack.Reason = reasonCode(err), err.Error()
 		d.conn.log.Warn("refused a message", "client", d.claim.id, "address", d.conn.socket.remoteAddr(), "topic", p.Topic, "error", err)
 	case p.QoS == 2:
@@ -233,18 +233,23 @@ func (d *dispatcher) handleSubscribe(h codec.Header, body []byte) error {
 		return err
 	}
 	suback := codec.Suback{Type: codec.TypeSuback, PacketID: request.PacketID}
-	var lastRefusal error
+	var refused []Refused
 	d.editSubscriptions(&suback, func() {
 		for _, options := range request.Subscriptions {
 			code, err := d.subscribeLocked(options)
 			if err != nil {
-				d.counters.refusals.count(err)
-				lastRefusal, suback.Reason = fmt.Errorf("%q: %w", options.Filter, err), err.Error()
+				refused, suback.Reason = append(refused, Refused{Topic: options.Filter, Err: err}), err.Error()
 			}
 			suback.Codes = append(suback.Codes, code)
 		}
 	})
-	if lastRefusal != nil {
+	// These are reported only now, since the edit holds up publishers.
+	for _, r := range refused {
+		d.conn.noteRefusal(ActionSubscribe, r.Topic, r.Err)
+	}
+	if len(refused) > 0 {
+		last := refused[len(refused)-1]
+		lastRefusal := fmt.Errorf("%q: %w", last.Topic, last.Err)
 		d.conn.log.Warn("refused a subscription", "client", d.claim.id, "address", d.conn.socket.remoteAddr(), "error", lastRefusal)
 	}
 	return nil

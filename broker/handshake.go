@@ -91,6 +91,10 @@ func (h *handshaker) answer(c *conn, l net.Listener, connect *codec.Connect) err
 		c.end(TakenOver, codec.SessionTakenOver)
 		return err
 	}
+	if errors.Is(err, ErrWill) && connect.Will != nil {
+		c.refuseFor(ActionWill, connect.Will.Topic, err)
+		return err
+	}
 	if err != nil {
 		c.refuse(err)
 		return err
@@ -118,8 +122,8 @@ func (h *handshaker) answer(c *conn, l net.Listener, connect *codec.Connect) err
 
 // configure applies the options of a CONNECT that concern the connection itself.
 func (h *handshaker) configure(c *conn, connect *codec.Connect) {
-	c.clientID = connect.ClientID
-	if c.clientID == "" {
+	c.clientID, c.serverAssignedID = connect.ClientID, connect.ClientID == ""
+	if c.serverAssignedID {
 		c.clientID = strings.ToLower(rand.Text()[:assignedIDLength])
 	}
 	c.encoder = newEncoder(connect)
@@ -173,6 +177,7 @@ func (h *handshaker) admit(c *conn, l net.Listener, connect *codec.Connect) (*cl
 	if err != nil {
 		return nil, cmp.Or(context.Cause(a.ctx), err)
 	}
+	c.user = claim.peer.User()
 	return claim, h.sessions.acquire(claim, a)
 }
 
@@ -187,7 +192,7 @@ func (h *handshaker) check(connect *codec.Connect) error {
 		return nil
 	}
 	if err := h.router.checkTopic(connect.Will.Topic); err != nil {
-		return fmt.Errorf("will: %w", err)
+		return fmt.Errorf("%w: %w", ErrWill, err)
 	}
 	return nil
 }

@@ -24,9 +24,8 @@ const (
 // pendingConns bounds what strangers can make the broker hold: the connections that
 // have yet to send CONNECT, and the memory of large CONNECTs.
 type pendingConns struct {
-	limits   *Limits
-	refusals *refusalCounts
-	log      *slog.Logger
+	limits *Limits
+	log    *slog.Logger
 
 	mu         sync.Mutex
 	all        connQueue
@@ -34,8 +33,8 @@ type pendingConns struct {
 	largeBytes int       // largeBytes is at most maxLargeConnectBytes.
 }
 
-func newPendingConns(limits *Limits, refusals *refusalCounts, log *slog.Logger) *pendingConns {
-	return &pendingConns{limits: limits, refusals: refusals, log: log}
+func newPendingConns(limits *Limits, log *slog.Logger) *pendingConns {
+	return &pendingConns{limits: limits, log: log}
 }
 
 // add reports whether there was room for a new connection.
@@ -112,7 +111,7 @@ func (p *pendingConns) evict(q *connQueue, minLen int) *conn {
 	q.remove(c)
 	p.mu.Unlock()
 
-	p.refusals.add("max_pending_connections")
+	c.noteSilence("max_pending_connections", errEvicted)
 	p.log.Warn("closing a socket that has not sent CONNECT, to make room", "address", c.socket.remoteAddr())
 	c.end(Lost, codec.Success)
 	return c

@@ -72,14 +72,16 @@ func reasonCode(err error) codec.Code {
 	return code
 }
 
-// refusalCounts counts refusals by their kind.
+// refusalCounts counts refusals by their kind, and passes them on.
 type refusalCounts struct {
+	onRefusal func(Refused) // onRefusal may be nil.
+
 	mu     sync.Mutex
 	counts map[Refusal]uint64
 }
 
-func newRefusalCounts() *refusalCounts {
-	r := &refusalCounts{counts: map[Refusal]uint64{}}
+func newRefusalCounts(onRefusal func(Refused)) *refusalCounts {
+	r := &refusalCounts{onRefusal: onRefusal, counts: map[Refusal]uint64{}}
 	// Each kind is there from the start, so that its first refusal shows as an increase.
 	for _, kind := range []Refusal{
 		"bad_client_id", "bad_login", "not_authorized", "unavailable", "bad_topic", "bad_payload", refusalProtocolError,
@@ -97,10 +99,12 @@ func (r *refusalCounts) add(kind Refusal) {
 	r.counts[kind]++
 }
 
-// count counts err under its kind.
-func (r *refusalCounts) count(err error) {
-	kind, _ := classify(err)
-	r.add(kind)
+// note counts a refusal, and reports it unless a stop or the client's own next connection caused it.
+func (r *refusalCounts) note(refused Refused) {
+	r.add(refused.Kind)
+	if r.onRefusal != nil && !errors.Is(refused.Err, errClosed) && !errors.Is(refused.Err, errOvertaken) {
+		r.onRefusal(refused)
+	}
 }
 
 func (r *refusalCounts) snapshot() map[Refusal]uint64 {

@@ -33,6 +33,7 @@ type commands struct {
 	Block    blockCmd    `cmd:"" help:"Keep a device out."`
 	Unblock  unblockCmd  `cmd:"" help:"Let a blocked device in again."`
 	Notify   notifyCmd   `cmd:"" help:"Try the channels that notifications go to."`
+	Refusals refusalsCmd `cmd:"" help:"List what clients were refused, why, and what to change."`
 	Backup   backupCmd   `cmd:"" help:"Save a running gateway's data to a file."`
 	Restore  restoreCmd  `cmd:"" help:"Replace a stopped gateway's data by a backup."`
 	Watch    watchCmd    `cmd:"" help:"Print the current records, then each change."`

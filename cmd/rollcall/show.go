@@ -27,6 +27,9 @@ func deviceRows(t *table, d report.Device) {
 	r := d.Record
 	t.row(fmt.Sprintf("%s is %s, since %s (%s).", r.Device, stateOf(r), clock(r.Since), reasonOf(r)))
 	t.row(d.Explanation)
+	if d.Refusal != nil {
+		t.row(d.Refusal.Fix)
+	}
 	t.row()
 	t.field("Name", r.Name)
 	t.field("Labels", r.Labels.String())

@@ -1,7 +1,7 @@
 package accounts
 
 import (
-	"fmt"
+	"errors"
 	"reflect"
 	"slices"
 	"strings"
@@ -9,6 +9,10 @@ import (
 	"example.com/rollcall/internal/selector"
 	"example.com/rollcall/internal/wire"
 )
+
+// ErrNeedsPassword refuses a user name that was given while there was no password file. It leaves
+// the name out, since people type passwords there by mistake.
+var ErrNeedsPassword = errors.New("its user has to give a password now")
 
 // A Grant is what one connection may do under one [Policy]. It is immutable,
 // and shares everything but its names with the Policy.
@@ -44,7 +48,7 @@ func (p *Policy) UnprovenGrant(claimedUser, clientID string, assigned bool) (*Gr
 		return p.Grant("", clientID, assigned)
 	}
 	if claimedUser != "" && p.HasPasswords() {
-		return nil, fmt.Errorf("user %q has to give a password now", claimedUser)
+		return nil, ErrNeedsPassword
 	}
 	return p.newGrant(Mosquitto, Rule{}, names{clientID, claimedUser}, assigned), nil
 }

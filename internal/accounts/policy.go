@@ -129,6 +129,9 @@ func (p *Policy) RuleSet() RuleSet { return p.ruleSet }
 // HasPasswords reports whether there is a password file, even an empty one.
 func (p *Policy) HasPasswords() bool { return p.passwords != nil }
 
+// HasUser reports whether user is in the password file. No client may be told the answer.
+func (p *Policy) HasUser(user string) bool { return p.passwords.find(user) != nil }
+
 // Role returns the role of user, or "" for the anonymous user "".
 func (p *Policy) Role(user string) Role { return p.rule(user).Role }
 

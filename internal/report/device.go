@@ -26,6 +26,9 @@ type Device struct {
 	StatusTopic string        `json:"statusTopic,omitempty"`
 	History     []wire.Record `json:"history"` // the latest 20, newest first
 
+	// Refusal is the latest that kept the device's client out or closed it, until that is let in.
+	Refusal *Refused `json:"refusal,omitempty"`
+
 	// UnknownPayload is set while the device is in the list of that name in the [Status].
 	UnknownPayload *UnknownPayload `json:"unknownPayload,omitempty"`
 }

@@ -30,6 +30,7 @@ import (
 	"example.com/rollcall/gateway/internal/ingest"
 	"example.com/rollcall/gateway/internal/presence"
 	"example.com/rollcall/gateway/internal/records"
+	"example.com/rollcall/gateway/internal/refusals"
 	"example.com/rollcall/internal/accounts"
 	"example.com/rollcall/internal/eventlog"
 	"example.com/rollcall/internal/report"
@@ -75,6 +76,7 @@ type Server struct {
 	broker   *broker.Broker
 	queues   *eventlog.Log
 	clients  *clients
+	refusals *refusals.Table
 	sessions *durableTable
 	// stopServing is set by Serve.
 	stopServing context.CancelFunc
@@ -96,6 +98,7 @@ func New(cfg Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{cfg: cfg, queues: queues, clients: newClients(cfg.TakeoverWindow, cfg.Log)}
+	s.refusals = refusals.New(s.hasRecord)
 	s.sessions = &durableTable{table: table{cfg.Store.Table(sessionsTable)}, store: cfg.Store}
 	b, err := broker.New(broker.Config{
 		Handler:    s,
@@ -104,6 +107,7 @@ func New(cfg Config) (*Server, error) {
 		Sessions:   s.sessions,
 		Queues:     queues,
 		Observe:    cfg.Observe,
+		OnRefusal:  s.refusals.Record,
 		CatchingUp: cfg.CatchingUp,
 		Lenient:    func() bool { return cfg.Guard.Policy().Accounts.RuleSet() == accounts.Mosquitto },
 		Limits:     cfg.Limits,
@@ -159,16 +163,15 @@ func (s *Server) ApplyConfig(takeoverWindow time.Duration) {
 	s.broker.Recheck()
 }
 
-// Admit implements [broker.Handler].
-func (s *Server) Admit(c broker.Client) (broker.Peer, error) {
-	if err := wire.CheckID(c.ID); err != nil {
-		return nil, fmt.Errorf("%w: %w", broker.ErrBadID, err)
-	}
-	policy := s.cfg.Guard.Policy()
+// admit returns the peer with an error too, for what is known of the client by then.
+func (s *Server) admit(c broker.Client, policy *access.Policy) (*peer, error) {
 	p := &peer{server: s, arrival: c.Arrival, bridge: c.Bridge, address: c.Conn.RemoteAddr().String()}
 	p.identity = identity{clientID: c.ID, deviceID: c.ID, serverAssignedID: c.Assigned, listener: slices.Index(s.cfg.Listeners, c.Listener)}
+	if err := wire.CheckID(c.ID); err != nil {
+		return p, fmt.Errorf("%w: %w", broker.ErrBadID, err)
+	}
 	if err := p.logIn(c.Context, s.cfg.Guard, policy, c); err != nil {
-		return nil, err
+		return p, err
 	}
 	p.whyTool = whyTool(&p.identity, policy, c.Will)
 	if c.Will == nil {
@@ -182,7 +185,7 @@ func (s *Server) Admit(c broker.Client) (broker.Peer, error) {
 		if p.followsMosquitto() || p.grant.Load().Role() == accounts.Observer {
 			return p, nil
 		}
-		return nil, fmt.Errorf("will: %w", err)
+		return p, fmt.Errorf("%w: %w", broker.ErrWill, err)
 	}
 	if id, named := s.cfg.Ingest.WillNames(will); named && !p.isStaff() {
 		p.deviceID, p.deviceTopic, p.whyTool, p.namingWill = id, will.Topic, notATool, &will

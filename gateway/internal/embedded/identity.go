@@ -11,6 +11,7 @@ import (
 	"example.com/rollcall/broker"
 	"example.com/rollcall/gateway/internal/access"
 	"example.com/rollcall/gateway/internal/ingest"
+	"example.com/rollcall/gateway/internal/refusals"
 	"example.com/rollcall/internal/accounts"
 )
 
@@ -48,7 +49,7 @@ type identity struct {
 func (id *identity) logIn(ctx context.Context, guard *access.Guard, policy *access.Policy, c broker.Client) error {
 	certified, err := policy.CertifiedUser(id.listener, c.Conn)
 	if err != nil {
-		return fmt.Errorf("%w: %w", broker.ErrBadLogin, err)
+		return refusals.Because(refusals.BadCertificate, fmt.Errorf("%w: %w", broker.ErrBadLogin, err))
 	}
 	id.user = certified
 	if certified == "" && c.User != "" && policy.Accounts.HasPasswords() {
@@ -56,7 +57,7 @@ func (id *identity) logIn(ctx context.Context, guard *access.Guard, policy *acce
 		switch {
 		case errors.Is(err, accounts.ErrBadLogin):
 			// The error leaves the user name out, since people type passwords there by mistake.
-			return fmt.Errorf("%w: %w", broker.ErrBadLogin, err)
+			return refusals.Because(loginCause(policy, c.User), fmt.Errorf("%w: %w", broker.ErrBadLogin, err))
 		case err != nil:
 			return fmt.Errorf("%w: %w", broker.ErrUnavailable, err)
 		}
@@ -79,11 +80,11 @@ func (id *identity) logIn(ctx context.Context, guard *access.Guard, policy *acce
 func (id *identity) grantUnder(policy *access.Policy, certified string) (*accounts.Grant, error) {
 	switch {
 	case id.user == "" && !policy.Listeners[id.listener].AllowAnonymous:
-		return nil, fmt.Errorf("%w: this listener needs a user name and a password", broker.ErrNotAuthorized)
+		return nil, refusals.Because(refusals.NoLogin, fmt.Errorf("%w: this listener needs a user name and a password", broker.ErrNotAuthorized))
 	case id.login.User != "" && !policy.Accounts.Honours(id.login):
-		return nil, fmt.Errorf("%w: the user is gone or has a new password", broker.ErrBadLogin)
+		return nil, refusals.Because(refusals.LoginWithdrawn, fmt.Errorf("%w: the user is gone or has a new password", broker.ErrBadLogin))
 	case id.login.User == "" && certified != id.user:
-		return nil, fmt.Errorf("%w: certificates no longer log in here", broker.ErrBadLogin)
+		return nil, refusals.Because(refusals.LoginWithdrawn, fmt.Errorf("%w: certificates no longer log in here", broker.ErrBadLogin))
 	}
 	grantFor, user := policy.Accounts.Grant, id.user
 	if user == "" {
@@ -91,7 +92,11 @@ func (id *identity) grantUnder(policy *access.Policy, certified string) (*accoun
 	}
 	grant, err := grantFor(user, id.clientID, id.serverAssignedID)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", broker.ErrNotAuthorized, err)
+		cause := refusals.ForbiddenID
+		if errors.Is(err, accounts.ErrNeedsPassword) {
+			cause = refusals.NoLogin
+		}
+		return nil, refusals.Because(cause, fmt.Errorf("%w: %w", broker.ErrNotAuthorized, err))
 	}
 	return grant, nil
 }
@@ -109,7 +114,7 @@ func (id *identity) update(guard *access.Guard) (changed bool, err error) {
 	if id.conn != nil {
 		certified, err = policy.CertifiedUser(id.listener, id.conn)
 		if err != nil {
-			return false, fmt.Errorf("%w: %w", broker.ErrBadLogin, err)
+			return false, refusals.Because(refusals.BadCertificate, fmt.Errorf("%w: %w", broker.ErrBadLogin, err))
 		}
 	}
 	grant, err := id.grantUnder(policy, certified)
@@ -117,9 +122,12 @@ func (id *identity) update(guard *access.Guard) (changed bool, err error) {
 	case err != nil:
 		return false, err
 	case id.deviceID != id.clientID && !grant.MayHold(id.deviceID, id.deviceTopic):
-		return false, fmt.Errorf("%w: it may no longer be device %q", broker.ErrNotAuthorized, id.deviceID)
+		return false, &refusals.CauseError{
+			Cause: refusals.NotItsDevice, TopicDevice: id.deviceID,
+			Err: fmt.Errorf("%w: it may no longer be device %q", broker.ErrNotAuthorized, id.deviceID),
+		}
 	case id.isStaff() && !access.IsStaff(grant.Role()) && !id.serverAssignedID:
-		return false, fmt.Errorf("%w: it is a device now, and has to connect as one", broker.ErrNotAuthorized)
+		return false, refusals.Because(refusals.LoginWithdrawn, fmt.Errorf("%w: it is a device now, and has to connect as one", broker.ErrNotAuthorized))
 	}
 	id.policy = policy
 	return !id.grant.Swap(grant).Equal(grant), nil
@@ -153,14 +161,14 @@ func (id *identity) mayPublish(m ingest.Message) error {
 	switch {
 	case grant.RuleSet() == accounts.Mosquitto:
 		if !grant.MayPublish(m.Topic) {
-			return fmt.Errorf("%w: acl_file does not let it publish to %q", broker.ErrNotAuthorized, m.Topic)
+			return refuseMessage(refusals.ACL, m, fmt.Errorf("%w: acl_file does not let it publish to %q", broker.ErrNotAuthorized, m.Topic))
 		}
 	case fromSource && grant.MayBind(m.ID) && !grant.Denies(m.Topic):
 		return nil
 	case fromSource && m.ChangesBinding():
-		return fmt.Errorf("%w: %q speaks for device %q, which it may not bind", broker.ErrNotAuthorized, m.Topic, m.ID)
+		return refuseMessage(refusals.NotItsDevice, m, fmt.Errorf("%w: %q speaks for device %q, which it may not bind", broker.ErrNotAuthorized, m.Topic, m.ID))
 	case !grant.MayPublish(m.Topic):
-		return fmt.Errorf("%w: neither its role nor acl_file lets it publish to %q", broker.ErrNotAuthorized, m.Topic)
+		return refuseMessage(refusals.ACL, m, fmt.Errorf("%w: neither its role nor acl_file lets it publish to %q", broker.ErrNotAuthorized, m.Topic))
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"example.com/rollcall/broker"
 	"example.com/rollcall/gateway/internal/ingest"
 	"example.com/rollcall/gateway/internal/presence"
+	"example.com/rollcall/gateway/internal/refusals"
 	"example.com/rollcall/gateway/internal/sources"
 	"example.com/rollcall/internal/wire"
 )
@@ -45,7 +46,7 @@ func (p *peer) Attach() error {
 		Rights: p, Will: p.namingWill, Bridge: p.bridge,
 	})
 	if err != nil {
-		return refusal(err)
+		return p.refuseLogin(refusal(err))
 	}
 	p.publisher, p.namingWill = publisher, nil
 	// The old link ends only now, when the direct binding has passed to the new one.
@@ -54,6 +55,7 @@ func (p *peer) Attach() error {
 		previous.publisher.Link().Fence(p.takeoverReason(previous))
 	}
 	s.clients.add(p)
+	s.refusals.Admitted(p.clientID, p.deviceID)
 	return nil
 }
 
@@ -76,11 +78,11 @@ func (p *peer) mayTakeOver(previous *peer) error {
 		return nil
 	}
 	if previous != nil && previous.user != "" {
-		return fmt.Errorf("%w: another user is connected with this client id", broker.ErrNotAuthorized)
+		return refusals.Because(refusals.TakenID, fmt.Errorf("%w: another user is connected with this client id", broker.ErrNotAuthorized))
 	}
 	if p.isStaff() {
 		if _, isDevice := p.server.cfg.Engine.Inspect(p.clientID); isDevice {
-			return fmt.Errorf("%w: this client id is a device's; use another, or forget the device", broker.ErrNotAuthorized)
+			return refusals.Because(refusals.TakenID, fmt.Errorf("%w: this client id is a device's; use another, or forget the device", broker.ErrNotAuthorized))
 		}
 	}
 	return nil
@@ -138,7 +140,7 @@ func refusal(err error) error {
 	case isBad:
 		return fmt.Errorf("%w: %w", broker.ErrBadPayload, err)
 	case errors.Is(err, presence.ErrBlocked):
-		return fmt.Errorf("%w: %w", broker.ErrNotAuthorized, err)
+		return refusals.Because(refusals.Blocked, fmt.Errorf("%w: %w", broker.ErrNotAuthorized, err))
 	case errors.Is(err, ingest.ErrOutOfDate):
 		return broker.ErrDiscard
 	}
@@ -168,7 +170,11 @@ func reasonFor(cause broker.Cause) wire.Reason {
 func (p *peer) Will(m *broker.Message) bool {
 	will := p.server.read(m)
 	// A reload since CONNECT may have taken away the right to publish the will.
-	return p.mayPublish(will) == nil && p.publisher.WillIsCurrent(will)
+	if err := p.mayPublish(will); err != nil {
+		p.noteDroppedWill(will, err)
+		return false
+	}
+	return p.publisher.WillIsCurrent(will)
 }
 
 // Recheck implements [broker.Peer]. It also takes from the connection the devices

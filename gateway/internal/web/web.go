@@ -14,6 +14,7 @@ import (
 	"example.com/rollcall/gateway/internal/notify"
 	"example.com/rollcall/gateway/internal/presence"
 	"example.com/rollcall/gateway/internal/records"
+	"example.com/rollcall/gateway/internal/refusals"
 	"example.com/rollcall/gateway/internal/roster"
 	"example.com/rollcall/gateway/internal/uptime"
 	"example.com/rollcall/gateway/internal/web/dashboard"
@@ -60,6 +61,9 @@ type Clients interface {
 	// Kick closes a device's connections, and reports whether it had any.
 	Kick(id string) bool
 
+	// Refusals returns what clients have been refused.
+	Refusals() *refusals.Table
+
 	// QueueError returns why the queue log cannot be written, or nil.
 	QueueError() error
 
@@ -82,7 +86,8 @@ func Serve(l net.Listener, cfg Config) (stop func()) {
 	b := backend{cfg}
 	server := httpapi.Serve(l, httpapi.Config{
 		Backend: b, Channels: cfg.Notifier, Roster: cfg.Roster, Metrics: cfg.Metrics.Handler(b.Status), Dashboard: dashboard.Handler(), Log: cfg.Log,
-		Hosts: func() []string { return cfg.Guard.Policy().HTTPHosts },
+		Refusals: cfg.Clients.Refusals(),
+		Hosts:    func() []string { return cfg.Guard.Policy().HTTPHosts },
 	})
 	u := url.URL{Scheme: "http", Host: l.Addr().String()}
 	if cfg.Guard.Policy().HTTP.TLS.CertFile != "" {

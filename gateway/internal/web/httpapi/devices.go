@@ -103,9 +103,12 @@ func (s *Server) device(w http.ResponseWriter, r *request) error {
 		return err
 	}
 	d, err := s.cfg.Backend.Device(r.Context(), id, func(other string) bool { return !r.viewer.Confined() || r.seesID(other) })
-	if err != nil {
+	if errors.Is(err, ErrUnknownDevice) {
+		return s.unknownDevice(r, id)
+	} else if err != nil {
 		return err
 	}
+	s.explainRefusal(r, id, &d)
 	d.Bindings, d.Deadlines, d.History = orEmpty(d.Bindings), orEmpty(d.Deadlines), r.visibleHistory(d.History)
 	return reply(w, d)
 }

@@ -212,6 +212,20 @@ paths:
             text/csv: { schema: { type: string } }
         default: { $ref: "#/components/responses/Failure" }
 
+  /api/v1/refusals:
+    get:
+      operationId: listRefusals
+      summary: List the latest 1,000 distinct things that MQTT clients were refused since the start.
+      description: A confined observer gets only those whose client id is one of its devices, without others' topics and users.
+      parameters:
+        - $ref: "#/components/parameters/match"
+        - $ref: "#/components/parameters/label"
+      responses:
+        "200":
+          description: Newest first.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Refusals" } } }
+        default: { $ref: "#/components/responses/Failure" }
+
   /api/v1/status:
     get:
       operationId: getStatus
@@ -460,6 +474,7 @@ components:
         deadlines: { type: array, items: { $ref: "#/components/schemas/Deadline" }, description: Soonest first. }
         statusTopic: { type: string, description: The firmware status topic that it was read from. }
         unknownPayload: { $ref: "#/components/schemas/UnknownPayload" }
+        refusal: { $ref: "#/components/schemas/Refused" }
         history: { type: array, maxItems: 20, items: { $ref: "#/components/schemas/Record" }, description: Newest first. }
     Rule:
       description: The entry of [[devices]] that applies. Its times are in seconds.
@@ -505,6 +520,30 @@ components:
         bytes: { type: integer, description: The size of the whole payload. }
         count: { type: integer, format: int64, description: How many the device has sent since it entered the list. }
         time: { type: string, format: date-time }
+    Refusals:
+      type: object
+      additionalProperties: false
+      required: [refusals]
+      properties:
+        refusals: { type: array, maxItems: 1000, items: { $ref: "#/components/schemas/Refused" } }
+    Refused:
+      description: One thing that a client was refused. A Device has the latest that kept its client out or closed it, until that is let in.
+      type: object
+      additionalProperties: false
+      required: [address, what, cause, why, fix, count, first, last]
+      properties:
+        client: { type: string, description: "The id that the client claimed, cut after 256 bytes. Absent if it sent none." }
+        device: { type: string, description: "The device that a refused client's will names, if that is not its client id." }
+        user: { type: string, description: Only one that is in the password file or that a valid certificate names. }
+        address: { type: string, description: "The host, and the port of the latest time." }
+        what: { type: string, enum: [handshake, connection, will, publish, subscription, closed] }
+        topic: { type: string, description: "The topic or filter, cut after 512 bytes." }
+        cause: { type: string, description: "A word such as wrong_password, or the setting of a limit. More may be added." }
+        why: { type: string, description: For a person; the wording may change. }
+        fix: { type: string, description: "What to change, for a person." }
+        count: { type: integer }
+        first: { type: string, format: date-time }
+        last: { type: string, format: date-time }
     Duplicate:
       description: A client id that two connections keep taking from each other.
       type: object

@@ -59,6 +59,7 @@ func (s *Server) routeTable() []route {
 
 		{method: get, path: "/api/v1/uptime", params: params("from to month match label device by format"), customers: true, slots: &s.uptimes, records: true, serve: s.uptime},
 
+		{method: get, path: "/api/v1/refusals", params: params("match label"), customers: true, serve: s.refusals},
 		{method: get, path: "/api/v1/status", customers: true, serve: s.status},
 		{method: get, path: "/api/v1/trend", params: params("window"), customers: true, serve: s.trend},
 		{method: get, path: "/api/v1/events", params: params("after match label"), customers: true, slots: &s.streams, serve: s.events},

@@ -22,6 +22,8 @@ import (
 	"net"
 	"net/http"
 	"sync"
+
+	"example.com/rollcall/gateway/internal/refusals"
 )
 
 // Config is what a [Server] serves.
@@ -31,6 +33,9 @@ type Config struct {
 
 	Backend Backend
 	Roster  Roster
+
+	// Refusals is what MQTT clients have been refused. Nil stands for nothing.
+	Refusals *refusals.Table
 
 	// Metrics answers /metrics, and Dashboard every path that is not the API's.
 	// Either may be nil.
@@ -59,6 +64,9 @@ type Server struct {
 func Serve(l net.Listener, cfg Config) *Server {
 	if cfg.Log == nil {
 		cfg.Log = slog.New(slog.DiscardHandler)
+	}
+	if cfg.Refusals == nil {
+		cfg.Refusals = refusals.New(func(string) bool { return false })
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	s := &Server{
