@@ -79,6 +79,9 @@ func diagnoseHandshake(err error) diagnosis {
 		return diagnosis{cause: badOrigin}
 	case isOp && op.Op == "remote error":
 		return diagnosis{cause: rejectedByClient}
+	case isOp && op.Op == "local error" && strings.Contains(op.Err.Error(), "bad record MAC"):
+		// Under TLS 1.3 OpenSSL sends its alert unencrypted, so crypto/tls fails to decrypt it.
+		return diagnosis{cause: rejectedByClient}
 	case strings.Contains(err.Error(), "client didn't provide a certificate"): // crypto/tls has no type for this error.
 		return diagnosis{cause: noCertificate}
 	}

@@ -1,6 +1,7 @@
 package refusals
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -169,6 +170,13 @@ func TestRefusalExplainsADeviceUntilItIsLetIn(t *testing.T) {
 	check("after it was let in", false)
 	table.Record(refusedLogin("10.0.0.1", "pump", "pump", WrongPassword))
 	check("after another login", true)
+}
+
+// This is the error when mosquitto_pub does not trust the gateway's certificate.
+func TestUnencryptedAlertOfOpenSSLIsARejection(t *testing.T) {
+	if d := diagnoseHandshake(&net.OpError{Op: "local error", Err: tls.AlertError(20)}); d.cause != rejectedByClient {
+		t.Errorf("got %s", d.cause)
+	}
 }
 
 func BenchmarkFlood(b *testing.B) {
