@@ -90,7 +90,7 @@ func (c Config) checkNotifyFiles() error {
 
 // ForNotify returns the channels, and what their messages say about the gateway.
 func ForNotify(c Config) notify.Settings {
-	s := notify.Settings{Deadman: notify.Deadman(c.Deadman), Site: c.Uplink.Site, PublicURL: c.HTTP.PublicURL}
+	s := notify.Settings{Deadman: notify.Deadman(c.Deadman), Site: c.Uplink.Site, PublicURL: c.HTTP.PublicURL, Location: ForTimezone(c)}
 	for _, channel := range c.Notify {
 		s.Channels = append(s.Channels, notify.Channel(channel))
 	}

@@ -47,14 +47,15 @@ func (s slackSender) send(ctx context.Context, m message) (string, error) {
 		post.Blocks = append(post.Blocks, slackBlock{"section", slackText{"mrkdwn", "<" + slackEscape(m.link) + "|Open in rollcall>"}})
 	}
 	r, err := s.post(ctx, s.url, nil, post)
-	return r.text, err
+	return r.text, retryIfSays(err, "invalid_token", "user_not_found")
 }
 
 // An ntfySender publishes to a topic of ntfy. It uses JSON, so that no name goes into a header.
 type ntfySender struct{ *channel }
 
-// maxNtfyBytes is the longest message that ntfy does not turn into an attachment.
-const maxNtfyBytes = 4095
+// maxNtfyBytes keeps a message within ntfy's 4,096 bytes, and its JSON within twice that
+// even if every character needs a backslash.
+const maxNtfyBytes = 3500
 
 type ntfyMessage struct {
 	Topic    string   `json:"topic"`

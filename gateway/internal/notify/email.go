@@ -29,11 +29,14 @@ type emailSender struct {
 	served []string
 }
 
-const maxServed = 2 * summarizeAbove * maxRecipients
+const maxServed = 20 * maxRecipients
 
 func (s *emailSender) send(ctx context.Context, m message) (string, error) {
 	client, hangUp, err := s.connect(ctx)
 	if err != nil {
+		if strings.Contains(err.Error(), "does not support STARTTLS") {
+			err = errors.New("the server offers no STARTTLS; use smtps://, or set plaintext = true")
+		}
 		return "", fmt.Errorf("connect to %s: %w", s.url.Host, withoutURL(err))
 	}
 	defer hangUp()
@@ -104,7 +107,9 @@ func (s *emailSender) connect(ctx context.Context) (client *mail.Client, hangUp 
 		options = append(options, mail.WithTLSPolicy(mail.NoTLS))
 	}
 	if s.username != "" {
-		options = append(options, mail.WithSMTPAuth(mail.SMTPAuthAutoDiscover), mail.WithUsername(s.username), mail.WithPassword(s.password))
+		// A login is always under TLS, where these two work with the most servers.
+		options = append(options, mail.WithOpportunisticSMTPAuth(mail.SMTPAuthPlain, mail.SMTPAuthLogin))
+		options = append(options, mail.WithUsername(s.username), mail.WithPassword(s.password))
 	}
 	client, err = mail.NewClient(s.url.Hostname(), options...)
 	if err == nil {

@@ -62,11 +62,13 @@ func (e *endpoint) bearer() http.Header {
 
 // post sends the JSON of payload.
 func (e *endpoint) post(ctx context.Context, u *url.URL, header http.Header, payload any) (reply, error) {
-	body, err := json.Marshal(payload)
-	if err != nil {
+	var body bytes.Buffer
+	encoder := json.NewEncoder(&body)
+	encoder.SetEscapeHTML(false) // Six bytes for each < would break a limit on the body's size.
+	if err := encoder.Encode(payload); err != nil {
 		return reply{}, &failure{text: err.Error(), refused: true}
 	}
-	return e.do(ctx, http.MethodPost, u, header, body)
+	return e.do(ctx, http.MethodPost, u, header, body.Bytes())
 }
 
 func (e *endpoint) do(ctx context.Context, method string, u *url.URL, header http.Header, body []byte) (reply, error) {
@@ -136,7 +138,10 @@ func withoutURL(err error) error {
 // redact makes an answer or an error fit to show: one short line without the secrets,
 // which a receiver may well repeat.
 func (e *endpoint) redact(text string) string {
-	inURL, _ := e.url.User.Password()
+	inURL, hasPassword := e.url.User.Password()
+	if !hasPassword {
+		inURL = e.url.User.Username() // A name without a password is a token.
+	}
 	secrets := []string{e.secret, e.password, inURL}
 	if e.username != "" {
 		secrets = append(secrets, base64.StdEncoding.EncodeToString([]byte(e.username+":"+e.password)))

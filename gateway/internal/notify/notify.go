@@ -6,8 +6,8 @@
 //   - Enqueue never waits, and a dead channel holds up no other.
 //   - A notification is stored before it is sent. A failing disk delays it by
 //     two seconds at most.
-//   - A notification is retried for a day under one id, also across restarts, and never
-//     before the time that Retry-After gives.
+//   - A notification is retried for a day under one id, also across restarts.
+//   - Retry-After is honoured, also across a reload.
 //   - The notifications of one incident arrive in order.
 //   - A notification that a channel will not take does not hold up other incidents.
 //   - A channel that is far behind gets a summary, or only the latest of each incident.
@@ -99,9 +99,9 @@ func (n *Notifier) current() ([]*worker, *deadman) {
 	return n.workers, n.deadman
 }
 
-// ApplyConfig changes the channels, and has those that failed try again at once.
-// A channel keeps what waits for it if it keeps its name or its destination. What waits
-// for a removed channel is dropped.
+// ApplyConfig changes the channels, and has those that failed try again as soon as
+// Retry-After allows. A channel keeps what waits for it if it keeps its name or its
+// destination. What waits for a removed channel is dropped.
 func (n *Notifier) ApplyConfig(plan *Plan) {
 	n.mu.Lock()
 	old, oldDeadman, isClosed := n.workers, n.deadman, n.isClosed

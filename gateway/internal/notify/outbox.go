@@ -123,7 +123,9 @@ func (o *outbox) match(channels []*channel) (queues []*queue, removed map[string
 		if q.Type != c.Type {
 			q.Firing = nil
 		}
-		changed = changed || q.Destination != c.destination
+		if q.Destination != c.destination {
+			q.notBefore, changed = time.Time{}, true
+		}
 		q.name, q.Type, q.Destination = c.Name, c.Type, c.destination
 		if q.wake == nil { // The queue is new, or was read from the log.
 			q.wake = wakeup.New()
@@ -145,6 +147,7 @@ func takeRenamed(removed map[string]*queue, destination string) *queue {
 	for _, name := range slices.Sorted(maps.Keys(removed)) {
 		if q := removed[name]; q.Destination == destination {
 			delete(removed, name)
+			q.FormerNames = append(q.FormerNames[max(len(q.FormerNames)-maxFormerNames+1, 0):], name)
 			return q
 		}
 	}
@@ -158,7 +161,7 @@ func (o *outbox) alertPrefix() string { return "rollcall-" + o.cfg.StoreID + "-"
 func (o *outbox) add(channel, id string, n report.Notification) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	q := o.queues[channel]
+	q := o.findLocked(channel)
 	if q == nil || q.has(id) {
 		return q != nil
 	}
@@ -172,7 +175,7 @@ func (o *outbox) add(channel, id string, n report.Notification) bool {
 		}
 	}
 	q.add(e)
-	o.appendLocked(record{Channel: channel, Added: e})
+	o.appendLocked(record{Channel: q.name, Added: e})
 	if len(q.Waiting) > maxWaiting {
 		q.health.Summarized += o.removeLocked(q, q.superseded())
 	}
@@ -184,17 +187,42 @@ func (o *outbox) add(channel, id string, n report.Notification) bool {
 	return true
 }
 
+// findLocked returns the queue that has a name or had it, or nil.
+func (o *outbox) findLocked(name string) *queue {
+	if q := o.queues[name]; q != nil {
+		return q
+	}
+	for _, q := range o.queues {
+		if slices.Contains(q.FormerNames, name) {
+			return q
+		}
+	}
+	return nil
+}
+
+// untilAllowed returns how much longer the receiver has asked to be left alone.
+func (o *outbox) untilAllowed(q *queue) time.Duration {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return time.Until(q.notBefore)
+}
+
 // take returns what a channel is to send next: nothing, one notification, or several for
 // a summary. It also returns how many it has given up on.
 func (o *outbox) take(q *queue) (batch []*entry, expired uint64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	select {
+	case <-q.wake: // From here on, a signal means a notification that this call has not seen.
+	default:
+	}
+	q.health.Refused += o.removeLocked(q, q.overtaken())
 	expired = o.removeLocked(q, q.expired())
 	q.health.Dropped += expired
 	switch {
-	case q.Type.isForPeople() && len(q.Waiting) > summarizeAbove:
+	case q.Type.isForPeople() && len(q.Waiting) > q.Type.farBehind():
 		return slices.Clone(q.Waiting), expired
-	case len(q.Waiting) > summarizeAbove && q.behind() >= stuckAfter:
+	case len(q.Waiting) > q.Type.farBehind() && q.behind() >= stuckAfter:
 		q.health.Summarized += o.removeLocked(q, q.superseded())
 	}
 	if e := q.next(); e != nil {
@@ -221,13 +249,14 @@ func (o *outbox) finish(q *queue, batch []*entry, err error) (changed bool) {
 	}
 	h.Error = err.Error()
 	h.Failures++
+	q.notBefore = time.Now().Add(min(failureOf(err).retryAfter, giveUpAfter))
 	if changed {
 		h.FailingSince = now
 	}
 	for _, e := range batch {
 		e.attempts++
 	}
-	if failureOf(err).refused {
+	if failureOf(err).refused && (q.Type != Webhook || batch[0].refuse(h.Sent)) {
 		h.Refused += o.removeLocked(q, batch)
 	}
 	return changed
@@ -280,23 +309,27 @@ func (o *outbox) snapshotLocked() uint64 {
 
 // runCompaction replaces the log's records by a snapshot whenever they outweigh it.
 func (o *outbox) runCompaction(ctx context.Context) {
-	var retry <-chan time.Time
-	for due := o.compact; ; {
+	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-due:
-		case <-retry:
+		case <-o.compact:
 		}
+		dropped := o.log.Stats().Dropped
 		o.mu.Lock()
 		number := o.snapshotLocked()
 		o.mu.Unlock()
-		if o.log.Sync(ctx) != nil {
-			due, retry = nil, time.After(snapshotRetry)
-			continue
+		for o.log.Sync(ctx) != nil {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(snapshotRetry):
+			}
 		}
-		o.log.Discard(number - 1)
-		due, retry = o.compact, nil
+		// If the log has dropped a record meanwhile, that may have been the snapshot.
+		if o.log.Stats().Dropped == dropped {
+			o.log.Discard(number - 1)
+		}
 	}
 }
 

@@ -59,5 +59,5 @@ func (s pagerDutySender) send(ctx context.Context, m message) (string, error) {
 		}
 	}
 	r, err := s.post(ctx, s.url, nil, event)
-	return r.text, err
+	return r.text, retryIfSays(err, "routing key", "routing_key")
 }

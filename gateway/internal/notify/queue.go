@@ -22,6 +22,8 @@ const (
 	// leave them out when they are enqueued again.
 	maxRecent = 256
 
+	maxFormerNames = 8
+
 	// giveUpAfter is how long a notification is retried. A restart begins it anew.
 	giveUpAfter = 24 * time.Hour
 
@@ -42,6 +44,19 @@ type entry struct {
 
 	queued   time.Time
 	attempts int
+
+	// isRefused is set once a webhook has refused the notification. Its channel had then sent sentBefore others.
+	isRefused  bool
+	sentBefore uint64
+}
+
+// refuse notes a webhook's refusal, and reports whether it is final. Many receivers answer a wrong
+// signature with 400, so the fault is known to lie in the notification only once another has gone through.
+func (e *entry) refuse(sent uint64) (isFinal bool) {
+	if !e.isRefused {
+		e.isRefused, e.sentBefore = true, sent
+	}
+	return sent > e.sentBefore
 }
 
 func (e *entry) resolves() bool { return e.Notification.Type == report.IncidentResolved }
@@ -58,6 +73,13 @@ type queue struct {
 
 	// Firing has the latest notification of each open incident, if the receiver keeps such state.
 	Firing map[uint64]*entry `json:"firing,omitempty"`
+
+	// FormerNames are the latest names before a rename. The end of an incident that was
+	// told under such a name may still be enqueued under it.
+	FormerNames []string `json:"formerNames,omitempty"`
+
+	// notBefore is the time that the receiver last gave in Retry-After.
+	notBefore time.Time
 
 	name   string
 	wake   wakeup.Signal
@@ -88,12 +110,8 @@ func (q *queue) add(e *entry) {
 
 // remove takes notifications out for good, and returns how many of them were waiting.
 func (q *queue) remove(ids []string) int {
-	gone := make(map[string]bool, len(ids))
-	for _, id := range ids {
-		gone[id] = true
-	}
 	before := len(q.Waiting)
-	q.Waiting = slices.DeleteFunc(q.Waiting, func(e *entry) bool { return gone[e.ID] })
+	q.Waiting = slices.DeleteFunc(q.Waiting, func(e *entry) bool { return slices.Contains(ids, e.ID) })
 	q.Recent = append(q.Recent, ids...)
 	q.Recent = slices.Delete(q.Recent, 0, max(len(q.Recent)-maxRecent, 0))
 	return before - len(q.Waiting)
@@ -125,6 +143,21 @@ func (q *queue) superseded() (old []*entry) {
 	for _, e := range q.Waiting {
 		if last := latest[e.Alert]; last != e && (last.resolves() || e.Notification.Type != report.IncidentOpened) {
 			old = append(old, e)
+		}
+	}
+	return old
+}
+
+// overtaken returns the refused notifications behind which a later one of their incident waits.
+func (q *queue) overtaken() (old []*entry) {
+	refused := make(map[string]*entry)
+	for _, e := range q.Waiting {
+		if earlier := refused[e.Alert]; earlier != nil {
+			old = append(old, earlier)
+			delete(refused, e.Alert)
+		}
+		if e.isRefused {
+			refused[e.Alert] = e
 		}
 	}
 	return old

@@ -31,7 +31,16 @@ func (t Type) isForPeople() bool { return t == Email || t == Slack || t == Ntfy 
 // keepsState reports whether the receiver holds an alert open until it is resolved.
 func (t Type) keepsState() bool { return t == PagerDuty || t == Alertmanager }
 
-// pace returns the least time between two messages that the service allows.
+// farBehind returns how many notifications may wait before some are summarized or left out.
+// It is higher where a program reads them, which may want every one.
+func (t Type) farBehind() int {
+	if t == Webhook || t == MQTT {
+		return 100
+	}
+	return 10
+}
+
+// pace returns the least time between two messages that keeps clear of the service's rate limit.
 func (t Type) pace() time.Duration {
 	switch t {
 	case Slack:

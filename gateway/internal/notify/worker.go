@@ -5,6 +5,8 @@ import (
 	"errors"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -23,9 +25,6 @@ const (
 
 	// storeTimeout is how long a notification waits for the disk before it is sent anyway.
 	storeTimeout = 2 * time.Second
-
-	// summarizeAbove is how many notifications may wait before a channel is far behind.
-	summarizeAbove = 10
 )
 
 // A sender speaks one channel's protocol. It is safe for concurrent use.
@@ -37,7 +36,7 @@ type sender interface {
 // A failure is an error that says what to do next. Any other error is retried.
 type failure struct {
 	text       string
-	refused    bool          // The receiver will never take this message.
+	refused    bool          // The receiver finds fault with this message.
 	retryAfter time.Duration // The receiver wants to be left alone for this long.
 }
 
@@ -48,6 +47,15 @@ func failureOf(err error) failure {
 		return *f
 	}
 	return failure{text: err.Error()}
+}
+
+// retryIfSays takes back a refusal whose text shows that the fault lies in the channel's settings.
+func retryIfSays(err error, signs ...string) error {
+	f, ok := errors.AsType[*failure](err)
+	if ok && slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(f.text, sign) }) {
+		f.refused = false
+	}
+	return err
 }
 
 // A worker sends one channel's notifications, one at a time.
@@ -96,6 +104,9 @@ func (w *worker) stop() {
 func (w *worker) status() report.Channel { return w.outbox.status(w.queue) }
 
 func (w *worker) run(ctx context.Context) {
+	if !w.sleep(w.outbox.untilAllowed(w.queue), nil) {
+		return
+	}
 	var refresh <-chan time.Time
 	if w.channel.Type == Alertmanager {
 		refresh = time.After(0)
@@ -185,7 +196,7 @@ func (w *worker) finish(ctx context.Context, batch []*entry, err error) {
 	}
 	changed := w.outbox.finish(w.queue, batch, err)
 	switch {
-	case err != nil && failureOf(err).refused && len(batch) > 0:
+	case err != nil && failureOf(err).refused && len(batch) > 0 && (batch[0].attempts == 1 || w.channel.Type != Webhook):
 		w.log.Warn("a channel refused a notification", "incident", batch[0].Notification.Data.ID, "error", err)
 	case changed && err != nil:
 		w.log.Warn("a channel fails; retrying", "error", err)
@@ -197,14 +208,14 @@ func (w *worker) finish(ctx context.Context, batch []*entry, err error) {
 // pause waits after an attempt, and returns false if the worker is to stop instead.
 func (w *worker) pause(err error) bool {
 	least := w.channel.Type.pace()
-	if err == nil || failureOf(err).refused {
+	if err == nil || failureOf(err).refused && w.channel.Type != Webhook {
 		w.backoff = 0
 		return w.sleep(least, nil)
 	}
 	w.backoff = min(max(2*w.backoff, minBackoff), maxBackoff)
 	// The jitter keeps the gateways that lost one receiver from all coming back at once.
 	wait := w.backoff + rand.N(w.backoff/8)
-	least = max(least, min(wait, freshBackoff), min(failureOf(err).retryAfter, giveUpAfter))
+	least = max(least, min(wait, freshBackoff), w.outbox.untilAllowed(w.queue))
 	return w.sleep(least, nil) && w.sleep(wait-least, w.queue.wake)
 }
 
