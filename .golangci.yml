@@ -137,6 +137,14 @@ linters:
           list-mode: strict
           files: ["**/gateway/internal/refusals/*.go", "!$test"]
           allow: [$gostd, example.com/rollcall/broker, example.com/rollcall/internal/report, example.com/rollcall/internal/transport, example.com/rollcall/internal/wire]
+        # The notifier is handed its notifications, and knows no other part.
+        notify:
+          list-mode: lax
+          files: ["**/gateway/internal/notify/*.go"]
+          deny:
+            - pkg: example.com/rollcall/broker
+            - pkg: example.com/rollcall/storage
+            - pkg: example.com/rollcall/gateway
         # Followers read the records, and never the engine.
         followers:
           list-mode: lax

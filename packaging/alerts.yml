@@ -128,6 +128,19 @@ groups:
         annotations:
           summary: A subscriber reads too slowly, and misses changes or messages.
 
+      - alert: RollcallChannelStuck
+        expr: rollcall_notify_behind_seconds > 300
+        for: 1m
+        labels: { severity: critical, fault: channel }
+        annotations:
+          summary: Notifications do not get through to a channel. "rollcall status" says why.
+
+      - alert: RollcallNotificationsLost
+        expr: increase(rollcall_notify_refused_total[10m]) > 0 or increase(rollcall_notify_dropped_total[10m]) > 0
+        labels: { severity: critical, fault: channel }
+        annotations:
+          summary: Notifications are lost, because a channel refuses them or has failed for too long.
+
       - alert: RollcallUplinkBehind
         expr: rollcall_uplink_connected == 0 or rollcall_uplink_lag > 10000
         for: 10m

@@ -209,3 +209,15 @@ tests:
         exp_samples:
           - { labels: '{alertname="RollcallUplinkBehind", fault="uplink"}', value: 1 }
           - { labels: '{alertname="RollcallUplinkLosingMessages", fault="uplink"}', value: 1 }
+
+  - name: a channel is dead
+    interval: 1m
+    input_series:
+      - { series: 'rollcall_notify_behind_seconds{channel="oncall"}', values: 0+60x30 }
+      - { series: 'rollcall_notify_dropped_total{channel="oncall"}', values: 0+1x30 }
+    promql_expr_test:
+      - expr: count by (alertname, fault) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - { labels: '{alertname="RollcallChannelStuck", fault="channel"}', value: 1 }
+          - { labels: '{alertname="RollcallNotificationsLost", fault="channel"}', value: 1 }

@@ -21,6 +21,8 @@ func busyStatus() report.Status {
 		Pool:       report.Pool{Workers: 4, Blocked: 5, MaxBlocked: 6, Rejected: report.Rejections{MaxBlockedPerDevice: 8}},
 		Broker:     report.Broker{Refusals: []report.Refusal{{Kind: "bad_login", Count: 9}}},
 		Uplink:     &report.Uplink{Connected: true, Lag: 11},
+		Channels:   []report.Channel{{Name: "oncall", Waiting: 12, Error: "503"}},
+		Deadman:    &report.Deadman{},
 	}
 }
 
@@ -48,6 +50,7 @@ func TestScrapeComesFromOneStatus(t *testing.T) {
 		`devices_not_reporting{reason="hub_lost"} 3`, `devices_not_reporting{reason="silent"} 0`,
 		`pool_workers 4`, `pool_blocked_tasks 5`, `pool_max_blocked 6`, `pool_rejections_total{limit="max_blocked_per_device"} 8`,
 		`refusals_total{kind="bad_login"} 9`, `uplink_connected 1`, `uplink_lag 11`,
+		`notify_waiting{channel="oncall"} 12`, `notify_failing{channel="oncall"} 1`, `deadman_failing 0`,
 		`evaluation_duration_seconds_sum 2`, `commit_duration_seconds_sum 0.5`,
 	} {
 		if !strings.Contains(text, "\n"+prefix+line+"\n") {
