@@ -41,14 +41,11 @@ type Details struct {
 
 func newDetails(d *device, labels wire.Labels, cfg *Config) Details {
 	details := Details{
-		Status: d.status(), Loss: d.loss, CutOff: d.cutOff(),
+		Status: d.status(), Loss: d.loss, CutOff: d.cutOff(), Address: d.origin.Value().address,
 		Heard: d.reallyHeard(), Evaluated: d.evaluatedAt, Deadlines: d.deadlines(), Handle: Handle{d},
 	}
 	rule, position := cfg.ruleFor(d.id, labels)
 	details.Rule, details.RulePosition = *rule, position
-	if d.address != nil {
-		details.Address = *d.address
-	}
 	if d.direct != nil {
 		details.Direct = new(d.direct.peer)
 	}
@@ -56,7 +53,7 @@ func newDetails(d *device, labels wire.Labels, cfg *Config) Details {
 		details.Holder = new(d.holder.peer)
 	}
 	if d.leased() {
-		details.Lease = Lease{TTL: d.timing.ttl, Ends: d.leaseEnd(), Owner: d.timing.owner, Via: d.via}
+		details.Lease = Lease{TTL: d.timing.ttl, Ends: d.leaseEnd(), Owner: d.timing.owner, Via: d.via()}
 	}
 	return details
 }
@@ -74,4 +71,4 @@ func (h Handle) Present() bool { return h.device.flags.Load()&flagPresent != 0 }
 
 // Forgotten reports whether the device has been forgotten. If its id is bound
 // again, that is another device with another Handle.
-func (h Handle) Forgotten() bool { return h.device.flags.Load()&flagForgotten != 0 }
+func (h Handle) Forgotten() bool { return h.device.forgotten() }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+	"unique"
 
 	"example.com/rollcall/internal/timers"
 	"example.com/rollcall/internal/wire"
@@ -20,12 +21,10 @@ type device struct {
 	direct *Link
 	// holder is the link that holds the explicit binding, unless that is a lease.
 	holder *Link
-	// via is the hub that holds the device, or last held it.
-	via string
-	// address is that of the link that last bound the device, or nil. It is a pointer
-	// since that takes half the room.
-	address    *string
-	attributes wire.Attributes
+	// origin is shared by all the devices of a hub.
+	origin unique.Handle[origin]
+	// ownAttributes is nil if there are none. It is a pointer since that takes half the room.
+	ownAttributes *wire.Attributes
 
 	// heardAt is negative if the device was not really heard then. See assumeHeard.
 	heardAt     atomic.Int64
@@ -36,8 +35,11 @@ type device struct {
 	timing *timing
 
 	// lastEvent is the number of the latest event, and lastApplied that of the
-	// latest event whose result was saved.
-	lastEvent, lastApplied uint64
+	// latest event whose result was saved. The numbers wrap around.
+	lastEvent, lastApplied uint32
+
+	// heldAt is the device's place among those of its holder.
+	heldAt uint32
 
 	// flags lets [Handle] and [Link.Active] read the state without the lock. See updateFlags.
 	flags atomic.Uint32
@@ -48,9 +50,6 @@ type device struct {
 	silent bool
 	// blocked is set while the id may not be bound.
 	blocked bool
-	// forgotten is set once the device has left the fleet. Its id may return as
-	// another device.
-	forgotten bool
 	// shutDown is set if the engine has stopped, and the device's binding has ended with it.
 	shutDown bool
 	// newAttributes is set if the attributes have changed since the start, and no
@@ -61,6 +60,31 @@ type device struct {
 	pendingKind EventKind
 	// inBacklog is set while the evaluator's backlog holds the device.
 	inBacklog bool
+}
+
+// An origin says where a device's binding comes from.
+type origin struct {
+	// via is the hub that holds the device, or last held it.
+	via string
+	// address is that of the link that last bound the device in this run.
+	address string
+}
+
+func (d *device) via() string { return d.origin.Value().via }
+
+func (d *device) setVia(via string) { d.setOrigin(origin{via, d.origin.Value().address}) }
+
+func (d *device) setOrigin(o origin) {
+	if d.origin.Value() != o {
+		d.origin = unique.Make(o)
+	}
+}
+
+func (d *device) attributes() wire.Attributes {
+	if d.ownAttributes == nil {
+		return ""
+	}
+	return *d.ownAttributes
 }
 
 // timing holds a device's deadlines. A time of zero is not set.
@@ -97,20 +121,20 @@ const (
 	flagPresent uint32 = 1 << iota
 	// flagTimed says that hearing the device can move a deadline or revive a lease.
 	flagTimed
+	// flagForgotten says that the device has left the fleet. Its id may return as another device.
 	flagForgotten
 )
 
+func (d *device) forgotten() bool { return d.flags.Load()&flagForgotten != 0 }
+
 // updateFlags must be called after every change to the device's bindings, rule or silence.
 func (d *device) updateFlags() {
-	var flags uint32
+	flags := d.flags.Load() & flagForgotten
 	if d.countsAsBound() && !d.silent && !d.shutDown {
 		flags |= flagPresent
 	}
 	if d.rule.Strategy == Heartbeat || d.rule.TTL > 0 || d.leased() {
 		flags |= flagTimed
-	}
-	if d.forgotten {
-		flags |= flagForgotten
 	}
 	d.flags.Store(flags)
 }
@@ -168,7 +192,7 @@ func (d *device) cutOff() bool {
 // status is what the bindings and the heartbeat say. During a grace, that is
 // what they said before it.
 func (d *device) status() Status {
-	s := Status{Bound: d.countsAsBound(), Flapping: d.flapping(), Via: d.via, Attributes: d.attributes}
+	s := Status{Bound: d.countsAsBound(), Flapping: d.flapping(), Via: d.via(), Attributes: d.attributes()}
 	switch {
 	case d.blocked:
 		s.Reason = wire.Blocked
@@ -212,7 +236,7 @@ func (d *device) bindingEnded(reason wire.Reason, now time.Duration, cfg *Config
 		d.loss = reason
 		d.countLoss(now, cfg.FlapCount, cfg.FlapWindow)
 	case !d.explicit():
-		d.via = ""
+		d.setVia("")
 	}
 }
 
@@ -260,7 +284,7 @@ func (d *device) countLoss(now time.Duration, flapCount int, window time.Duratio
 }
 
 // nextEvent numbers a new event, which cancels any pending event and any retry.
-func (d *device) nextEvent() uint64 {
+func (d *device) nextEvent() uint32 {
 	d.lastEvent++
 	d.pending = false
 	if d.timing != nil {
@@ -268,6 +292,9 @@ func (d *device) nextEvent() uint64 {
 	}
 	return d.lastEvent
 }
+
+// overtaken reports whether the result of an event, or of a later one, has been saved.
+func (d *device) overtaken(event uint32) bool { return int32(event-d.lastApplied) <= 0 }
 
 // evaluated reports whether the result of the latest event has been saved.
 func (d *device) evaluated() bool { return d.lastApplied == d.lastEvent }

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"time"
+	"unique"
 
 	"example.com/rollcall/internal/timers"
 	"example.com/rollcall/internal/wire"
@@ -47,7 +47,7 @@ func New(cfg Config, deps Dependencies, last Snapshot) (*Engine, error) {
 	defer e.mu.Unlock()
 	e.fleet = &fleet{
 		cfg: &e.cfg, store: deps.Store, timers: timers.New(deps.Clock, &e.mu, e.deadlinePassedLocked),
-		devices: make(map[string]*device, last.Count),
+		devices: newTable(), noOrigin: unique.Make(origin{}),
 	}
 	e.fleet.timers.Postpone = deps.Clock.CatchingUp
 	evaluator, err := newEvaluator(deps, &e.cfg, e.fleet, &e.mu)
@@ -68,7 +68,8 @@ func (e *Engine) restoreLocked(saved SavedDevice, stoppedInOrder bool) {
 	r, hasRecord := e.fleet.store.Load(saved.Slot)
 	d, now := e.fleet.add(saved.ID, saved.Slot, r.Listing.Labels), e.clock.Now()
 	if hasRecord {
-		d.via, d.loss, d.blocked = r.Via, r.Loss, r.Listing.Blocked
+		d.setVia(r.Via)
+		d.loss, d.blocked = r.Loss, r.Listing.Blocked
 		d.silent = r.Reason == wire.Silent && d.rule.Strategy == Heartbeat
 		e.fleet.setAttributes(d, r.Attributes)
 		d.newAttributes = false // Restored attributes are not new, or a lowered MaxAttributeBytes would reject the recheck below.
@@ -94,7 +95,7 @@ func (e *Engine) restoreLocked(saved SavedDevice, stoppedInOrder bool) {
 		d.loss = saved.loss(stoppedInOrder)
 		if d.rule.OfflineGrace > 0 {
 			t := d.ensureTiming()
-			t.owner, t.graceEnd = d.via, now+d.rule.OfflineGrace
+			t.owner, t.graceEnd = d.via(), now+d.rule.OfflineGrace
 			d.assumeHeard(now)
 		} else {
 			e.fleet.save(d, d.status())
@@ -115,7 +116,7 @@ func (e *Engine) Close() {
 	e.evaluator.stopLocked()
 	e.fleet.timers.Close()
 	e.leases.close()
-	for d := range e.mu.inBatches(maps.Values(e.fleet.devices)) {
+	for d := range e.mu.inBatches(e.fleet.devices.all) {
 		e.saveFinalLocked(d)
 	}
 	e.mu.Unlock()
@@ -166,7 +167,7 @@ func (e *Engine) ApplyConfig(cfg Config) error {
 	startsRetrying := e.cfg.RetryRejectedAfter == 0 && cfg.RetryRejectedAfter > 0
 	e.cfg = cfg
 	e.evaluator.feedLocked() // The pool may have grown.
-	for d := range e.mu.inBatches(maps.Values(e.fleet.devices)) {
+	for d := range e.mu.inBatches(e.fleet.devices.all) {
 		if e.stopped {
 			break
 		}
@@ -251,7 +252,7 @@ func (e *Engine) Attach(peer Peer) (*Link, error) {
 	if e.fleet.isBlocked(peer.ID) || e.fleet.isBlocked(peer.Client) {
 		return nil, ErrBlocked
 	}
-	l := &Link{engine: e, peer: peer, address: new(peer.Address), number: cmp.Or(peer.Order, e.lastLink+1)}
+	l := &Link{engine: e, peer: peer, number: cmp.Or(peer.Order, e.lastLink+1)}
 	e.lastLink = max(e.lastLink, l.number)
 	if peer.Tool || peer.Unannounced {
 		return l, nil
@@ -266,7 +267,7 @@ func (e *Engine) Attach(peer Peer) (*Link, error) {
 func (e *Engine) Forget(id string) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	switch d := e.fleet.devices[id]; {
+	switch d := e.fleet.devices.get(id); {
 	case e.stopped:
 		return ErrStopped
 	case d == nil:
@@ -286,7 +287,7 @@ func (e *Engine) Forget(id string) error {
 func (e *Engine) ForgetIfUnchangedSince(id string, since time.Duration) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	d := e.fleet.devices[id]
+	d := e.fleet.devices.get(id)
 	if e.stopped || d == nil || d.countsAsBound() || !d.evaluated() {
 		return false
 	}
@@ -301,7 +302,7 @@ func (e *Engine) ForgetIfUnchangedSince(id string, since time.Duration) bool {
 func (e *Engine) Inspect(id string) (_ Details, known bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	d := e.fleet.devices[id]
+	d := e.fleet.devices.get(id)
 	if d == nil {
 		return Details{}, false
 	}
@@ -333,7 +334,7 @@ func (e *Engine) Stats() Stats {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return Stats{
-		Config: e.cfg, Devices: len(e.fleet.devices), StaleUnbinds: e.staleUnbinds,
+		Config: e.cfg, Devices: e.fleet.devices.len, StaleUnbinds: e.staleUnbinds,
 		Pool: e.evaluator.pool.Stats(), Rejecting: e.evaluator.rejecting, RejectedAttributeBytes: e.evaluator.rejectedForBytes,
 	}
 }

@@ -34,7 +34,7 @@ type event struct {
 	// device must not be looked into without the engine's lock.
 	device   *device
 	rule     *Rule
-	number   uint64
+	number   uint32
 	kind     EventKind
 	status   Status
 	queuedAt time.Duration
@@ -158,7 +158,7 @@ func (ev *evaluator) feedLocked() {
 func (ev *evaluator) offerLocked(d *device, kind EventKind) {
 	e := event{device: d, rule: d.rule, number: d.lastEvent, kind: kind, status: d.status(), queuedAt: ev.deps.Clock.Now()}
 	if d.newAttributes {
-		e.attributeBytes = len(d.attributes)
+		e.attributeBytes = len(d.attributes())
 	}
 	err := errAttributesFull
 	if ev.hasRoomForLocked(e.attributeBytes) {
@@ -212,8 +212,8 @@ func (ev *evaluator) finish(id string, e event, result Status) {
 	// A pending event may have been waiting for this one to leave the pool. The pool's
 	// key is the id, which may belong to a new device if this one was forgotten.
 	d := e.device
-	if d.forgotten {
-		d = ev.fleet.devices[id]
+	if d.forgotten() {
+		d = ev.fleet.devices.get(id)
 	}
 	if d != nil {
 		ev.enqueueLocked(d)
@@ -248,7 +248,7 @@ func (ev *evaluator) decide(id string, e event) Status {
 // a retry if the result is undecided.
 func (ev *evaluator) applyLocked(e event, result Status) {
 	d, now := e.device, ev.deps.Clock.Now()
-	if e.number <= d.lastApplied {
+	if d.overtaken(e.number) {
 		return
 	}
 	d.lastApplied, d.evaluatedAt = e.number, now

@@ -63,7 +63,7 @@ func (s *memoryStore) open() Snapshot {
 		r, _ := s.Load(slot)
 		s.savedClock = max(s.savedClock, r.At)
 	}
-	last := Snapshot{Stopped: s.stopped, Devices: slices.Values(devices), Count: len(devices)}
+	last := Snapshot{Stopped: s.stopped, Devices: slices.Values(devices)}
 	s.clock, s.stopped = timers.NewClock(s.savedClock), false
 	clear(s.graces)
 	return last

@@ -2,6 +2,7 @@ package presence
 
 import (
 	"fmt"
+	"unique"
 
 	"example.com/rollcall/internal/timers"
 	"example.com/rollcall/internal/wire"
@@ -27,15 +28,17 @@ type fleet struct {
 	store  Store
 	timers *timers.Queue[*device]
 
-	devices map[string]*device
+	devices *table
+	// noOrigin is that of a new device.
+	noOrigin unique.Handle[origin]
 	// attributeBytes is the sum over all devices.
 	attributeBytes int
 }
 
 func (f *fleet) add(id string, slot Slot, labels wire.Labels) *device {
-	d := &device{id: id, slot: slot, loss: wire.Unbound}
+	d := &device{id: id, slot: slot, origin: f.noOrigin, loss: wire.Unbound}
 	d.rule, _ = f.cfg.ruleFor(id, labels)
-	f.devices[id] = d
+	f.devices.add(d)
 	return d
 }
 
@@ -48,21 +51,21 @@ func (f *fleet) addNeverSeen(id string) *device {
 }
 
 func (f *fleet) isBlocked(id string) bool {
-	d := f.devices[id]
+	d := f.devices.get(id)
 	return d != nil && d.blocked
 }
 
 // admit returns the device that is about to be bound with the given attributes,
 // if it is not blocked, and there is room for it and for them.
 func (f *fleet) admit(id string, attributes wire.Attributes) (*device, error) {
-	d, growth := f.devices[id], len(attributes)
+	d, growth := f.devices.get(id), len(attributes)
 	if d != nil {
-		growth -= len(d.attributes)
+		growth -= len(d.attributes())
 	}
 	switch {
 	case d != nil && d.blocked:
 		return nil, ErrBlocked
-	case d == nil && len(f.devices) >= f.cfg.MaxDevices:
+	case d == nil && f.devices.len >= f.cfg.MaxDevices:
 		return nil, &LimitError{SettingMaxDevices, f.cfg.MaxDevices}
 	case growth > 0 && f.attributeBytes+growth > f.cfg.MaxAttributeBytes:
 		return nil, &LimitError{SettingMaxAttributeBytes, f.cfg.MaxAttributeBytes}
@@ -76,9 +79,12 @@ func (f *fleet) admit(id string, attributes wire.Attributes) (*device, error) {
 }
 
 func (f *fleet) setAttributes(d *device, attributes wire.Attributes) {
-	if attributes != d.attributes {
-		f.attributeBytes += len(attributes) - len(d.attributes)
-		d.attributes, d.newAttributes = attributes, true
+	if attributes != d.attributes() {
+		f.attributeBytes += len(attributes) - len(d.attributes())
+		d.ownAttributes, d.newAttributes = nil, true
+		if attributes != "" {
+			d.ownAttributes = new(attributes)
+		}
 	}
 }
 
@@ -100,9 +106,9 @@ func (f *fleet) record(d *device) Record {
 // save makes s the device's record.
 func (f *fleet) save(d *device, s Status) {
 	d.slot = f.store.Save(d.slot, d.result(s))
-	if s.Attributes != "" && s.Attributes == d.attributes {
+	if s.Attributes != "" && s.Attributes == d.attributes() {
 		// The record holds the same text, and one copy in memory is enough.
-		d.attributes = f.record(d).Attributes
+		*d.ownAttributes = f.record(d).Attributes
 	}
 }
 
@@ -111,12 +117,12 @@ func (f *fleet) remove(d *device) {
 	// Counting a new event as applied keeps an evaluation that is under way from
 	// bringing the record back.
 	d.lastApplied = d.nextEvent()
-	d.forgotten = true
+	d.flags.Or(flagForgotten)
 	d.updateFlags()
 	f.setAttributes(d, "")
 	if d.timing != nil {
 		f.timers.Stop(&d.timing.timer)
 	}
-	delete(f.devices, d.id)
+	f.devices.remove(d)
 	f.store.Delete(d.slot)
 }

@@ -77,7 +77,8 @@ func (ls *leases) grant(d *device, l *Link, ttl time.Duration) {
 		return
 	}
 	ls.setTTL(d, ttl)
-	t.owner, d.via = l.peer.ID, l.via(d)
+	t.owner = l.peer.ID
+	d.setVia(l.via(d))
 	ls.save(d, 0)
 }
 
@@ -85,7 +86,8 @@ func (ls *leases) grant(d *device, l *Link, ttl time.Duration) {
 func (ls *leases) restore(d *device, lease Lease) {
 	t := d.ensureTiming()
 	ls.setTTL(d, lease.TTL)
-	t.owner, t.savedLeaseEnd, d.via = lease.Owner, lease.Ends, lease.Via
+	t.owner, t.savedLeaseEnd = lease.Owner, lease.Ends
+	d.setVia(lease.Via)
 	d.assumeHeard(min(lease.Ends-lease.TTL, ls.clock.Now()))
 }
 
@@ -120,7 +122,7 @@ func (ls *leases) end(d *device) {
 func (ls *leases) save(d *device, within time.Duration) {
 	t := d.timing
 	t.savedLeaseEnd = d.leaseEnd()
-	ls.store.SaveLease(d.slot, Lease{TTL: t.ttl, Ends: t.savedLeaseEnd, Owner: t.owner, Via: d.via}, within)
+	ls.store.SaveLease(d.slot, Lease{TTL: t.ttl, Ends: t.savedLeaseEnd, Owner: t.owner, Via: d.via()}, within)
 }
 
 func (ls *leases) setTTL(d *device, ttl time.Duration) {

@@ -42,8 +42,6 @@ type Link struct {
 	peer   Peer
 	// number is higher for each newer link.
 	number uint64
-	// address is a copy of the peer's, which devices can keep without keeping the link in memory.
-	address *string
 
 	// relay is nil unless [Link.Relay] has returned this link.
 	relay *relay
@@ -54,8 +52,8 @@ type Link struct {
 
 	// The engine's lock guards the rest.
 
-	// held is the set of devices whose holder is this link.
-	held map[*device]struct{}
+	// held has the devices whose holder is this link, each at its heldAt.
+	held []*device
 	// relays holds, by their hub, the relays of this link that hold a device.
 	relays map[string]*Link
 	// ended is set by the first call of Fence or End, and endReason is the reason that it passed.
@@ -79,10 +77,7 @@ func (l *Link) holds(d *device) bool { return d.holder != nil && d.holder.carrie
 
 // hold adds a device to those that the link holds. Only [device.setHolder] calls it.
 func (l *Link) hold(d *device) {
-	if l.held == nil {
-		l.held = map[*device]struct{}{}
-	}
-	l.held[d] = struct{}{}
+	d.heldAt, l.held = uint32(len(l.held)), append(l.held, d)
 	if l.relay == nil {
 		return
 	}
@@ -95,7 +90,10 @@ func (l *Link) hold(d *device) {
 
 // release undoes hold.
 func (l *Link) release(d *device) {
-	delete(l.held, d)
+	last := len(l.held) - 1
+	moved := l.held[last]
+	l.held[d.heldAt], moved.heldAt = moved, d.heldAt
+	l.held = slices.Delete(l.held, last, last+1)
 	if l.relay != nil && len(l.held) == 0 {
 		delete(l.relay.carrier.relays, l.peer.ID)
 	}
@@ -157,7 +155,7 @@ func (l *Link) bindLocked(id string, b wire.Bind) error {
 		e.fleet.setAttributes(d, b.Attributes)
 	}
 	l.renewLocked(d)
-	d.address = l.address
+	via := d.via()
 
 	isOwn := id == l.peer.ID && !l.peer.Tool && l.relay == nil
 	if isOwn {
@@ -166,19 +164,21 @@ func (l *Link) bindLocked(id string, b wire.Bind) error {
 	switch ttl := cmp.Or(b.TTL, d.rule.TTL); {
 	case ttl > 0:
 		e.leases.grant(d, l, ttl)
+		via = d.via()
 	case isOwn:
 		// An older link of the device may linger, under another client id.
 		if d.direct == nil || d.direct.number < l.number {
 			d.direct = l
 		}
 		if !d.explicit() {
-			d.via = ""
+			via = ""
 		}
 	default:
 		e.leases.end(d)
 		d.setHolder(l)
-		d.via = l.via(d)
+		via = l.via(d)
 	}
+	d.setOrigin(origin{via, l.peer.Address})
 	d.endGrace()
 	e.fleet.changed(d)
 	if d.status() != before || !e.fleet.record(d).Reporting {
@@ -196,7 +196,7 @@ func (l *Link) Unbind(id string) error {
 	if !l.openLocked() {
 		return ErrLinkEnded
 	}
-	if d := e.fleet.devices[id]; d == nil || !l.unbindLocked(d, e.evaluator.submitLocked) {
+	if d := e.fleet.devices.get(id); d == nil || !l.unbindLocked(d, e.evaluator.submitLocked) {
 		e.staleUnbinds++
 	}
 	return nil
@@ -256,12 +256,12 @@ func (l *Link) heardLocked(id string) (lostWithPeer bool) {
 	if !l.openLocked() {
 		return false
 	}
-	d := l.engine.fleet.devices[id]
+	d := l.engine.fleet.devices.get(id)
 	if d != nil && (l.holds(d) || d.ownedBy(l) && (d.leased() || !d.bound())) {
 		l.hearLocked(d)
 	}
 	l.hearPeerLocked()
-	return d != nil && d.via == l.peer.ID && d.cutOff()
+	return d != nil && d.via() == l.peer.ID && d.cutOff()
 }
 
 // Active is a sign of life from the peer itself. It takes the engine's lock only
@@ -297,10 +297,10 @@ func (l *Link) hearPeerLocked() {
 // and its id bound again, it returns the new device.
 func (l *Link) ownLocked() *device {
 	d := l.own.Load()
-	if d == nil || !d.forgotten {
+	if d == nil || !d.forgotten() {
 		return d
 	}
-	d = l.engine.fleet.devices[l.peer.ID]
+	d = l.engine.fleet.devices.get(l.peer.ID)
 	if d != nil {
 		l.own.Store(d)
 	}
@@ -400,8 +400,9 @@ func (l *Link) eachHeldLocked(visit func(*device)) {
 
 func (l *Link) allHeld(yield func(*device) bool) {
 	for _, holder := range slices.AppendSeq([]*Link{l}, maps.Values(l.relays)) {
-		for d := range holder.held {
-			if !yield(d) {
+		// The loop's body may release devices, and the lock.
+		for _, d := range slices.Clone(holder.held) {
+			if d.holder == holder && !yield(d) {
 				return
 			}
 		}
@@ -433,7 +434,7 @@ func (l *Link) dropIfLocked(match func(id string) bool, reason wire.Reason) {
 func (l *Link) DropChildren(parent, prefix string) {
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()
-	d := l.engine.fleet.devices[parent]
+	d := l.engine.fleet.devices.get(parent)
 	if d == nil || !l.openLocked() {
 		return
 	}
@@ -469,7 +470,7 @@ type Standing struct {
 func (l *Link) Standing(id string) (_ Standing, known bool) {
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()
-	d := l.engine.fleet.devices[id]
+	d := l.engine.fleet.devices.get(id)
 	if d == nil {
 		return Standing{}, false
 	}

@@ -27,7 +27,7 @@ func (e *Engine) List(id string, listing wire.Listing) error {
 	if e.stopped {
 		return ErrStopped
 	}
-	d := e.fleet.devices[id]
+	d := e.fleet.devices.get(id)
 	if d == nil && !listing.Listed {
 		return nil
 	}
@@ -41,7 +41,7 @@ func (e *Engine) List(id string, listing wire.Listing) error {
 	}
 	listing.Blocked = d.blocked
 	e.saveListingLocked(d, listing, last.Status)
-	if !d.forgotten {
+	if !d.forgotten() {
 		e.chooseRuleLocked(d, listing.Labels)
 	}
 	return nil
@@ -51,7 +51,7 @@ func (e *Engine) List(id string, listing wire.Listing) error {
 func (e *Engine) Room() int {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.cfg.MaxDevices - len(e.fleet.devices)
+	return e.cfg.MaxDevices - e.fleet.devices.len
 }
 
 // Block ends a device's bindings and refuses new ones or, without blocked, allows them again.
@@ -59,13 +59,13 @@ func (e *Engine) Room() int {
 func (e *Engine) Block(id string, blocked bool) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	d := e.fleet.devices[id]
+	d := e.fleet.devices.get(id)
 	switch {
 	case e.stopped:
 		return ErrStopped
 	case d == nil && !blocked, d != nil && d.blocked == blocked:
 		return nil
-	case d == nil && len(e.fleet.devices) >= e.cfg.MaxDevices:
+	case d == nil && e.fleet.devices.len >= e.cfg.MaxDevices:
 		return &LimitError{SettingMaxDevices, e.cfg.MaxDevices}
 	case d == nil:
 		d = e.fleet.addNeverSeen(id)
@@ -99,7 +99,7 @@ func (e *Engine) saveListingLocked(d *device, listing wire.Listing, s Status) {
 func (e *Engine) Kick(id string) (wasBound bool, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	switch d := e.fleet.devices[id]; {
+	switch d := e.fleet.devices.get(id); {
 	case e.stopped:
 		return false, ErrStopped
 	case d == nil:

@@ -98,7 +98,7 @@ func (r *rig) betweenBatches(work func(), handled func(*device) bool, ids []stri
 		var done, left []string
 		r.engine.mu.Lock()
 		for _, id := range ids {
-			if handled(r.engine.fleet.devices[id]) {
+			if handled(r.engine.fleet.devices.get(id)) {
 				done = append(done, id)
 			} else {
 				left = append(left, id)

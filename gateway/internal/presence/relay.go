@@ -32,7 +32,7 @@ func (l *Link) Relay(hub string) *Link {
 		return r
 	}
 	// The carrier learns of the relay once that holds a device. See [Link.hold].
-	r := &Link{engine: l.engine, peer: l.peer, number: l.number, address: l.address, relay: &relay{carrier: l}}
+	r := &Link{engine: l.engine, peer: l.peer, number: l.number, relay: &relay{carrier: l}}
 	r.peer.ID = hub
 	return r
 }
@@ -80,7 +80,7 @@ func (l *Link) ExpectBinds(hub string, earlier []Handle, window time.Duration) {
 		r.eachHeldLocked(expect)
 	}
 	for d := range e.mu.inBatches(devicesOf(earlier)) {
-		if l.openLocked() && !d.forgotten && d.via == hub && d.cutOff() {
+		if l.openLocked() && !d.forgotten() && d.via() == hub && d.cutOff() {
 			expect(d)
 		}
 	}
@@ -102,7 +102,7 @@ func (l *Link) Reclaim() {
 	e := l.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	d := e.fleet.devices[l.peer.ID]
+	d := e.fleet.devices.get(l.peer.ID)
 	if d == nil || d.direct != l || d.holder == nil || d.holder.peer.ID == d.id {
 		return
 	}
@@ -117,7 +117,7 @@ func (l *Link) Reclaim() {
 
 // carriersLocked returns the links that bind a device.
 func (e *Engine) carriersLocked(id string) (links []*Link) {
-	d := e.fleet.devices[id]
+	d := e.fleet.devices.get(id)
 	if d == nil {
 		return nil
 	}
@@ -158,7 +158,7 @@ func (l *Link) Resume(devices []Handle) {
 			return
 		}
 		heldByOlder := d.holder != nil && d.holder.number < l.number
-		if !d.forgotten && d.via == l.peer.ID && (heldByOlder || d.cutOff()) {
+		if !d.forgotten() && d.via() == l.peer.ID && (heldByOlder || d.cutOff()) {
 			l.resumeLocked(d)
 		}
 	}
@@ -167,7 +167,7 @@ func (l *Link) Resume(devices []Handle) {
 func (l *Link) resumeLocked(d *device) {
 	e, before := l.engine, d.status()
 	d.setHolder(l)
-	d.address = l.address
+	d.setOrigin(origin{d.via(), l.peer.Address})
 	d.endGrace()
 	if d.heard() == 0 { // The device has not been heard in this run.
 		d.assumeHeard(e.clock.Now())
@@ -199,7 +199,8 @@ func (l *Link) BindLost(id string) error {
 		d.setHolder(nil)
 	}
 	if !d.countsAsBound() {
-		d.via, d.loss = l.via(d), wire.HubLost
+		d.loss = wire.HubLost
+		d.setVia(l.via(d))
 	}
 	e.fleet.changed(d)
 	if d.status() != before {
@@ -217,9 +218,9 @@ func (l *Link) Remove(id string) error {
 	if !l.openLocked() {
 		return ErrLinkEnded
 	}
-	switch d := e.fleet.devices[id]; {
+	switch d := e.fleet.devices.get(id); {
 	case d != nil && l.unbindLocked(d, e.evaluator.submitWhenRoomLocked):
-	case d != nil && d.cutOff() && d.via == l.peer.ID:
+	case d != nil && d.cutOff() && d.via() == l.peer.ID:
 		d.loss = wire.Unbound
 		e.evaluator.submitWhenRoomLocked(d, Unbind)
 	default:
@@ -234,7 +235,7 @@ func (l *Link) Remove(id string) error {
 func (l *Link) HeardAgain(id string) {
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()
-	if d := l.engine.fleet.devices[id]; d != nil && l.openLocked() && d.via == l.peer.ID && (d.cutOff() || l.relay == nil && !d.bound()) {
+	if d := l.engine.fleet.devices.get(id); d != nil && l.openLocked() && d.via() == l.peer.ID && (d.cutOff() || l.relay == nil && !d.bound()) {
 		_ = l.bindLocked(id, wire.Bind{}) // A known device without new attributes is never refused.
 	}
 	l.heardLocked(id)
@@ -246,8 +247,8 @@ func (l *Link) Describe(id string, attributes wire.Attributes) {
 	e := l.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	d := e.fleet.devices[id]
-	if d == nil || !l.openLocked() || d.via != l.peer.ID || d.attributes == attributes {
+	d := e.fleet.devices.get(id)
+	if d == nil || !l.openLocked() || d.via() != l.peer.ID || d.attributes() == attributes {
 		return
 	}
 	if _, err := e.fleet.admit(id, attributes); err == nil {

@@ -179,7 +179,8 @@ func (r *rig) settle() {
 	if r.engine.stopped {
 		return
 	}
-	for id, d := range r.engine.fleet.devices {
+	for d := range r.engine.fleet.devices.all {
+		id := d.id
 		details, flags := newDetails(d, "", &r.engine.cfg), d.flags.Load()
 		timed := details.Rule.Strategy == Heartbeat || details.Rule.TTL > 0 || details.Lease.TTL > 0
 		if details.Handle.Present() != details.Status.Reporting || details.Handle.Forgotten() || flags&flagTimed != 0 != timed {

@@ -101,9 +101,7 @@ type Snapshot struct {
 	// Stopped is set if the last run ended in order.
 	Stopped bool
 
-	// Devices yields about Count devices.
 	Devices iter.Seq[SavedDevice]
-	Count   int
 }
 
 // A SavedDevice is one device of a [Snapshot]. Its slot may have no record, since

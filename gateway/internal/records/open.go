@@ -37,13 +37,12 @@ func Open(store *storage.Store) (Records, presence.Snapshot, error) {
 	clock := timers.NewClock(last.clock)
 	periods := newPeriods(store, clock, last.period)
 	periods.saveClock(false)
-	count, _ := table.Size()
 	return Records{
 		Clock:   clock,
 		Writer:  &Writer{records: table, holds: holdTable, clock: clock, periods: periods},
 		Table:   newTable(store),
 		Periods: periods,
-	}, presence.Snapshot{Stopped: last.stopped, Count: count, Devices: savedDevices(table, holds)}, nil
+	}, presence.Snapshot{Stopped: last.stopped, Devices: savedDevices(table, holds)}, nil
 }
 
 // loadRunState also checks that every record decodes.

@@ -177,6 +177,7 @@ func TestImportLeavesWhatTheFileLacksUnlessItReplaces(t *testing.T) {
 func TestRowsCountAgainstMaxDevices(t *testing.T) {
 	withSite(t, func(s site) {
 		s.Connect("seen")
+		s.Expect("seen", mqtttest.Online(""))
 		s.load("id\na\nb\n", replace)
 		s.expectRefused("id\na\nb\nc\n", "presence.max_devices leaves no room for 1 more")
 		mqtttest.Equal(t, "rows in the place of others", s.load("id\nseen\nc\nd\n", replace), "3 0 2 0")
