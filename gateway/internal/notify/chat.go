@@ -67,9 +67,9 @@ type ntfyMessage struct {
 }
 
 func (s ntfySender) send(ctx context.Context, m message) (string, error) {
-	root, topic := *s.url, ""
-	root.Path, topic = path.Split(root.Path)
-	root.RawPath = ""
+	prefix, topic := path.Split(s.url.Path)
+	root := *s.url
+	root.Path, root.RawPath = prefix, ""
 	post := ntfyMessage{Topic: topic, Title: m.title, Message: clip(m.body(), maxNtfyBytes), Click: m.link}
 	switch {
 	case m.isOver:

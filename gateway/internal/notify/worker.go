@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// sendTimeout bounds one attempt.
-	sendTimeout = 20 * time.Second
+	// sendTimeout bounds one attempt. A test must end before the HTTP API gives up on its answer.
+	sendTimeout = 15 * time.Second
 
 	// The wait after a failure doubles from minBackoff to maxBackoff. A new notification
 	// cuts it to freshBackoff, since the fault may lie in the one that failed.
