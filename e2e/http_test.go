@@ -105,7 +105,7 @@ func TestHTTPLoginsAndRoles(t *testing.T) {
 	}
 	nobody := s.api()
 	nobody.expect(200, "GET /healthz")
-	for _, line := range []string{"GET /", "GET /metrics", "GET /api/v1/devices"} {
+	for _, line := range []string{"GET /api/v1/session", "GET /metrics", "GET /api/v1/devices"} {
 		mqtttest.Equal(t, line, nobody.open(line).StatusCode, 401)
 		mqtttest.Equal(t, line+" as a stranger", nobody.as("stranger").open(line).StatusCode, 401)
 		mqtttest.Equal(t, line+" as a device", nobody.as("pump-1").open(line).StatusCode, 403)

@@ -2,6 +2,7 @@ package web
 
 import (
 	"example.com/rollcall/gateway/internal/access"
+	"example.com/rollcall/gateway/internal/web/httpapi"
 	"example.com/rollcall/internal/accounts"
 	"example.com/rollcall/internal/wire"
 )
@@ -35,6 +36,8 @@ func (v *viewer) currentGrant() *accounts.Grant {
 	}
 	return v.grant
 }
+
+func (v *viewer) Copy() httpapi.Viewer { return new(*v) }
 
 func (v *viewer) Welcome() bool { return v.currentGrant() != nil }
 

@@ -83,14 +83,15 @@ type UnknownPayloads interface {
 // Serve answers on l in the background. The function that it returns closes l, cuts
 // off the answers under way, and waits for their handlers.
 func Serve(l net.Listener, cfg Config) (stop func()) {
-	b := backend{cfg}
+	b, secure := backend{cfg}, cfg.Guard.Policy().HTTP.TLS.CertFile != ""
 	server := httpapi.Serve(l, httpapi.Config{
 		Backend: b, Channels: cfg.Notifier, Roster: cfg.Roster, Metrics: cfg.Metrics.Handler(b.Status), Dashboard: dashboard.Handler(), Log: cfg.Log,
 		Refusals: cfg.Clients.Refusals(),
+		TLS:      secure,
 		Hosts:    func() []string { return cfg.Guard.Policy().HTTPHosts },
 	})
 	u := url.URL{Scheme: "http", Host: l.Addr().String()}
-	if cfg.Guard.Policy().HTTP.TLS.CertFile != "" {
+	if secure {
 		u.Scheme = "https"
 	}
 	cfg.Log.Info("serving the dashboard and the API", "url", u.String())

@@ -41,11 +41,7 @@ func (s *Server) admit(r *http.Request, public bool) (Viewer, error) {
 	if public {
 		return nil, nil
 	}
-	user, password, ok := r.BasicAuth()
-	if !ok {
-		return nil, refuse(http.StatusUnauthorized, "log in as an observer or admin")
-	}
-	return s.cfg.Backend.LogIn(r.Context(), user, password, r.RemoteAddr)
+	return s.authenticate(r)
 }
 
 // checkSite refuses a request that a page from elsewhere made a browser send,
@@ -61,6 +57,11 @@ func (s *Server) checkSite(r *http.Request) error {
 	case "":
 	default:
 		return errOtherSite
+	}
+	// Only a page of the same origin can set this header. That could be a site that has pointed
+	// its own name at a proxy, but such a page has no login.
+	if r.Header.Get(scriptHeader) != "" && s.cfg.Backend.NeedsLogin() {
+		return nil
 	}
 	// Chromium names the page's origin when it loads a module, which behind a proxy would keep the
 	// dashboard from starting. Its scripts are the same for everyone, and hold nothing of the site.
@@ -139,4 +140,5 @@ func (localViewer) User() string                  { return "" }
 func (localViewer) Confined() bool                { return false }
 func (localViewer) Sees(string, wire.Labels) bool { return true }
 func (localViewer) Generation() int               { return 0 }
+func (v localViewer) Copy() Viewer                { return v }
 func (v localViewer) Welcome() bool               { return !v.backend.NeedsLogin() }

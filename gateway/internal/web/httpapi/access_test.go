@@ -17,12 +17,12 @@ func (r *rig) everything() []string {
 	return lines
 }
 
-func TestOnlyHealthAnswersWithoutALogin(t *testing.T) {
+func TestOnlyHealthAndTheLoginPageAnswerWithoutALogin(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.login.Store(true)
 		r.peer = "192.0.2.1:1"
 		for _, line := range r.everything() {
-			if line == "GET /healthz" {
+			if line == "GET /healthz" || line == "GET /" || line == "POST "+sessionPath {
 				continue
 			}
 			if r.expect(401, line).Header.Get("WWW-Authenticate") == "" {

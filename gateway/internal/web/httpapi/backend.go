@@ -107,6 +107,9 @@ type Viewer interface {
 
 	// Generation rises when a reload changes what the user may see.
 	Generation() int
+
+	// Copy returns the same user for another goroutine.
+	Copy() Viewer
 }
 
 // A Stream reads changes in the order of their seq. When it falls behind, it

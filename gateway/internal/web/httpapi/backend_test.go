@@ -98,6 +98,7 @@ func (v fakeViewer) User() string                       { return "someone" }
 func (v fakeViewer) Confined() bool                     { return false }
 func (v fakeViewer) Sees(id string, _ wire.Labels) bool { return glob.Match(v.sees, id) }
 func (v fakeViewer) Generation() int                    { return 0 }
+func (v fakeViewer) Copy() Viewer                       { return v }
 func (v fakeViewer) Welcome() bool                      { return !v.backend.revoked.Load() }
 
 func (f *fake) Records(after string) iter.Seq[wire.Record] {

@@ -1,10 +1,13 @@
 package httpapi
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"net/http"
+	"strconv"
 
+	"example.com/rollcall/gateway/internal/web/search"
 	"example.com/rollcall/internal/report"
 	"example.com/rollcall/internal/wire"
 )
@@ -16,7 +19,7 @@ const (
 )
 
 func (s *Server) list(w http.ResponseWriter, r *request) error {
-	wanted, err := recordFilter(r)
+	wanted, err := recordFilter(r, "false")
 	limit, limitErr := r.query.limit(usualLimit, maxPage)
 	if err := errors.Join(err, limitErr); err != nil {
 		return err
@@ -26,7 +29,6 @@ func (s *Server) list(w http.ResponseWriter, r *request) error {
 		if err := r.Context().Err(); err != nil {
 			return err
 		}
-		rec = r.redact(rec)
 		if !wanted(rec) {
 			continue
 		}
@@ -34,21 +36,32 @@ func (s *Server) list(w http.ResponseWriter, r *request) error {
 			page.Next = page.Devices[limit-1].Device
 			break
 		}
-		page.Devices = append(page.Devices, rec)
+		page.Devices = append(page.Devices, r.redact(rec))
 	}
 	return writePage(w, page)
 }
 
-func recordFilter(r *request) (func(wire.Record) bool, error) {
+// recordFilter returns the test that the query's filterParams make. It sees a record only as
+// the viewer may, so a search cannot find out a hidden hub.
+func recordFilter(r *request, usualRetired string) (func(wire.Record) bool, error) {
 	state, stateErr := r.query.oneOf("state", "reporting", "not_reporting", "flapping")
 	reason, reasonErr := r.query.oneOf("reason", reasonNames()...)
 	listed, listedErr := r.query.oneOf("listed", "true", "false")
 	retired, retiredErr := r.query.oneOf("retired", "true", "false", "any")
-	hub := r.query.Get("hub")
+	retired = cmp.Or(retired, usualRetired)
+	hub, only := r.query.Get("hub"), r.query.only()
+	words, ok := search.Parse(r.query.Get("q"))
+	if !ok {
+		return nil, badParam("q", "has more than "+strconv.Itoa(search.MaxWords)+" words")
+	}
 	return func(rec wire.Record) bool {
+		if len(only) > 0 && !only[rec.Device] || !r.selects(rec.Device, rec.Labels) {
+			return false
+		}
+		rec = r.redact(rec)
 		return inState(rec, state) && (reason == "" || rec.Reason.String() == reason) && (hub == "" || rec.Via == hub) &&
 			(listed == "" || rec.Listed == (listed == "true")) && (retired == "any" || rec.Retired == (retired == "true")) &&
-			r.selects(rec.Device, rec.Labels)
+			words.Fit(rec)
 	}, errors.Join(stateErr, reasonErr, listedErr, retiredErr)
 }
 

@@ -98,7 +98,7 @@ func TestBadParameterIsNamed(t *testing.T) {
 			"GET /api/v1/devices?match=" + strings.Repeat("*", 513): "match",
 			"DELETE /api/v1/devices":                                "match",
 			"DELETE /api/v1/devices?match=":                         "match",
-			"DELETE /api/v1/devices?match=*&state=flapping":         "state",
+			"DELETE /api/v1/devices?match=*&state=sleeping":         "state",
 			"DELETE /api/v1/devices/a?id=b":                         "id",
 			"GET /api/v1/devices/a/history?limit=x":                 "limit",
 			"GET /api/v1/uptime?from=yesterday":                     "from",

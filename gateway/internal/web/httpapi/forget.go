@@ -24,12 +24,16 @@ func (s *Server) forget(w http.ResponseWriter, r *request) error {
 }
 
 func (s *Server) forgetMatching(w http.ResponseWriter, r *request) error {
-	if r.selector.IsZero() {
+	if r.selector.IsZero() && len(r.query.only()) == 0 {
 		return badParam("match", "or \"label\" is required; match=* forgets every device that is not bound")
+	}
+	wanted, err := recordFilter(r, "any")
+	if err != nil {
+		return err
 	}
 	var ids []string
 	for rec := range s.cfg.Backend.Records("") {
-		if r.selects(rec.Device, rec.Labels) {
+		if wanted(rec) {
 			ids = append(ids, rec.Device)
 		}
 	}

@@ -5,14 +5,14 @@ info:
   description: |
     Which devices are reporting, why, and how the gateway is doing.
 
-    With a password file, everything but /healthz needs a login: observers read, and admins also
+    With a password file, everything here but /healthz and logging in needs a login: observers read, and admins also
     change things and take backups. Without one, only loopback is served. A device that the ACL
     hides from a user does not exist for that user. An observer with labels or devices is confined:
     every answer, counts included, covers only its devices, and one that cannot is refused with 403.
 
     A query parameter that is empty counts as absent. One that is unknown, malformed, longer than 512
-    bytes or, except for match and label, repeated gets a 400 that names it. Later versions may add fields to any answer.
-security: [{ login: [] }, {}]
+    bytes or, except for match, label and only, repeated gets a 400 that names it. Later versions may add fields to any answer.
+security: [{ login: [] }, { session: [] }, {}]
 
 paths:
   /api/v1/devices:
@@ -20,13 +20,15 @@ paths:
       operationId: listDevices
       summary: List the records that pass every filter given, in a fixed order.
       parameters:
-        - { name: state, in: query, schema: { type: string, enum: [reporting, not_reporting, flapping] } }
-        - { name: reason, in: query, schema: { $ref: "#/components/schemas/Reason" } }
-        - { name: hub, in: query, description: The record's via., schema: { type: string } }
+        - $ref: "#/components/parameters/state"
+        - $ref: "#/components/parameters/reason"
+        - $ref: "#/components/parameters/hub"
         - $ref: "#/components/parameters/match"
         - $ref: "#/components/parameters/label"
-        - { name: listed, in: query, description: Whether the device is on the roster., schema: { type: string, enum: ["true", "false"] } }
-        - { name: retired, in: query, description: Whether it is retired., schema: { type: string, enum: ["true", "false", any], default: "false" } }
+        - $ref: "#/components/parameters/listed"
+        - $ref: "#/components/parameters/retired"
+        - $ref: "#/components/parameters/q"
+        - $ref: "#/components/parameters/only"
         - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 10000, default: 100 } }
         - { name: after, in: query, description: The previous page's next., schema: { type: string } }
       responses:
@@ -37,10 +39,17 @@ paths:
     delete:
       operationId: forgetDevices
       summary: Forget the devices that match and are not bound, on the roster or blocked. For admins.
-      description: It needs match, label or both.
+      description: It needs match, label or only. The other filters narrow that down.
       parameters:
+        - $ref: "#/components/parameters/state"
+        - $ref: "#/components/parameters/reason"
+        - $ref: "#/components/parameters/hub"
         - $ref: "#/components/parameters/match"
         - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/listed"
+        - $ref: "#/components/parameters/retired"
+        - $ref: "#/components/parameters/q"
+        - $ref: "#/components/parameters/only"
       responses:
         "200":
           description: The deletions are on disk.
@@ -116,6 +125,70 @@ paths:
       summary: Let an id in again. For admins.
       responses:
         "204": { description: The id is not blocked. }
+        default: { $ref: "#/components/responses/Failure" }
+
+  /api/v1/search:
+    get:
+      operationId: searchDevices
+      summary: Count the records that pass every filter given, and list one page of them in an order for people.
+      parameters:
+        - $ref: "#/components/parameters/state"
+        - $ref: "#/components/parameters/reason"
+        - $ref: "#/components/parameters/hub"
+        - $ref: "#/components/parameters/match"
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/listed"
+        - $ref: "#/components/parameters/retired"
+        - $ref: "#/components/parameters/q"
+        - $ref: "#/components/parameters/only"
+        - name: sort
+          in: query
+          description: With trouble, the latest losses come first. A name is the id where there is none, and a minus reverses.
+          schema: { type: string, enum: [trouble, name, -name, since, -since], default: trouble }
+        - { name: offset, in: query, schema: { type: integer, minimum: 0, maximum: 10000, default: 0 } }
+        - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 1000, default: 100 } }
+      responses:
+        "200":
+          description: A page.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Found" } } }
+        default: { $ref: "#/components/responses/Failure" }
+
+  /api/v1/labels:
+    get:
+      operationId: listLabels
+      summary: List the labels of the devices that are not retired, with at most 200 values for each key.
+      responses:
+        "200":
+          description: The keys, in order.
+          content: { application/json: { schema: { $ref: "#/components/schemas/LabelKeys" } } }
+        default: { $ref: "#/components/responses/Failure" }
+
+  /api/v1/session:
+    get:
+      operationId: getSession
+      summary: Say who is asking, and which routes are open to them.
+      responses:
+        "200":
+          description: The user.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Session" } } }
+        default: { $ref: "#/components/responses/Failure" }
+    post:
+      operationId: logIn
+      summary: Begin a browser's session. Programs use Basic logins instead.
+      security: [{}]
+      requestBody:
+        required: true
+        content: { application/json: { schema: { $ref: "#/components/schemas/Login" } } }
+      responses:
+        "200":
+          description: The cookie is set.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Session" } } }
+        default: { $ref: "#/components/responses/Failure" }
+    delete:
+      operationId: logOut
+      summary: End the session.
+      responses:
+        "204": { description: It has ended. }
         default: { $ref: "#/components/responses/Failure" }
 
   /api/v1/roster:
@@ -327,8 +400,30 @@ paths:
 components:
   securitySchemes:
     login: { type: http, scheme: basic }
+    session:
+      type: apiKey
+      in: cookie
+      name: rollcall_<id>
+      description: The cookie that POST /api/v1/session sets. A request that changes something also needs the header X-CSRF-Token.
 
   parameters:
+    state: { name: state, in: query, schema: { type: string, enum: [reporting, not_reporting, flapping] } }
+    reason: { name: reason, in: query, schema: { $ref: "#/components/schemas/Reason" } }
+    hub: { name: hub, in: query, description: The record's via., schema: { type: string } }
+    listed: { name: listed, in: query, description: Whether the device is on the roster., schema: { type: string, enum: ["true", "false"] } }
+    retired: { name: retired, in: query, description: Whether it is retired. Lists leave those out by default., schema: { type: string, enum: ["true", "false", any] } }
+    q:
+      name: q
+      in: query
+      description: |
+        At most 16 words, in any case. Each must occur in the id, the name, the hub, or a label or an attribute
+        written as key=value. A word with * is a glob for one of those as a whole, or for a whole value.
+      schema: { type: string }
+    only:
+      name: only
+      in: query
+      description: Exact ids, one of which the device must have.
+      schema: { type: array, maxItems: 64, items: { type: string } }
     id:
       name: id
       in: path
@@ -396,6 +491,52 @@ components:
       properties:
         devices: { type: array, items: { $ref: "#/components/schemas/Record" } }
         next: { type: string, description: Absent on the last page. }
+    Found:
+      type: object
+      additionalProperties: false
+      required: [devices, total]
+      properties:
+        devices: { type: array, items: { $ref: "#/components/schemas/Record" } }
+        total: { type: integer, description: The devices on all pages. }
+    LabelKeys:
+      type: object
+      additionalProperties: false
+      required: [labels]
+      properties:
+        labels: { type: array, items: { $ref: "#/components/schemas/LabelKey" } }
+    LabelKey:
+      type: object
+      additionalProperties: false
+      required: [key, values, more]
+      properties:
+        key: { type: string }
+        values: { type: array, items: { $ref: "#/components/schemas/LabelValue" } }
+        more: { type: boolean, description: Some values are left out. }
+    LabelValue:
+      type: object
+      additionalProperties: false
+      required: [value, devices]
+      properties:
+        value: { type: string }
+        devices: { type: integer }
+    Login:
+      type: object
+      additionalProperties: false
+      required: [user, password]
+      properties:
+        user: { type: string }
+        password: { type: string, format: password }
+    Session:
+      type: object
+      additionalProperties: false
+      required: [role, confined, may]
+      properties:
+        user: { type: string, description: Absent while there is no password file. }
+        role: { type: string, enum: [admin, observer] }
+        confined: { type: boolean, description: The user sees only some devices. }
+        may: { type: array, description: "The routes that are open to the user, each as its method and path.", items: { type: string } }
+        csrfToken: { type: string, description: The value for X-CSRF-Token. Only a session has one. }
+        expires: { type: string, format: date-time, description: When the session ends at the latest. }
     History:
       type: object
       additionalProperties: false

@@ -17,8 +17,8 @@ import (
 	"example.com/rollcall/internal/wire"
 )
 
-func (r *rig) contract() apitest.Contract {
-	contract, err := apitest.Load([]byte(r.expect(200, "GET /api/v1/openapi.yaml").text))
+func (r *rig) contract(options ...option) apitest.Contract {
+	contract, err := apitest.Load([]byte(r.expect(200, "GET /api/v1/openapi.yaml", options...).text))
 	if err != nil {
 		r.t.Fatal(err)
 	}
@@ -38,7 +38,11 @@ func TestRoutesAndParametersAreThoseOfTheFile(t *testing.T) {
 				for _, p := range slices.Concat(item.Parameters, op.Parameters) {
 					if p.Value.In == openapi3.ParameterInQuery {
 						names = append(names, p.Value.Name)
-						r.checkValues(method+" "+strings.Replace(path, "{id}", "a", 1)+"?"+p.Value.Name+"=", p.Value.Schema.Value)
+						query := "?"
+						if method == "DELETE" && path == devicesPath {
+							query = "?match=none&"
+						}
+						r.checkValues(method+" "+strings.Replace(path, "{id}", "a", 1)+query+p.Value.Name+"=", p.Value.Schema.Value)
 					}
 				}
 				slices.Sort(names)

@@ -12,7 +12,7 @@ import (
 	"example.com/rollcall/internal/wire"
 )
 
-// These cap a parameter, and how often match and label may each be given. So they cap the cost of a selector.
+// These cap a parameter, and how often match, label and only may each be given. So they cap the cost of a selector.
 const (
 	maxValueBytes = 2 * wire.MaxID
 	maxRepeats    = 64
@@ -34,7 +34,7 @@ func parseQuery(raw string, known []string) (query, error) {
 			return q, badParam(name, "is not percent-encoded")
 		case len(q.Values[name]) == maxRepeats:
 			return q, badParam(name, "is given more than "+strconv.Itoa(maxRepeats)+" times")
-		case q.Has(name) && name != "match" && name != "label":
+		case q.Has(name) && name != "match" && name != "label" && name != "only":
 			return q, badParam(name, "is given more than once")
 		case len(parsed.Get(name)) > maxValueBytes:
 			return q, badParam(name, "is longer than "+strconv.Itoa(maxValueBytes)+" bytes")
@@ -75,6 +75,16 @@ func (q query) flag(name string) (bool, error) {
 		return false, badParam(name, "must be true or false")
 	}
 	return on, nil
+}
+
+// only returns the exact ids that the answer is kept to. It is empty if there is no such limit.
+func (q query) only() map[string]bool {
+	ids := map[string]bool{}
+	for _, id := range q.Values["only"] {
+		ids[id] = true
+	}
+	delete(ids, "")
+	return ids
 }
 
 // selector returns the devices that match and label choose.

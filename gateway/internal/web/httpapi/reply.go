@@ -50,7 +50,9 @@ func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	status := statusOf(err)
 	switch status {
 	case http.StatusUnauthorized:
-		w.Header().Set("WWW-Authenticate", `Basic realm="rollcall", charset="UTF-8"`)
+		if s.wantsChallenge(r) {
+			w.Header().Set("WWW-Authenticate", `Basic realm="rollcall", charset="UTF-8"`)
+		}
 	case http.StatusServiceUnavailable:
 		w.Header().Set("Retry-After", "5")
 	case http.StatusInternalServerError:

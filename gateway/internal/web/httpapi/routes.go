@@ -43,14 +43,21 @@ func (s *Server) routeTable() []route {
 	const get, put, post, del = http.MethodGet, http.MethodPut, http.MethodPost, http.MethodDelete
 	params := strings.Fields
 	return []route{
-		{method: get, path: devicesPath, params: params("state reason hub match label listed retired limit after"), customers: true, records: true, serve: s.list},
-		{method: del, path: devicesPath, params: params("match label"), admin: true, records: true, serve: s.forgetMatching},
+		{method: get, path: devicesPath, params: params(filterParams + " limit after"), customers: true, records: true, serve: s.list},
+		{method: del, path: devicesPath, params: params(filterParams), admin: true, records: true, serve: s.forgetMatching},
 		{method: get, path: devicesPath + "/{id}", params: params("id"), customers: true, records: true, serve: s.device},
 		{method: del, path: devicesPath + "/{id}", params: params("id"), admin: true, records: true, serve: s.forget},
 		{method: get, path: devicesPath + "/{id}/history", params: params("id limit"), customers: true, records: true, serve: s.history},
 		{method: post, path: devicesPath + "/{id}/kick", params: params("id"), admin: true, serve: s.kick},
 		{method: put, path: devicesPath + "/{id}/block", params: params("id"), admin: true, serve: s.block},
 		{method: del, path: devicesPath + "/{id}/block", params: params("id"), admin: true, serve: s.block},
+
+		{method: get, path: "/api/v1/search", params: params(filterParams + " sort offset limit"), customers: true, slots: &s.searches, records: true, serve: s.search},
+		{method: get, path: "/api/v1/labels", customers: true, slots: &s.searches, records: true, serve: s.labels},
+
+		{method: get, path: sessionPath, customers: true, serve: s.whoAmI},
+		{method: post, path: sessionPath, customers: true, serve: s.logIn},
+		{method: del, path: sessionPath, customers: true, serve: s.logOut},
 
 		{method: get, path: rosterPath, params: params("match label listed format"), customers: true, slots: &s.exports, records: true, serve: s.exportRoster},
 		{method: post, path: rosterPath, params: params("replace dry_run"), admin: true, slots: &s.imports, records: true, serve: s.importRoster},
@@ -89,11 +96,13 @@ func (s *Server) answer(plain http.ResponseWriter, r *http.Request) {
 
 func (s *Server) dispatch(w http.ResponseWriter, r *request) (err error) {
 	path, id := s.splitID(r.URL)
-	r.viewer, err = s.admit(r.Request, path == healthPath)
+	public := isPublic(r.Method, path)
+	r.viewer, err = s.admit(r.Request, public)
 	if err != nil {
 		return err
 	}
-	if path != healthPath {
+	// Whoever has not logged in must not be able to use up the room of those who have.
+	if !public {
 		if err := s.requests.take(r.Context()); err != nil {
 			return err
 		}
@@ -130,12 +139,26 @@ func (s *Server) dispatch(w http.ResponseWriter, r *request) (err error) {
 	return delegate(s.cfg.Dashboard)(w, r)
 }
 
-func (rt route) run(w http.ResponseWriter, r *request) (err error) {
-	if rt.admin && !r.viewer.Admin() {
+// isPublic reports whether a request needs no login. The dashboard's files are the same for
+// every gateway, and hold the login page.
+func isPublic(method, path string) bool {
+	return path == healthPath || path == "/" || strings.HasPrefix(path, "/assets/") || method == http.MethodPost && path == sessionPath
+}
+
+// check says why a route is closed to a viewer, or returns nil.
+func (rt route) check(viewer Viewer) error {
+	if rt.admin && !viewer.Admin() {
 		return refuse(http.StatusForbidden, "only admins may do this")
 	}
-	if !rt.customers && r.viewer.Confined() {
+	if !rt.customers && viewer.Confined() {
 		return refuse(http.StatusForbidden, "this answer concerns the whole gateway, and your login sees only some devices")
+	}
+	return nil
+}
+
+func (rt route) run(w http.ResponseWriter, r *request) (err error) {
+	if err := rt.check(r.viewer); err != nil {
+		return err
 	}
 	r.query, err = parseQuery(r.URL.RawQuery, rt.params)
 	if err != nil {

@@ -3,8 +3,9 @@
 //
 // # Guarantees
 //
-//   - With a password file, only /healthz answers without a login. Without one,
-//     only loopback is served. Other web sites get nothing in either case.
+//   - With a password file, only /healthz and the dashboard's own files answer without a
+//     login. Without one, only loopback is served. Other web sites get nothing in either case.
+//   - A session ends at log out, after a time, and with its user's password or role.
 //   - No answer names a device that the viewer may not see, and a confined viewer
 //     learns nothing of other devices. A route refuses such a viewer unless it is marked.
 //   - Each request to a route for admins is logged with its user.
@@ -45,6 +46,9 @@ type Config struct {
 	// there is no password file a request must be addressed to one or to loopback. It may be nil.
 	Hosts func() []string
 
+	// TLS is set if the listener speaks it.
+	TLS bool
+
 	Log *slog.Logger
 }
 
@@ -57,7 +61,10 @@ type Server struct {
 	cancel  context.CancelFunc // cancel ends every request's context.
 	serving sync.WaitGroup
 
-	requests, streams, uptimes, backups, imports, exports slots
+	sessions   sessionTable
+	cookieName func() string
+
+	requests, streams, uptimes, backups, imports, exports, searches slots
 }
 
 // Serve answers on l, in the background, until Close.
@@ -72,6 +79,7 @@ func Serve(l net.Listener, cfg Config) *Server {
 	s := &Server{
 		cfg:      cfg,
 		cancel:   cancel,
+		searches: newSlots(maxSearches, "searches"),
 		requests: newSlots(maxRequests, "requests"),
 		streams:  newSlots(maxStreams, "event streams"),
 		uptimes:  newSlots(maxUptimes, "uptime reports"),
@@ -79,6 +87,9 @@ func Serve(l net.Listener, cfg Config) *Server {
 		imports:  newSlots(maxImports, "imports"),
 		exports:  newSlots(maxExports, "exports of the roster"),
 	}
+	s.sessions.byKey = map[sessionKey]*session{}
+	s.cookieName = sync.OnceValue(func() string { return cookieName(cfg.Backend.Status().StoreID) })
+	s.serving.Go(func() { s.sessions.sweepAtReloads(ctx, cfg.Backend) })
 	s.routes = s.routeTable()
 	s.http = &http.Server{
 		Handler:        http.HandlerFunc(s.answer),
