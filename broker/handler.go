@@ -84,8 +84,8 @@ type ScopedPeer interface {
 // A FeedPeer is a Peer whose view of the Feed depends on the values, and not only on the topics.
 type FeedPeer interface {
 	// AppendFeedPayload takes the place of MayRead and of the Feed's AppendPayload for an entry
-	// of the Feed. It reports whether the client is sent the message. Replay is set for a
-	// current value that a subscription asks for, and not for a change.
+	// of the Feed. It reports whether the client is sent the message. Replay is set if
+	// the entry is one of the current values that a new subscription gets, and unset for a change.
 	AppendFeedPayload(b []byte, e Entry, replay bool) (_ []byte, send bool)
 }
 
@@ -100,7 +100,7 @@ const (
 	Lost         Cause = iota // The socket broke, or serving it caused a panic.
 	Disconnected              // The client sent DISCONNECT.
 	TimedOut                  // The client was silent for one and a half keepalives.
-	Kicked                    // The client broke the protocol or a limit, lost its right to connect, or met Kick.
+	Kicked                    // The client broke the protocol or a limit, lost its right to connect, or was closed by [Broker.Kick].
 	TakenOver                 // Another connection has its client id.
 	Shutdown                  // The broker was closed.
 )

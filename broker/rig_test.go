@@ -51,7 +51,9 @@ type rig struct {
 	panicIn atomic.Value
 	// duringAdmit, if set, is called by each Admit.
 	duringAdmit atomic.Pointer[func(broker.Client)]
-	catchingUp  atomic.Bool
+	// duringDetach, if set, is called by each Detach.
+	duringDetach atomic.Pointer[func()]
+	catchingUp   atomic.Bool
 
 	mu     sync.Mutex
 	peers  []*peer  // peers is in the order of Attach.
@@ -345,6 +347,9 @@ func (p *peer) Attach() error {
 }
 
 func (p *peer) Detach(cause broker.Cause) {
+	if f := p.r.duringDetach.Load(); f != nil {
+		(*f)()
+	}
 	p.r.mu.Lock()
 	defer p.r.mu.Unlock()
 	p.causes, p.r.events = append(p.causes, cause), append(p.r.events, fmt.Sprint("detach ", p.index))

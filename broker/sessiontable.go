@@ -313,11 +313,12 @@ func (t *sessionTable) recheck() {
 func (t *sessionTable) kick(clientID string) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e := t.entries[clientID]
-	if e == nil || e.claim == nil {
+	// The owner may still be waiting for its predecessor, and so have no session yet.
+	c := t.owners[clientID]
+	if c == nil {
 		return false
 	}
-	e.claim.conn.end(Kicked, codec.AdministrativeAction)
+	c.conn.end(Kicked, codec.AdministrativeAction)
 	return true
 }
 

@@ -1,6 +1,8 @@
 package embedded_test
 
 import (
+	"errors"
+	"fmt"
 	"testing"
 	"testing/synctest"
 
@@ -75,5 +77,40 @@ func TestChangeOfLabelAppliesToOpenSubscriptions(t *testing.T) {
 		pump.Disconnect()
 		s.ExpectTopics(w.Client)
 		w.ExpectNothing("pump", "new")
+	})
+}
+
+// A subscriber that is far behind gets only each device's latest change, and that no longer says whose it was.
+func TestCustomerFarBehindIsToldOfTheDevicesThatItLost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := sitetest.Start(t, withCustomers)
+		importRoster(s, "id,customer\nremoved,acme\nsold,acme\nstays,acme\n")
+		o := mqtttest.As("viewer")
+		o.ManualAcks, o.ReceiveMaximum = true, 1
+		viewer := s.Listener(1).ConnectWith(o)
+		viewer.Subscribe(mqtttest.Subscription{Filter: "presence/+", QoS: 1})
+		viewer.Ack(viewer.Next())
+		viewer.Ack(viewer.Next())
+		unacknowledged := viewer.Next()
+
+		importRoster(s, "id,customer\nsold,beta\ngone,beta\n")
+		importRoster(s, "id,customer\nsold,gamma\n")
+		if err := errors.Join(s.Roster.Remove("removed"), s.Roster.Remove("gone")); err != nil {
+			t.Fatal(err)
+		}
+		others := []byte("id\n")
+		for i := range 10_001 {
+			others = fmt.Appendln(others, i)
+		}
+		importRoster(s, string(others))
+
+		viewer.Ack(unacknowledged)
+		for _, topic := range []string{"presence/sold", "presence/removed"} {
+			m := viewer.Next()
+			mqtttest.Equal(t, "message", m.Topic+"="+string(m.Payload), topic+"=")
+			viewer.Ack(m)
+		}
+		importRoster(s, "id,name\nsold,Renamed\n")
+		s.ExpectTopics(viewer)
 	})
 }

@@ -23,6 +23,7 @@ import (
 	"math"
 	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"example.com/rollcall/broker"
@@ -78,6 +79,8 @@ type Server struct {
 	clients  *clients
 	refusals *refusals.Table
 	sessions *durableTable
+	// sentTopics counts the topics in the [sentRecords] of all connections. It is at most maxSentTopics.
+	sentTopics atomic.Int64
 	// stopServing is set by Serve.
 	stopServing context.CancelFunc
 }
@@ -214,6 +217,8 @@ func (s *Server) Deliver(message *broker.Message) error {
 // Kick closes the connections that are a device, or that have its id as their client id,
 // and reports whether there were any.
 func (s *Server) Kick(id string) (closed bool) {
+	// This call waits for a connection that is being attached, so that clientIDsOf has it.
+	closed = s.broker.Kick(id)
 	for _, clientID := range s.clients.clientIDsOf(id) {
 		closed = s.broker.Kick(clientID) || closed
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 
 	"example.com/rollcall/broker"
 	"example.com/rollcall/gateway/internal/ingest"
@@ -29,6 +30,8 @@ type peer struct {
 	whyTool toolReason
 	// becameDevice is set if a tool has turned out to be a hub. The lock of [clients] guards it.
 	becameDevice string
+	// sent is empty unless the client is an observer who is confined by labels.
+	sent sentRecords
 
 	// publisher is set by Attach.
 	publisher ingest.Publisher
@@ -152,6 +155,7 @@ func (p *peer) Detach(cause broker.Cause) {
 	p.connectionClosed()
 	p.publisher.Link().End(reasonFor(cause))
 	p.server.clients.remove(p)
+	p.sent.close(&p.server.sentTopics)
 }
 
 func reasonFor(cause broker.Cause) wire.Reason {
@@ -181,8 +185,12 @@ func (p *peer) Will(m *broker.Message) bool {
 // that it may no longer bind.
 func (p *peer) Recheck() (changed bool, err error) {
 	changed, err = p.update(p.server.cfg.Guard)
-	if changed {
-		p.publisher.DropForbidden()
+	if !changed {
+		return false, err
 	}
-	return changed, err
+	if dropped := p.publisher.DropForbidden(); len(dropped) > 0 {
+		p.server.cfg.Log.Warn("unbound the devices that a client may no longer bind",
+			"client", p.clientID, "devices", len(dropped), "first", slices.Min(dropped))
+	}
+	return true, err
 }

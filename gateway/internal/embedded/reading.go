@@ -32,15 +32,25 @@ func (p *peer) grantAllows(grant *accounts.Grant, topic string) bool {
 // the device had been forgotten.
 func (p *peer) AppendFeedPayload(b []byte, e broker.Entry, replay bool) (_ []byte, send bool) {
 	grant := p.grant.Load()
-	if !grant.Confined() || e.Value == "" {
+	if !grant.Confined() {
 		if !grant.MayRead(e.Topic) {
 			return b, false
 		}
 		return presenceFeed{}.AppendPayload(b, e), true
 	}
+	if e.Value == "" {
+		return b, p.sent.withdraw(e.Topic, e.Seq, &p.server.sentTopics) || grant.MayRead(e.Topic)
+	}
 	r := records.Decode(e.Seq, e.Topic, e.Value)
 	if !grant.MayReadLabelled(e.Topic, r.Labels) {
-		return b, !replay && grant.MayReadLabelled(e.Topic, records.FormerLabels(e.Value))
+		if replay {
+			return b, false
+		}
+		// The former labels cover a record that an earlier connection of the session was sent.
+		return b, p.sent.withdraw(e.Topic, e.Seq, &p.server.sentTopics) || grant.MayReadLabelled(e.Topic, records.FormerLabels(e.Value))
+	}
+	if grant.NeedsLabels() {
+		p.sent.add(e.Topic, &p.server.sentTopics)
 	}
 	if r.Via != "" && !p.grantAllows(grant, wire.PresenceTopic(r.Via)) {
 		r.Via = ""

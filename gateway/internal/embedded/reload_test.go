@@ -108,6 +108,7 @@ func TestReloadRoles(t *testing.T) {
 		spare.ExpectDisconnect(mqtttest.CodeNotAuthorized)
 		s.ExpectRefusals("not_authorized", 1)
 		s.Expect("valve-2", offline(wire.Kicked, "hub-1"))
+		s.Log.ExpectText(t, "client=hub-1 devices=1 first=valve-2")
 		s.ExpectNothing("valve-1")
 		hub.ExpectMayNotPublish("devices/valve-2/bind")
 		hub.Bind("fan-1", "")

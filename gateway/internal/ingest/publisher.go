@@ -43,11 +43,18 @@ type Publisher struct {
 // Link returns the link that the messages go to.
 func (p Publisher) Link() *presence.Link { return p.link }
 
-// DropForbidden takes from the link the devices that its peer may no longer hold.
-func (p Publisher) DropForbidden() {
+// DropForbidden takes from the link the devices that its peer may no longer hold, and returns their ids.
+func (p Publisher) DropForbidden() (dropped []string) {
 	p.statuses.mu.Lock()
 	defer p.statuses.mu.Unlock()
-	p.link.DropIf(func(id string) bool { return !p.rights.MayHold(id, p.statuses.sourceTopicLocked(id)) })
+	p.link.DropIf(func(id string) bool {
+		forbidden := !p.rights.MayHold(id, p.statuses.sourceTopicLocked(id))
+		if forbidden {
+			dropped = append(dropped, id)
+		}
+		return forbidden
+	})
+	return dropped
 }
 
 // Publish applies a message. Calls must not overlap. Besides the errors of this package, it
