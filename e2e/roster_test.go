@@ -157,3 +157,19 @@ func readAnswer(c apiClient, line string) string {
 	}
 	return a.Status + " " + string(text)
 }
+
+func TestCustomerIsNotToldTheAddressOfAnAdminsTool(t *testing.T) {
+	t.Parallel()
+	s := startWithCustomer(t)
+	admin, customer := s.api().as("root"), s.api().as("viewer")
+	admin.sending("id,customer\nbound,acme\nconnected,acme\n").expect(200, "POST /api/v1/roster")
+	s.listener(1).ConnectWith(mqtttest.As("root")).Bind("bound", "")
+	s.Connect("connected")
+	s.live.Await("bound", online(""))
+	s.live.Await("connected", online(""))
+
+	hasAddress := func(c apiClient, id string) bool { return fetch[report.Device](c, "devices/"+id).Address != "" }
+	mqtttest.Equal(t, "an admin is told the tool's address", hasAddress(admin, "bound"), true)
+	mqtttest.Equal(t, "a customer is told the tool's address", hasAddress(customer, "bound"), false)
+	mqtttest.Equal(t, "a customer is told its device's address", hasAddress(customer, "connected"), true)
+}

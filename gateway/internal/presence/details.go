@@ -28,8 +28,9 @@ type Details struct {
 	// CutOff is set if the device is unbound only because its hub or the gateway went away.
 	CutOff bool
 
-	// Address is that of the link that last bound the device in this run.
-	Address string
+	// Address is that of the link that last bound the device in this run. BoundBy is the
+	// id of that link's peer, or empty if that is the device itself.
+	Address, BoundBy string
 
 	// Heard and Evaluated are zero for what has not happened in this run.
 	Heard, Evaluated time.Duration
@@ -41,7 +42,7 @@ type Details struct {
 
 func newDetails(d *device, labels wire.Labels, cfg *Config) Details {
 	details := Details{
-		Status: d.status(), Loss: d.loss, CutOff: d.cutOff(), Address: d.origin.Value().address,
+		Status: d.status(), Loss: d.loss, CutOff: d.cutOff(), Address: d.origin.Value().address, BoundBy: d.origin.Value().boundBy,
 		Heard: d.reallyHeard(), Evaluated: d.evaluatedAt, Deadlines: d.deadlines(), Handle: Handle{d},
 	}
 	rule, position := cfg.ruleFor(d.id, labels)

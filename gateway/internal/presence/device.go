@@ -1,6 +1,7 @@
 package presence
 
 import (
+	"cmp"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -68,11 +69,26 @@ type origin struct {
 	via string
 	// address is that of the link that last bound the device in this run.
 	address string
+	// boundBy is the id of the peer that has the address. It is empty if that is the device itself.
+	boundBy string
 }
 
 func (d *device) via() string { return d.origin.Value().via }
 
-func (d *device) setVia(via string) { d.setOrigin(origin{via, d.origin.Value().address}) }
+func (d *device) setVia(via string) {
+	o := d.origin.Value()
+	o.via = via
+	d.setOrigin(o)
+}
+
+// setBoundThrough notes the link that has bound the device, and the hub that its record is to name.
+func (d *device) setBoundThrough(l *Link, via string) {
+	o := origin{via: via, address: l.peer.Address}
+	if peer := l.carrier().peer; peer.ID != d.id {
+		o.boundBy = cmp.Or(peer.ID, peer.Address) // A tool may have no id.
+	}
+	d.setOrigin(o)
+}
 
 func (d *device) setOrigin(o origin) {
 	if d.origin.Value() != o {

@@ -178,7 +178,7 @@ func (l *Link) bindLocked(id string, b wire.Bind) error {
 		d.setHolder(l)
 		via = l.via(d)
 	}
-	d.setOrigin(origin{via, l.peer.Address})
+	d.setBoundThrough(l, via)
 	d.endGrace()
 	e.fleet.changed(d)
 	if d.status() != before || !e.fleet.record(d).Reporting {

@@ -54,7 +54,7 @@ func (e *Engine) Room() int {
 	return e.cfg.MaxDevices - e.fleet.devices.len
 }
 
-// Block ends a device's bindings and refuses new ones or, without blocked, allows them again.
+// Block ends a device's bindings and refuses new ones. If blocked is false, it lifts the block.
 // An id can be blocked before it has been seen. The error is [ErrStopped] or a [LimitError].
 func (e *Engine) Block(id string, blocked bool) error {
 	e.mu.Lock()
@@ -81,10 +81,12 @@ func (e *Engine) Block(id string, blocked bool) error {
 	return nil
 }
 
-// saveListingLocked also forgets a device that had a record only for its listing.
+// saveListingLocked stores a device's listing. If that is empty and the device was never seen,
+// it forgets the device.
 func (e *Engine) saveListingLocked(d *device, listing wire.Listing, s Status) {
 	isOver := d.neverSeen() && listing == wire.Listing{}
-	// A deletion has no labels, so those who see the device by its labels are told first.
+	// A deletion has no labels, so an observer who is confined by labels would not be sent it.
+	// A record that takes the labels away goes first, and that one reaches such an observer.
 	if !isOver || e.fleet.record(d).Listing.Labels != "" {
 		d.slot = e.fleet.store.SaveListing(d.slot, d.result(s), listing)
 	}

@@ -167,7 +167,7 @@ func (l *Link) Resume(devices []Handle) {
 func (l *Link) resumeLocked(d *device) {
 	e, before := l.engine, d.status()
 	d.setHolder(l)
-	d.setOrigin(origin{d.via(), l.peer.Address})
+	d.setBoundThrough(l, d.via())
 	d.endGrace()
 	if d.heard() == 0 { // The device has not been heard in this run.
 		d.assumeHeard(e.clock.Now())

@@ -37,7 +37,10 @@ func (x explanation) report() report.Device {
 		LastHeard: cmp.Or(x.dateIfKnown(x.details.Heard), report.Time(x.storedHeard)), LastEvaluated: x.dateIfKnown(x.details.Evaluated),
 	}
 	if x.hidesHub() {
-		d.Record.Via, d.Address = "", ""
+		d.Record.Via = ""
+	}
+	if by := x.details.BoundBy; by != "" && !x.mayName(by) {
+		d.Address = ""
 	}
 	if x.record.Listed {
 		d.Roster = new(report.EntryOf(x.record.Device, x.record.Listing))
