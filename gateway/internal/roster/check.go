@@ -46,6 +46,9 @@ func checkID(id string) error {
 	if strings.ContainsFunc(id, unicode.IsControl) {
 		return fmt.Errorf("the id %q has a line break or another control character", id)
 	}
+	if id != "" && textfile.Trim(id) == "" {
+		return fmt.Errorf("the id %q is only spaces, which a file cannot tell from an empty cell", id)
+	}
 	return wire.CheckID(id)
 }
 
@@ -94,7 +97,8 @@ func countKeys(counts map[string]int, labels wire.Labels, sign int) {
 	}
 }
 
-// checkParents looks for a cycle. The roster has none, so any passes through a changed parent.
+// checkParents looks for a cycle. The stored roster has none, so a new cycle must
+// include a device whose parent changes.
 func (r *Roster) checkParents(changes []change, lines map[string]int) error {
 	changed := map[string]string{}
 	for _, c := range changes {

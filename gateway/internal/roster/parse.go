@@ -27,9 +27,12 @@ type sheet struct {
 	lines map[string]int
 }
 
-// parse reads a file. Known reports whether a device has a record. Such an id is taken as it
-// is written, even if it has spaces around it or looks like a number that was rounded.
-func parse(file []byte, known func(id string) bool) (*sheet, error) {
+// A lookup returns a device's record, if it has one.
+type lookup func(id string) (_ wire.Record, known bool)
+
+// parse reads a file. The id of a device that has a record, and the parent that a device has
+// already, are taken as they are written, even with spaces around them or in the form of a rounded number.
+func parse(file []byte, get lookup) (*sheet, error) {
 	text, err := decode(file)
 	if err != nil {
 		return nil, err
@@ -46,7 +49,7 @@ func parse(file []byte, known func(id string) bool) (*sheet, error) {
 			break
 		}
 		if err == nil {
-			err = s.add(cells, line, known)
+			err = s.add(cells, line, get)
 		}
 		if err != nil {
 			mistakes = append(mistakes, fmt.Sprintf("line %d: %v", line, err))
@@ -79,8 +82,8 @@ func decode(file []byte) (string, error) {
 	return text, nil
 }
 
-func (s *sheet) add(cells []string, line int, known func(string) bool) error {
-	e, err := s.header.entry(cells, known)
+func (s *sheet) add(cells []string, line int, get lookup) error {
+	e, err := s.header.entry(cells, get)
 	if err != nil {
 		return err
 	}
@@ -99,7 +102,8 @@ type reader struct {
 
 func newReader(text string, separator rune) reader {
 	r := csv.NewReader(strings.NewReader(text))
-	// A quote inside a cell, as in 2" valve, is text. Skipping spaces would skip tabs too.
+	// A quote inside a cell, as in 2" valve, is text. TrimLeadingSpace is off where tabs
+	// separate the cells, since it would skip the tab after an empty cell.
 	r.Comma, r.FieldsPerRecord, r.LazyQuotes, r.TrimLeadingSpace, r.ReuseRecord = separator, -1, true, separator != '\t', true
 	return reader{text, r}
 }
@@ -114,7 +118,7 @@ func (r reader) next() (cells []string, line int, err error) {
 		}
 		line, _ = r.csv.FieldPos(0)
 		// A quote that is never closed would swallow the rows after it, so a row of
-		// several lines has to keep to the rules.
+		// several lines is read again, this time with strict quoting.
 		if slices.ContainsFunc(cells, func(cell string) bool { return strings.Contains(cell, "\n") }) {
 			strict := newReader(r.text[start:r.csv.InputOffset()], r.csv.Comma).csv
 			strict.LazyQuotes = false
@@ -133,7 +137,7 @@ func (r reader) next() (cells []string, line int, err error) {
 // ownColumns are those that are not labels.
 var ownColumns = []string{"id", "name", "parent", "retired"}
 
-// A header has each column's heading as a label's key. An empty column has none.
+// A header holds each column's heading, trimmed and in lower case. It is "" for a column without one.
 type header []string
 
 // maxTitleRows is how many rows may stand above the header.
@@ -191,7 +195,8 @@ func (h header) check() error {
 	return nil
 }
 
-func (h header) entry(cells []string, known func(string) bool) (e report.RosterEntry, err error) {
+func (h header) entry(cells []string, get lookup) (e report.RosterEntry, err error) {
+	var parentCell string
 	var labels []wire.Label
 	for i, cell := range cells {
 		text := csvtext.Unescape(textfile.Trim(cell))
@@ -200,9 +205,9 @@ func (h header) entry(cells []string, known func(string) bool) (e report.RosterE
 		case i >= len(h) || h[i] == "":
 			err = fmt.Errorf("column %d has the value %q, but no heading", i+1, text)
 		case h[i] == "id":
-			e.ID, err = readID(cell, known)
+			e.ID, err = readID(cell, get)
 		case h[i] == "parent":
-			e.Parent, err = readID(cell, known)
+			parentCell = cell
 		case h[i] == "name":
 			e.Name = text
 		case h[i] == "retired":
@@ -216,6 +221,10 @@ func (h header) entry(cells []string, known func(string) bool) (e report.RosterE
 	}
 	if e.ID == "" {
 		return e, errors.New("the id is missing")
+	}
+	e.Parent, err = readParent(parentCell, e.ID, get)
+	if err != nil {
+		return e, err
 	}
 	e.Labels, err = wire.NewLabels(labels...)
 	if err != nil {
@@ -231,9 +240,19 @@ var (
 	digitsAsText = regexp.MustCompile(`^(?:'(\d+)|="(\d+)")$`)
 )
 
-func readID(cell string, known func(string) bool) (string, error) {
+func readParent(cell, child string, get lookup) (string, error) {
+	if cell == "" {
+		return "", nil
+	}
+	if record, _ := get(child); record.Parent == csvtext.Unescape(cell) {
+		return record.Parent, nil
+	}
+	return readID(cell, get)
+}
+
+func readID(cell string, get lookup) (string, error) {
 	exact, trimmed := csvtext.Unescape(cell), textfile.Trim(cell)
-	if known(exact) {
+	if _, known := get(exact); known {
 		return exact, nil
 	}
 	if rounded.MatchString(trimmed) {
@@ -256,7 +275,7 @@ func readYesOrNo(text string) (bool, error) {
 	return false, fmt.Errorf(`"retired" must be yes or no, true or false, 1 or 0, x or empty, not %q`, text)
 }
 
-// merge returns a row with what the device's listing has in the columns that the file lacks.
+// merge fills in, from the device's present listing, the columns of a row that the file lacks.
 func (h header) merge(row report.RosterEntry, old wire.Listing) (_ report.RosterEntry, err error) {
 	if !slices.Contains(h, "name") {
 		row.Name = old.Name

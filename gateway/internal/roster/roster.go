@@ -144,10 +144,7 @@ type ImportOptions struct {
 
 // Import applies a CSV file. Once it has begun to, the end of ctx no longer stops it.
 func (r *Roster) Import(ctx context.Context, file []byte, o ImportOptions) (report.Import, error) {
-	sheet, err := parse(file, func(id string) bool {
-		_, known := r.cfg.Records.Get(id)
-		return known
-	})
+	sheet, err := parse(file, r.cfg.Records.Get)
 	if err != nil {
 		return report.Import{}, err
 	}
@@ -169,7 +166,7 @@ func (r *Roster) Import(ctx context.Context, file []byte, o ImportOptions) (repo
 	return summarize(changes, len(sheet.rows), o.DryRun), err
 }
 
-// settleLocked makes the records show every earlier change.
+// settleLocked commits every earlier change, so that the records show it. Its first call also counts the label keys.
 func (r *Roster) settleLocked() error {
 	if err := r.cfg.Store.Sync(); err != nil {
 		return fmt.Errorf("nothing was changed, since the database cannot be written: %w", err)

@@ -315,3 +315,24 @@ func TestHomeAssistantShowsTheNamesOfTheChosenDevices(t *testing.T) {
 		s.Config.HomeAssistant.Labels, _ = wire.NewLabels(wire.Label{Key: "room", Value: "*"})
 	})
 }
+
+func TestExportKeepsAnOddParentThatHasNoRecord(t *testing.T) {
+	withSite(t, func(s site) {
+		for i, parent := range []string{" spaced ", "8.949E+18"} {
+			if _, err := s.Roster.Set(report.RosterEntry{ID: fmt.Sprint("pump-", i), Parent: parent}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		mqtttest.Equal(t, "the import of the export", s.load(s.export(), replace), "0 0 0 2")
+		s.expectRefused("parent,id\n8.949E+18,pump-0\n", "a spreadsheet has turned")
+	})
+}
+
+// An import would take the row of such an id for an empty one, and with Replace take it off.
+func TestIDOfOnlySpacesIsRefused(t *testing.T) {
+	withSite(t, func(s site) {
+		if _, err := s.Roster.Set(report.RosterEntry{ID: " "}); err == nil {
+			t.Error("an id of one space is on the roster")
+		}
+	})
+}

@@ -22,14 +22,14 @@ func Tables() []storage.TableConfig {
 }
 
 // A staging is the log that makes an import whole or absent, although its records take many
-// commits. An import counts from the commit of committedKey, and is redone at each start
-// until that key has been deleted. Changes reach the disk in the order in which they are made.
+// commits. An import is binding once committedKey is on disk, and each start applies it again
+// until that key has been deleted. This relies on the store writing changes in the order in which they are made.
 type staging struct {
 	db    *storage.Store
 	table *storage.Table
 }
 
-// store returns once the changes are on disk and count. After an error they do not count.
+// store returns once the changes and committedKey are on disk. After an error no start will apply them.
 func (s staging) store(changes []change) error {
 	var keys []string
 	put := func(key, value string) error {
@@ -51,7 +51,7 @@ func (s staging) store(changes []change) error {
 	return put(committedKey, "yes")
 }
 
-// load returns the changes that count, without their former listings.
+// load returns the changes of an import that was committed, without their former listings.
 func (s staging) load() (changes []change, err error) {
 	if s.table.Get(committedKey) == nil {
 		return nil, nil
@@ -87,7 +87,7 @@ func encodeChanges(changes []change) string {
 	return string(b)
 }
 
-// clear deletes committedKey first, so that no crash leaves an import that counts and lacks a chunk.
+// clear deletes committedKey first, so that no crash leaves a committed import that lacks a chunk.
 func (s staging) clear() {
 	if s.table.Get(committedKey) != nil {
 		s.table.Delete(committedKey)

@@ -200,7 +200,7 @@ paths:
         - $ref: "#/components/parameters/label"
         - name: listed
           in: query
-          description: With false, the devices that are there but not on the roster.
+          description: With false, the devices that are there, and neither on the roster nor blocked.
           schema: { type: string, enum: ["true", "false"], default: "true" }
         - { name: format, in: query, schema: { type: string, enum: [json, csv], default: json } }
       responses:

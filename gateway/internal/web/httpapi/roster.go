@@ -29,7 +29,12 @@ func (s *Server) exportRoster(w http.ResponseWriter, r *request) error {
 	}
 	entries := []report.RosterEntry{}
 	for rec := range s.cfg.Backend.Records("") {
-		if rec.Listed == (listed != "false") && r.selects(rec.Device, rec.Labels) {
+		wanted := rec.Listed
+		if listed == "false" {
+			// A blocked id may never have been there, and is not one to start a roster with.
+			wanted = !rec.Listed && !rec.Blocked
+		}
+		if wanted && r.selects(rec.Device, rec.Labels) {
 			entries = append(entries, report.EntryOf(rec.Device, r.redact(rec).Listing))
 		}
 	}

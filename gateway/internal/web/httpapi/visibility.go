@@ -53,7 +53,7 @@ func (r *request) deviceID() (string, error) {
 	return id, err
 }
 
-// checkSeesAll refuses a viewer from whom the ACL hides a device. Why begins the error.
+// checkSeesAll refuses a viewer from whom the ACL hides a device. The error begins with the text of why.
 func (s *Server) checkSeesAll(r *request, why string) error {
 	for rec := range s.cfg.Backend.Records("") {
 		if !r.viewer.Sees(rec.Device, rec.Labels) {
