@@ -102,6 +102,8 @@ func query(pairs ...string) url.Values {
 	return q
 }
 
+var errHungUp = errors.New("hung up without an answer")
+
 // An apiError is an answer whose status is not one of success.
 type apiError struct {
 	status int
@@ -137,7 +139,7 @@ func (a *api) upload(method, path string, q url.Values, contentType string, body
 	}
 	resp, err := a.client.Do(req)
 	if errors.Is(err, io.EOF) && a.base.Scheme == "http" {
-		return nil, fmt.Errorf("%s hung up without an answer; if it uses TLS, pass an https:// URL", a.base)
+		return nil, fmt.Errorf("%s %w; if it uses TLS, pass an https:// URL", a.base, errHungUp)
 	} else if err != nil {
 		return nil, unreachable(a.base.String(), errors.Unwrap(err))
 	}

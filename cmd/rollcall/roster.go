@@ -53,7 +53,9 @@ func (c *rosterImportCmd) Run(ctx context.Context, con console) (err error) {
 	}
 	q := query("replace", strconv.FormatBool(c.Replace), "dry_run", strconv.FormatBool(c.DryRun))
 	outcome, err := send[report.Import](a, http.MethodPost, "roster", q, "text/csv", content)
-	if err != nil {
+	if errors.Is(err, errHungUp) && !c.DryRun {
+		return fmt.Errorf("%w\nif it has stopped instead, its next start has the import whole or not at all, and it is safe to import the file again", err)
+	} else if err != nil {
 		return err
 	}
 	return show(con, c.jsonFlag, outcome, func(t *table) { importRows(t, outcome) })

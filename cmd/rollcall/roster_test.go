@@ -1,7 +1,12 @@
 package main
 
 import (
+	"bytes"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"example.com/rollcall/internal/mqtttest"
@@ -47,4 +52,35 @@ func TestBackupCarriesTheRosterAndTheBlocks(t *testing.T) {
 	blocked := decode[report.Page](t, restored.says(0, "", "devices", "--reason", "blocked", "--json"))
 	mqtttest.Equal(t, "blocked devices", len(blocked.Devices), 1)
 	restored.says(0, "pump is not blocked", "unblock", "pump")
+}
+
+func TestExportOfTheUnlistedLeavesOutBlockedIDs(t *testing.T) {
+	t.Parallel()
+	p := newPlant(t)
+	p.says(0, "Blocked ghost", "block", "ghost")
+	file := p.says(0, "", "roster", "export", "--unlisted", "--match", "ghost", "--match", "pump")
+	mqtttest.Equal(t, "the file", file, "id,name,parent,retired\npump,,,\n")
+}
+
+func TestCustomersStatusSaysNothingOfThePool(t *testing.T) {
+	var out bytes.Buffer
+	confined := report.Status{Devices: report.Census{Total: 1, Reporting: 1}}
+	if err := show(console{out: &out}, jsonFlag{}, confined, func(t *table) { statusRows(t, confined) }); err != nil {
+		t.Fatal(err)
+	}
+	if text := out.String(); !strings.HasSuffix(text, "1 reporting, 0 not, 0 flapping\n") {
+		t.Errorf("a customer reads:\n%s", text)
+	}
+}
+
+func TestInterruptedImportSaysWhatToDo(t *testing.T) {
+	t.Parallel()
+	dying := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		panic(http.ErrAbortHandler)
+	}))
+	defer dying.Close()
+	file := filepath.Join(t.TempDir(), "roster.csv")
+	writeFile(t, file, "id\na\n")
+	start(t, "roster", "import", file, "--url", dying.URL).exits(t, 1, "whole or not at all")
 }

@@ -38,11 +38,17 @@ func (c *statusCmd) Run(ctx context.Context, con console) error {
 func statusRows(t *table, s report.Status) {
 	t.row("Gateway", fmt.Sprintf("%s, up %s", s.Version, span(s.Now.Unix()-s.Started.Unix())))
 	d := s.Devices
-	t.row("Devices", fmt.Sprintf("%d reporting, %d not, %d flapping; limit %d", d.Reporting, d.NotReporting, d.Flapping, d.Max))
+	// A customer's login is told nothing of the gateway itself, and gets zero for each of its limits.
+	isCustomers := d.Max == 0
+	counts := fmt.Sprintf("%d reporting, %d not, %d flapping", d.Reporting, d.NotReporting, d.Flapping)
+	if !isCustomers {
+		counts += fmt.Sprintf("; limit %d", d.Max)
+	}
+	t.row("Devices", counts)
 	if d.Listed+d.Retired > 0 {
 		t.row("Roster", fmt.Sprintf("%d listed, %d there but not listed, %d retired", d.Listed, d.Total-d.Listed, d.Retired))
 	}
-	var reasons, refusals []string
+	var reasons []string
 	for _, reason := range slices.Sorted(maps.Keys(d.Reasons)) {
 		reasons = append(reasons, fmt.Sprint(d.Reasons[reason], " ", reason.String()))
 	}
@@ -59,7 +65,12 @@ func statusRows(t *table, s report.Status) {
 	for _, p := range s.UnknownPayloads[:min(len(s.UnknownPayloads), listed)] {
 		t.row("", unknownPayloadInWords(p))
 	}
+	if !isCustomers {
+		gatewayRows(t, s)
+	}
+}
 
+func gatewayRows(t *table, s report.Status) {
 	p, r := s.Pool, s.Pool.Rejected
 	t.row("Pool", fmt.Sprintf("%s; %d rejected so far", poolVerdict(p), r.MaxQueued+r.MaxBlocked+r.MaxBlockedPerDevice+r.MaxAttributeBytes))
 	t.row("", fmt.Sprintf("%d of %d workers, %d of %d ready, %d of %d blocked", p.Workers, p.MaxWorkers, p.Ready, p.MaxQueued, p.Blocked, p.MaxBlocked))
@@ -70,6 +81,7 @@ func statusRows(t *table, s report.Status) {
 	if b.Throttled > 0 {
 		t.row("", fmt.Sprintf("%d slowed by max_publish_rate", b.Throttled))
 	}
+	var refusals []string
 	for _, refusal := range b.Refusals {
 		if refusal.Count > 0 {
 			refusals = append(refusals, fmt.Sprint(refusal.Count, " ", refusal.Kind))
