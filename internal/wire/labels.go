@@ -78,7 +78,7 @@ func CheckLabelKey(key string) error {
 	case !utf8.ValidString(key) || strings.ContainsFunc(key, unicode.IsControl):
 		return fmt.Errorf("the label key %q is not one line of UTF-8 text", key)
 	case strings.Contains(key, "="):
-		return fmt.Errorf("the label key %q has an equals sign, which parts a key from its value in a selector", key)
+		return fmt.Errorf("the label key %q has an equals sign, which separates a key from its value in a selector", key)
 	}
 	return nil
 }

@@ -5,8 +5,8 @@
 //
 //   - The latest [Max] distinct refusals are kept, each with bounded text. A repeat is only counted.
 //   - A flood from one host does not push out the others.
-//   - A flood behind one address spares a steady refusal, one of another cause or user, and
-//     one of a known device.
+//   - A flood from an address that many clients share does not push out a refusal that keeps
+//     repeating, one with another cause or user, or one of a known device.
 //   - No user is named whom neither the password file nor a certificate vouches for.
 //   - A confined viewer learns nothing of other devices and users.
 package refusals
@@ -25,13 +25,15 @@ import (
 )
 
 const (
-	// Max is how many distinct refusals are kept. Past it, whoever has most of them loses one.
+	// Max is how many distinct refusals are kept. Past it, one is dropped from the
+	// network that has most of them. See [shares].
 	Max = 1000
 
 	// maxText caps a topic and an error, in bytes. Longer ones are cut, as are ids past [wire.MaxID].
 	maxText = 512
 
-	// maxCredit caps how much later than its last time a steady refusal counts as having happened.
+	// A refusal that has repeated for some time is ranked as if it were newer by that time.
+	// maxCredit caps the time.
 	maxCredit = time.Hour
 )
 

@@ -50,7 +50,8 @@ func (t *Table) copyWhere(wanted func(*entry) bool) (list []entry) {
 	return list
 }
 
-// report joins the entries that differ only in what is hidden, since their number would give it away.
+// report returns the entries as the reader may see them. It joins those that differ only in
+// a hidden field, since two rows that read alike would show that the field differs.
 func (v View) report(entries []entry) []report.Refused {
 	list, places := []report.Refused{}, map[key]int{}
 	for _, e := range entries {
@@ -72,7 +73,8 @@ func (v View) report(entries []entry) []report.Refused {
 	return list
 }
 
-// hides takes "" for what names no device, which is no confined viewer's business.
+// hides reports whether the reader may not be told of an id. An empty id stands for something
+// that names no device, which is hidden only from a confined reader.
 func (v View) hides(id string) bool {
 	if id == "" {
 		return v.Confined
