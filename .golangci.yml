@@ -116,7 +116,7 @@ linters:
         # The records, and what is derived from them, know no MQTT.
         records:
           list-mode: lax
-          files: ["**/gateway/internal/records/*.go", "**/gateway/internal/roster/*.go", "**/gateway/internal/uptime/*.go", "**/gateway/internal/retention/*.go", "!$test"]
+          files: ["**/gateway/internal/records/*.go", "**/gateway/internal/roster/*.go", "**/gateway/internal/outages/*.go", "**/gateway/internal/uptime/*.go", "**/gateway/internal/retention/*.go", "!$test"]
           deny:
             - pkg: example.com/rollcall/internal/topic
             - pkg: example.com/rollcall/broker
@@ -148,7 +148,7 @@ linters:
         # Followers read the records, and never the engine.
         followers:
           list-mode: lax
-          files: ["**/gateway/internal/statustopics/*.go", "**/gateway/internal/roster/*.go", "**/gateway/internal/hass/*.go", "**/gateway/internal/uplink/*.go", "**/gateway/internal/uptime/*.go", "**/gateway/internal/retention/*.go", "!$test"]
+          files: ["**/gateway/internal/statustopics/*.go", "**/gateway/internal/roster/*.go", "**/gateway/internal/hass/*.go", "**/gateway/internal/uplink/*.go", "**/gateway/internal/outages/*.go", "**/gateway/internal/uptime/*.go", "**/gateway/internal/retention/*.go", "!$test"]
           deny:
             - pkg: example.com/rollcall/gateway/internal/presence
             - pkg: example.com/rollcall/gateway/internal/ingest

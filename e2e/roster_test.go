@@ -81,7 +81,7 @@ func TestChangeOfLabelAppliesToOpenStreams(t *testing.T) {
 }
 
 // varying matches what differs between any two gateways: times, lengths of time, ports and counters' values.
-var varying = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z|127\.0\.0\.1:\d+|"storeId":"\w+"|id: \w+:\d+|` +
+var varying = regexp.MustCompile(`"samples":\[.*\]|\d{4}-\d\d-\d\dT[\d:.]+Z|127\.0\.0\.1:\d+|"storeId":"\w+"|id: \w+:\d+|` +
 	`"(seq|id|up|down|unknown|planned|seconds|longest|percent)":([\d.]+|null)`)
 
 // Two gateways have the same devices of one customer, and only one has other devices too. The

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"example.com/rollcall/gateway/internal/config"
+	"example.com/rollcall/gateway/internal/outages"
 	"example.com/rollcall/gateway/internal/uptime"
 	"example.com/rollcall/storage"
 )
@@ -21,9 +22,10 @@ import (
 const (
 	backupDatabase = "presence.db"
 	backupUptime   = "uptime/"
+	backupOutages  = "outages"
 )
 
-func writeBackup(w io.Writer, store *storage.Store, archive uptime.Archive) error {
+func writeBackup(w io.Writer, store *storage.Store, ledger *uptime.Ledger) error {
 	z := zip.NewWriter(w)
 	member, err := z.CreateHeader(&zip.FileHeader{Name: backupDatabase, Method: zip.Deflate, Modified: time.Now()})
 	if err != nil {
@@ -32,13 +34,19 @@ func writeBackup(w io.Writer, store *storage.Store, archive uptime.Archive) erro
 	if err := store.Backup(member); err != nil {
 		return err
 	}
+	err = ledger.Archive.Backup(func(name string, content io.Reader) error {
+		return addMember(z, backupOutages+"/"+name, zip.Deflate, content)
+	})
+	if err != nil {
+		return err
+	}
 	// The files are listed afterwards, so a day that has left the database by then is among them.
-	names, err := archive.Files()
+	names, err := ledger.OldDays.Files()
 	if err != nil {
 		return err
 	}
 	for _, name := range names {
-		err := addFile(z, backupUptime+name, filepath.Join(archive.Dir, name))
+		err := addFile(z, backupUptime+name, filepath.Join(ledger.OldDays.Dir, name))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) { // A file may have been pruned meanwhile.
 			return err
 		}
@@ -52,15 +60,19 @@ func addFile(z *zip.Writer, name, path string) error {
 		return err
 	}
 	defer f.Close()
-	member, err := z.CreateHeader(&zip.FileHeader{Name: name, Modified: time.Now()})
+	return addMember(z, name, zip.Store, f)
+}
+
+func addMember(z *zip.Writer, name string, method uint16, content io.Reader) error {
+	member, err := z.CreateHeader(&zip.FileHeader{Name: name, Method: method, Modified: time.Now()})
 	if err == nil {
-		_, err = io.Copy(member, f)
+		_, err = io.Copy(member, content)
 	}
 	return err
 }
 
 // Restore replaces the database of a gateway that is stopped by a backup from
-// the HTTP API, and adds the days of uptime that it lacks. The next start treats
+// the HTTP API, and adds the outages and uptime that it lacks. The next start treats
 // it as the state at a crash, and seq goes on rising. If the backup is damaged,
 // nothing changes.
 func Restore(cfg Config, file *os.File, log *slog.Logger) error {
@@ -80,7 +92,16 @@ func Restore(cfg Config, file *os.File, log *slog.Logger) error {
 			return fmt.Errorf("read %s: %w", backup, err)
 		}
 	}
+	folder, _ := fs.Sub(z, backupOutages) // This fails only for a malformed name.
+	past, err := outages.ReadBackup(folder)
+	if err != nil {
+		return fmt.Errorf("read %s: %w", backup, err)
+	}
+	// The database comes first, since that fails if a gateway is running.
 	err = readMember(z, backupDatabase, func(r io.Reader) error { return storage.Restore(storeConfig(cfg, log), r) })
+	if err == nil {
+		err = past.Restore(config.ForOutages(cfg).Dir, log)
+	}
 	for _, f := range z.File {
 		if name, ok := strings.CutPrefix(f.Name, backupUptime); ok && name != "" && err == nil {
 			err = readMember(z, f.Name, func(r io.Reader) error { return config.ForUptime(cfg).Add(name, r) })

@@ -18,7 +18,7 @@ type (
 	Listener = config.Listener
 	// HTTPConfig says where the API, the metrics and the dashboard are served.
 	HTTPConfig = config.HTTPConfig
-	// UptimeConfig bounds the daily totals of uptime.
+	// UptimeConfig bounds the history of outages, and names the site's time zone.
 	UptimeConfig = config.UptimeConfig
 	// StorageConfig says where and how often records are written.
 	StorageConfig = config.StorageConfig

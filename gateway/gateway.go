@@ -85,6 +85,7 @@ func (g *Gateway) Reload(cfg Config) error {
 	}
 	g.cfg = next
 	g.parts.guard.Apply(policy)
+	g.parts.ledger.Archive.SetZone(config.ForTimezone(next))
 	g.parts.calendar.ApplyConfig(config.ForMaintenance(next))
 	g.parts.notifier.ApplyConfig(channels)
 	g.parts.server.ApplyConfig(next.Presence.FlapWindow)

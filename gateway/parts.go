@@ -18,6 +18,7 @@ import (
 	"example.com/rollcall/gateway/internal/ingest"
 	"example.com/rollcall/gateway/internal/maintenance"
 	"example.com/rollcall/gateway/internal/notify"
+	"example.com/rollcall/gateway/internal/outages"
 	"example.com/rollcall/gateway/internal/presence"
 	"example.com/rollcall/gateway/internal/records"
 	"example.com/rollcall/gateway/internal/retention"
@@ -32,6 +33,9 @@ import (
 
 // drainTime is how long subscribers get, at a stop, to read their last records.
 const drainTime = 5 * time.Second
+
+// choreInterval is how often old devices and old days of uptime are looked for.
+const choreInterval = 10 * time.Second
 
 // parts builds the gateway's parts, joins them, and takes them apart again.
 type parts struct {
@@ -48,6 +52,7 @@ type parts struct {
 	engine   *presence.Engine
 	roster   *roster.Roster
 	calendar *maintenance.Calendar
+	ledger   *uptime.Ledger
 	ingest   *ingest.Ingest
 	server   *embedded.Server
 	sweeper  *retention.Sweeper
@@ -113,6 +118,9 @@ func (p *parts) openEngine() error {
 		return fmt.Errorf("restore devices from %s: %w", p.cfg.Storage.Path, err)
 	}
 	p.records = opened
+	if err := p.openLedger(); err != nil {
+		return err
+	}
 	// The uplink has to see the records before this run changes any.
 	if cfg := config.ForUplink(p.cfg); len(cfg.URLs) > 0 {
 		cfg.StoreID, cfg.Records, cfg.Log = p.store.ID(), p.records.Table, p.log
@@ -135,6 +143,20 @@ func (p *parts) openEngine() error {
 		return err
 	}
 	p.records.Table.CommitOrWithhold()
+	return nil
+}
+
+// openLedger must run before the engine changes any record, since it finishes the last run's accounts.
+func (p *parts) openLedger() error {
+	p.records.Periods.Finish(uptime.NewSheet)
+	archive, err := outages.Open(config.ForOutages(p.cfg), p.records.Journal, p.log)
+	if err != nil {
+		return err
+	}
+	p.afterEngine = append(p.afterEngine, archive.Close)
+	p.ledger = &uptime.Ledger{
+		Archive: archive, Windows: p.calendar.Between, OldDays: config.ForUptime(p.cfg), Sheets: p.records.Periods, Log: p.log,
+	}
 	return nil
 }
 
@@ -169,9 +191,8 @@ func (p *parts) observe(m *broker.Message) {
 // serve corrects the retained messages, and only then lets clients in.
 func (p *parts) serve() {
 	p.startFollowers()
-	ledger, trend := uptime.NewLedger(p.records.Periods, config.ForUptime(p.cfg), p.log), web.NewTrend(p.records.Table)
 	p.sweeper = retention.New(p.cfg.Presence.ForgetAfter, p.records, p.engine, p.log)
-	p.beforeEngine = append(p.beforeEngine, every(web.TrendInterval, ledger.Update, trend.Update, p.sweeper.Update))
+	p.beforeEngine = append(p.beforeEngine, every(choreInterval, p.ledger.Update, p.sweeper.Update))
 	p.log.Info("storing", "path", p.cfg.Storage.Path, "devices", p.engine.Stats().Devices)
 
 	// Graces and leases count only from here, where devices can first come back.
@@ -184,7 +205,7 @@ func (p *parts) serve() {
 	}
 	p.notifier.Start()
 	if p.ports.HTTP != nil {
-		p.serveHTTP(ledger, trend)
+		p.serveHTTP()
 	}
 }
 
@@ -201,13 +222,13 @@ func (p *parts) startFollowers() {
 	}
 }
 
-func (p *parts) serveHTTP(ledger *uptime.Ledger, trend *web.Trend) {
+func (p *parts) serveHTTP() {
 	cfg := web.Config{
 		Started: p.started, Guard: p.guard, Store: p.store, Records: p.records, Engine: p.engine, Roster: p.roster,
-		Ledger: ledger, Trend: trend, Metrics: p.metrics, Clients: p.server, StatusTopic: p.ingest.Statuses().Topic,
+		Ledger: p.ledger, Metrics: p.metrics, Clients: p.server, StatusTopic: p.ingest.Statuses().Topic,
 		Notifier:        p.notifier,
 		UnknownPayloads: p.ingest.UnknownPayloads(),
-		Backup:          func(w io.Writer) error { return writeBackup(w, p.store, config.ForUptime(p.cfg)) },
+		Backup:          func(w io.Writer) error { return writeBackup(w, p.store, p.ledger) },
 		Log:             p.log,
 	}
 	if p.uplink != nil {
@@ -249,7 +270,6 @@ func (p *parts) close() error {
 }
 
 // every runs the jobs now, and then at each multiple of interval on the wall clock.
-// An interval that divides a day thus has a round fall on midnight.
 func every(interval time.Duration, jobs ...func(now time.Time)) (stop func()) {
 	round := func() {
 		now := time.Now()

@@ -69,6 +69,7 @@ type Table struct {
 	index      index    // holds the entries of log that are not replaced
 	log        []*Entry // holds all recent changes by Seq, and older ones until a sweep
 	head       uint64   // the latest Seq applied
+	loaded     uint64   // the head at Open, up to which log lacks the replaced entries
 	horizon    uint64   // deletions up to here may have been swept
 	count      int      // keys that have a value
 	size       int      // bytes of those keys and values
@@ -103,7 +104,7 @@ func (t *Table) load(entries []*Entry) {
 		t.tallyLocked(e, +1)
 		t.head = max(t.head, e.Seq)
 	}
-	t.index, t.log = newIndex(entries), slices.Clone(entries)
+	t.index, t.log, t.loaded = newIndex(entries), slices.Clone(entries), t.head
 	t.sweepLocked()
 }
 

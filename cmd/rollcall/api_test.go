@@ -95,6 +95,10 @@ func TestOperatorsQuestionsTakeOneCommand(t *testing.T) {
 	p.says(0, `'=1+1\u001b`, "uptime", "--csv")
 	p.says(exitFailure, "no such device", "uptime", "valve")
 	p.says(0, "(together)", "uptime", "--month", "last")
+	p.says(0, "LONGEST  DEVICES", "uptime", "--group", "line", "--detail", "--tz", "Asia/Tokyo")
+	p.says(exitFailure, "IANA", "uptime", "--tz", "Tokyo")
+	p.says(0, "still down", "outages", hostile, "--month", "this")
+	p.says(0, ",hub_lost,hub,1", "outages", "--csv")
 
 	page := decode[report.Page](t, p.says(0, "", "devices", "--hub", "hub", "--match", "=*", "--json"))
 	if len(page.Devices) != 1 || page.Devices[0].Device != hostile {

@@ -27,6 +27,7 @@ type commands struct {
 	Devices  devicesCmd  `cmd:"" help:"List devices."`
 	Show     showCmd     `cmd:"" help:"Explain one device's state, with its history."`
 	Uptime   uptimeCmd   `cmd:"" help:"Report uptime over a range of days."`
+	Outages  outagesCmd  `cmd:"" help:"List when devices were down, and why."`
 	Forget   forgetCmd   `cmd:"" help:"Delete the records of devices that are gone."`
 	Roster   rosterCmd   `cmd:"" help:"Keep the list of the devices that should be there."`
 	Kick     kickCmd     `cmd:"" help:"Close a device's connection, and end its bindings."`

@@ -34,6 +34,8 @@ type Status struct {
 	Storage Storage `json:"storage"`
 	Uplink  *Uplink `json:"uplink,omitempty"`
 
+	OutageArchive *OutageArchive `json:"outageArchive,omitempty"`
+
 	Channels []Channel `json:"channels,omitempty"`
 	Deadman  *Deadman  `json:"deadman,omitempty"`
 }

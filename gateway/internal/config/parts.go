@@ -105,7 +105,7 @@ func ForSources(c Config) (*sources.Set, error) {
 // ForQueues returns the folder of the messages that wait for persistent sessions.
 func ForQueues(c Config) string { return c.Storage.Path + ".queues" }
 
-// ForUptime returns where the days of uptime are kept, and how many.
+// ForUptime returns where the days of uptime from before the outages are kept, and how many.
 func ForUptime(c Config) uptime.Archive {
 	return uptime.Archive{Dir: c.Storage.Path + ".uptime", MaxDays: c.Uptime.KeepDays, MaxBytes: c.Uptime.MaxBytes}
 }

@@ -3,6 +3,7 @@ package config
 import (
 	"time"
 
+	"example.com/rollcall/gateway/internal/outages"
 	"example.com/rollcall/internal/timezone"
 )
 
@@ -30,4 +31,9 @@ func ForTimezone(c Config) *time.Location {
 		return time.UTC // Validate reports the mistake.
 	}
 	return zone
+}
+
+// ForOutages returns where the outages are kept, and how many.
+func ForOutages(c Config) outages.Config {
+	return outages.Config{Dir: c.Storage.Path + ".outages", KeepDays: c.Uptime.KeepDays, MaxBytes: c.Uptime.MaxBytes, Zone: ForTimezone(c)}
 }

@@ -6,9 +6,8 @@
 //
 // # Guarantees
 //
-//   - A device's uptime is stored in its record, so the two agree after a crash.
-//   - A finished period's rows reach the disk no later than the first record of
-//     the next period.
+//   - The uptime that format 1 kept in the records reaches the disk as a [Sheet] no later
+//     than the first record that replaces one of them.
 //   - A record that comes out of a damaged file does not claim that its device is there.
 //   - A [Subscription] ends with the current record of every device, and never
 //     gets an older record after a newer one.

@@ -32,7 +32,7 @@ const sharedCommitLag = 50 * time.Millisecond
 // Tables returns the tables that a store must have for [Open].
 func Tables() []storage.TableConfig {
 	return []storage.TableConfig{
-		{Name: recordsTable, History: 8 << 20, Salvage: salvageRecord},
+		{Name: recordsTable, History: JournalHistory, Salvage: salvageRecord},
 		{Name: holdsTable, Lag: sharedCommitLag, Salvage: storage.KeepIfWhole},
 		{Name: stateTable, Lag: sharedCommitLag, Salvage: storage.Keep},
 		{Name: daysTable, Lag: sharedCommitLag, Salvage: storage.Keep},
@@ -74,24 +74,9 @@ type record struct {
 	// formerLabels are set only in the record that took them from the device.
 	formerLabels wire.Labels
 
-	// up and down are the device's uptime in the period of At, up to At. They count
-	// on the run clock, so the gateway's own downtime is in neither.
+	// up and down are the device's uptime in the period of At, up to At. Only format 1
+	// counted it, and they are zero in later records.
 	up, down time.Duration
-}
-
-// advance adds the time up to now to r's uptime, in a period that began at start.
-func (r *record) advance(now, start time.Duration) {
-	if r.At < start {
-		r.At, r.up, r.down = start, 0, 0
-	}
-	passed := max(now-r.At, 0)
-	r.At += passed
-	switch {
-	case r.Reporting:
-		r.up += passed
-	case !r.Undecided() && !r.neverSeen() && !r.Listing.Retired:
-		r.down += passed
-	}
 }
 
 // neverSeen reports whether the device has a record only because it is on the roster or blocked.
@@ -153,7 +138,10 @@ func decodeChecked(value string) record {
 // Decode returns an entry of the records table as clients see it. Of a deletion
 // only Device and Seq mean anything.
 func Decode(seq uint64, topic, value string) wire.Record {
-	r := decodeChecked(value)
+	return decodeChecked(value).published(seq, topic)
+}
+
+func (r record) published(seq uint64, topic string) wire.Record {
 	return wire.Record{
 		Device: deviceOf(topic), IsReporting: r.Reporting, IsBound: r.Bound, Reason: r.Reason, Seq: seq,
 		Since: time.UnixMilli(r.since), Time: time.UnixMilli(r.time),
@@ -215,7 +203,7 @@ type runState struct {
 	clock time.Duration
 	// stopped is set if the run ended in order.
 	stopped bool
-	// period is the one that the records' uptime is counted in.
+	// period is the one that format 1 counted the records' uptime in. Its date is zero once it is finished.
 	period Period
 }
 

@@ -3,7 +3,6 @@ package records
 import (
 	"fmt"
 	"iter"
-	"time"
 
 	"example.com/rollcall/gateway/internal/presence"
 	"example.com/rollcall/internal/timers"
@@ -17,6 +16,7 @@ type Records struct {
 
 	Writer  *Writer
 	Table   *Table
+	Journal *Journal
 	Periods *Periods
 }
 
@@ -41,13 +41,13 @@ func Open(store *storage.Store) (Records, presence.Snapshot, error) {
 		Clock:   clock,
 		Writer:  &Writer{records: table, holds: holdTable, clock: clock, periods: periods},
 		Table:   newTable(store),
+		Journal: &Journal{storeID: store.ID(), entries: table, clock: clock},
 		Periods: periods,
 	}, presence.Snapshot{Stopped: last.stopped, Devices: savedDevices(table, holds)}, nil
 }
 
 // loadRunState also checks that every record decodes.
 func loadRunState(store *storage.Store) (last runState, err error) {
-	last.period.Date = DateOf(time.Now())
 	if e := store.Table(stateTable).Get(runKey); e != nil {
 		last, err = decodeRunState(e.Value)
 		if err != nil {

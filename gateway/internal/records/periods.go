@@ -2,17 +2,15 @@ package records
 
 import (
 	"iter"
-	"slices"
 	"sync"
 	"time"
 
 	"example.com/rollcall/internal/timers"
-	"example.com/rollcall/internal/wire"
 	"example.com/rollcall/storage"
 )
 
-// A Period is a stretch of running time within one UTC day. A day has several if the
-// wall clock is set to another date and back.
+// A Period is a stretch of running time within one UTC day, for which format 1 added up each
+// device's uptime in its record.
 type Period struct {
 	// Date is the start of the period's day, in UTC.
 	Date time.Time
@@ -20,29 +18,23 @@ type Period struct {
 	Start time.Duration
 }
 
-// DateOf returns the start of t's day, in UTC.
-func DateOf(t time.Time) time.Time { return t.UTC().Truncate(24 * time.Hour) }
-
 // A Tally is a device's share of a period.
 type Tally struct {
-	Device    string
-	Labels    wire.Labels
-	Up, Down  time.Duration
-	FirstSeen time.Time
+	Device   string
+	Up, Down time.Duration
 }
 
 // A Sheet is a period that is over: the name of its file in the archive, and its
 // tallies as they are encoded there, but in any order.
 type Sheet struct{ Name, Rows string }
 
-// Periods divides the run clock into the periods that the records count uptime
-// in. It keeps the finished ones in the store until they are archived.
+// Periods stores the run clock. It also finishes the last period of a database of format 1,
+// and keeps the finished ones in the store until they are archived.
 type Periods struct {
-	store                *storage.Store
 	records, state, days *storage.Table
 	clock                *timers.Clock
 
-	// mu is taken under the engine's lock, so it is never held for a scan.
+	// mu is taken under the engine's lock.
 	mu      sync.Mutex
 	current Period
 	// stopped is what the engine last said when it saved the clock.
@@ -51,7 +43,7 @@ type Periods struct {
 
 func newPeriods(store *storage.Store, clock *timers.Clock, current Period) *Periods {
 	return &Periods{
-		store: store, records: store.Table(recordsTable), state: store.Table(stateTable), days: store.Table(daysTable),
+		records: store.Table(recordsTable), state: store.Table(stateTable), days: store.Table(daysTable),
 		clock: clock, current: current,
 	}
 }
@@ -67,49 +59,38 @@ func (p *Periods) saveClockLocked() {
 	p.state.Put(runKey, runState{clock: p.clock.Now(), stopped: p.stopped, period: p.current}.encode())
 }
 
-// Current returns the period that is under way.
-func (p *Periods) Current() Period {
+// Finish ends the period that a database of format 1 was left in, and keeps the sheet that
+// encode makes of it. With any other database it does nothing. Call it before the engine is made.
+func (p *Periods) Finish(encode func(Period, iter.Seq[Tally]) Sheet) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.current
+	if p.current.Date.IsZero() {
+		return
+	}
+	if sheet := encode(p.current, p.talliesLocked); sheet.Rows != "" {
+		p.days.Put(sheet.Name, sheet.Rows)
+	}
+	p.current = Period{}
+	p.saveClockLocked()
 }
 
-// Tallies returns every device's share of the current period up to now, by the
-// committed records. It must not run beside [Periods.Next], but its result may be
-// used at any time.
-func (p *Periods) Tallies() iter.Seq[Tally] {
-	entries := slices.Collect(p.records.From(""))
-	start, now := p.Current().Start, p.clock.Now()
-	return func(yield func(Tally) bool) {
-		for _, e := range entries {
-			r := decodeChecked(e.Value)
-			if r.neverSeen() {
-				continue
-			}
-			r.advance(now, start)
-			if !yield(Tally{Device: deviceOf(e.Key), Labels: r.Listing.Labels, Up: r.up, Down: r.down, FirstSeen: time.Unix(r.firstSeen, 0)}) {
-				return
-			}
+// talliesLocked yields every device's share of the current period.
+func (p *Periods) talliesLocked(yield func(Tally) bool) {
+	for e := range p.records.From("") {
+		r := decodeChecked(e.Value)
+		if r.At < p.current.Start {
+			r.At, r.up, r.down = p.current.Start, 0, 0
+		}
+		switch passed := max(p.clock.Now()-r.At, 0); {
+		case r.Reporting:
+			r.up += passed
+		case !r.Undecided():
+			r.down += passed
+		}
+		if !r.neverSeen() && !yield(Tally{Device: deviceOf(e.Key), Up: r.up, Down: r.down}) {
+			return
 		}
 	}
-}
-
-// Next ends the current period, keeps the sheet that encode makes of it, and starts
-// a period for date. The engine works on meanwhile, so the moment that encode
-// takes is counted in neither period.
-func (p *Periods) Next(date time.Time, encode func(Period, iter.Seq[Tally]) Sheet) {
-	// If commits are failing, the period ends with the records that were published.
-	_ = p.store.Sync()
-	sheet := encode(p.Current(), p.Tallies())
-
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	// The sheet goes first, so that no crash finds the tallies reset and it missing.
-	p.days.Put(sheet.Name, sheet.Rows)
-	// The period starts after every record so far, at the precision that they are stored with.
-	start := max(p.clock.Now(), p.current.Start).Truncate(time.Millisecond) + time.Millisecond
-	p.current = Period{Date: date, Start: start}
-	p.saveClockLocked()
 }
 
 // Finished returns the sheets that have not been removed, oldest first.

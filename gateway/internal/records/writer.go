@@ -65,14 +65,9 @@ func (w *Writer) save(slot presence.Slot, r record, result presence.Result, list
 		r.formerLabels = r.Listing.Labels
 	}
 
-	// The period must not end between counting the uptime and storing it.
-	w.periods.mu.Lock()
-	defer w.periods.mu.Unlock()
-	now, start := w.clock.Now().Truncate(time.Millisecond), w.periods.current.Start
+	r.At, r.up, r.down = w.clock.Now().Truncate(time.Millisecond), 0, 0
 	if isFirst {
-		r.At, r.firstSeen = max(now, start), r.time/1000
-	} else {
-		r.advance(now, start)
+		r.firstSeen = r.time / 1000
 	}
 	r.Status, r.Loss, r.Listing = result.Status, result.Loss, listing
 	slot.Value = r.encode()

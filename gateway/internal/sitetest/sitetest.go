@@ -43,6 +43,10 @@ type Site struct {
 	Service presence.Service
 	Log     *mqtttest.Log
 
+	// BeforeEngine, if set, is called at each start before any record changes. What it returns
+	// is called at a stop, once the last records are committed.
+	BeforeEngine func(records.Records) (stop func())
+
 	// Live has watched presence/# since the last start. It is the site's only connection of its own.
 	Live *mqtttest.Watcher
 
@@ -129,6 +133,10 @@ func (s *Site) openEngine(cfg config.Config, log *slog.Logger) {
 	s.must(err)
 	opened, last, err := records.Open(store)
 	s.must(err)
+	s.stopFollowers = nil
+	if s.BeforeEngine != nil {
+		s.stopFollowers = append(s.stopFollowers, s.BeforeEngine(opened))
+	}
 	engine, err := presence.New(config.ForEngine(cfg), presence.Dependencies{
 		Store: opened.Writer, Clock: opened.Clock, Service: s.Service, Log: log,
 	}, last)
@@ -161,7 +169,7 @@ func (s *Site) openServer(cfg config.Config, log *slog.Logger) {
 	})
 	s.must(err)
 	s.Corrector.Start(s.Server.Broker())
-	s.stopFollowers = []func(){s.Corrector.Close}
+	s.stopFollowers = append(s.stopFollowers, s.Corrector.Close)
 }
 
 func (s *Site) startAnnouncer(discovery hass.Discovery, log *slog.Logger) {

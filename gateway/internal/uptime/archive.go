@@ -1,25 +1,3 @@
-// Package uptime keeps how long each device was up and down on each day, and
-// adds that up over a range of days.
-//
-// A day, in UTC, is one file with a row for each device, however often the
-// device changed. It is written once, when the day is over, and only then does
-// the disk grow. What a row does not account for is unknown: the gateway was
-// down or overloaded, or the day's file is gone or damaged.
-//
-// # Guarantees
-//
-//   - Writing a period twice counts it once.
-//   - The files keep within a number of dates and of bytes. The oldest go first,
-//     and the wall clock is not asked, so a wrong one deletes nothing.
-//   - A damaged file adds nothing to a report.
-//
-// # Format
-//
-// A file is named <date>.<run clock in ms>.v1.gz: a date has several if the
-// wall clock was set back into it. Inside the gzip are rows in the order of
-// their ids, in package pack's encoding:
-//
-//	bytes shared with the previous id | rest of the id | seconds up | seconds down
 package uptime
 
 import (
@@ -41,7 +19,12 @@ import (
 	"example.com/rollcall/internal/durable"
 )
 
-// An Archive is a folder of finished days.
+// An Archive is a folder of days from before outages were kept, in format 1.
+//
+// A file is named <date>.<run clock in ms>.v1.gz: a date has several if the wall clock was set
+// back into it. Inside the gzip are rows in the order of their ids, in package pack's encoding:
+//
+//	bytes shared with the previous id | rest of the id | seconds up | seconds down
 type Archive struct {
 	Dir      string
 	MaxDays  int

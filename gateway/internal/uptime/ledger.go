@@ -3,74 +3,95 @@ package uptime
 import (
 	"context"
 	"log/slog"
-	"sync"
 	"time"
 
+	"example.com/rollcall/gateway/internal/outages"
 	"example.com/rollcall/gateway/internal/records"
 	"example.com/rollcall/internal/report"
-	"example.com/rollcall/internal/wire"
 )
 
-// maxUnarchived caps the finished periods that wait in the store while the
-// archive cannot be written. Past it the oldest is dropped.
-const maxUnarchived = 7
+// Sheets are the days of format 1 that wait in the store to be archived.
+type Sheets interface {
+	Finished() []records.Sheet
+	Remove(records.Sheet)
+}
 
-// A Ledger moves the devices' tallies from the records to the archive when a day
-// ends, and reports on both. It is safe for concurrent use.
+// A Ledger answers questions about the past. It is safe for concurrent use.
 type Ledger struct {
-	periods *records.Periods
-	archive Archive
-	log     *slog.Logger
+	Archive *outages.Archive
 
-	// mu is held to end a period, and to read the one under way.
-	mu sync.Mutex
+	// Windows returns the maintenance windows that overlap the time between two dates.
+	Windows func(from, to time.Time) []report.Window
+
+	// OldDays and Sheets hold the days from before the outages.
+	OldDays Archive
+	Sheets  Sheets
+
+	Log *slog.Logger
 }
 
-// NewLedger returns a ledger. Its owner must call [Ledger.Update] just after each midnight.
-func NewLedger(periods *records.Periods, archive Archive, log *slog.Logger) *Ledger {
-	return &Ledger{periods: periods, archive: archive, log: log}
-}
-
-// Update archives the periods that are over.
-func (l *Ledger) Update(now time.Time) {
-	l.mu.Lock()
-	l.followDateLocked(now)
-	l.mu.Unlock()
-
-	waiting := l.periods.Finished()
-	for i, sheet := range waiting {
-		if err := l.archive.Write(sheet); err != nil {
-			l.log.Error("cannot archive a day's uptime", "waiting", len(waiting), "error", err)
-			if len(waiting)-i <= maxUnarchived {
-				return
-			}
+// Update moves the days of format 1 from the store to their files, and removes those that the
+// outages have left no room for. Its owner calls it now and then, from one goroutine.
+func (l *Ledger) Update(time.Time) {
+	for _, sheet := range l.Sheets.Finished() {
+		if err := l.OldDays.Write(sheet); err != nil {
+			l.Log.Error("cannot archive a day's uptime", "error", err)
+			return
 		}
-		l.periods.Remove(sheet)
+		l.Sheets.Remove(sheet)
+	}
+	days, bytes := l.Archive.Used()
+	left := Archive{Dir: l.OldDays.Dir, MaxDays: l.OldDays.MaxDays - days, MaxBytes: l.OldDays.MaxBytes - bytes}
+	if err := left.prune(); err != nil {
+		l.Log.Warn("cannot remove old days of uptime", "error", err)
 	}
 }
 
-// followDateLocked ends the period if the date is no longer its own. While a board
-// waits to learn the date, its time goes to the last date that it knew.
-func (l *Ledger) followDateLocked(now time.Time) {
-	date, current := records.DateOf(now), l.periods.Current().Date
-	if !date.Equal(current) && (IsSet(date) || !IsSet(current)) {
-		l.periods.Next(date, newSheet)
+// Zone returns the site's time zone.
+func (l *Ledger) Zone() *time.Location { return l.Archive.Zone() }
+
+// Outages returns a page of the outages of some devices. It sets the listing's Windows itself.
+func (l *Ledger) Outages(ctx context.Context, devices outages.Choice, q outages.Listing) (report.Outages, error) {
+	view := l.Archive.View(devices)
+	if !q.From.IsZero() || !q.To.IsZero() {
+		q.Windows = l.windows(view, q.From, q.To)
 	}
+	return view.List(ctx, q)
 }
 
-// Report covers the days of from to to, in UTC, for the devices that match.
-func (l *Ledger) Report(ctx context.Context, from, to time.Time, match func(id string, labels wire.Labels) bool) (report.Uptime, error) {
-	q := Query{From: records.DateOf(from), To: records.DateOf(to), Now: time.Now()}
-	l.mu.Lock()
-	l.followDateLocked(q.Now)
-	q.Current, q.Unarchived = l.periods.Current(), l.periods.Finished()
-	tallies := l.periods.Tallies()
-	l.mu.Unlock()
+// windows asks only for the time that the outages cover, since recurring windows have no end.
+func (l *Ledger) windows(view *outages.View, from, to time.Time) []report.Window {
+	if first := view.Date(0); from.Before(first) {
+		from = first
+	}
+	if last := view.Date(view.Now).Add(time.Second); to.IsZero() || to.After(last) {
+		to = last
+	}
+	if !from.Before(to) {
+		return nil
+	}
+	return l.Windows(from, to)
+}
 
-	for t := range tallies {
-		if match(t.Device, t.Labels) {
-			q.Rows = append(q.Rows, t)
+// Trend counts some devices every ten seconds over the latest stretch of time.
+func (l *Ledger) Trend(ctx context.Context, devices outages.Choice, window time.Duration) ([]report.Sample, error) {
+	return l.Archive.View(devices).Trend(ctx, window)
+}
+
+// Uptime makes a report. Its memory grows with the devices and the days asked for, but not
+// with the outages.
+func (l *Ledger) Uptime(ctx context.Context, q Query) (report.Uptime, error) {
+	view := l.Archive.View(q.Devices)
+	old := l.listOldDays(view)
+	r := newReckoning(view, q, old.lastDate())
+	if len(r.days) > 0 {
+		plan := view.Plan(l.windows(view, time.Unix(r.days[0].begin, 0), time.Unix(r.days[len(r.days)-1].end, 0)))
+		if err := r.addOutages(ctx, plan); err != nil {
+			return report.Uptime{}, err
 		}
 	}
-	return l.archive.Report(ctx, q, l.log)
+	if err := r.addTime(ctx, old); err != nil {
+		return report.Uptime{}, err
+	}
+	return r.report(), nil
 }

@@ -11,22 +11,16 @@ import (
 	"example.com/rollcall/internal/pack"
 )
 
-// Day is the length of a date.
-const Day = 24 * time.Hour
-
 func periodFile(p records.Period) string {
 	return fmt.Sprintf("%s.%d.v1.gz", p.Date.Format(time.DateOnly), p.Start.Milliseconds())
 }
-
-// IsSet reports whether t is from a clock that was set. One that was not starts in 1970.
-func IsSet(t time.Time) bool { return t.UTC().Year() >= 2000 }
 
 func byDevice(a, b records.Tally) int { return strings.Compare(a.Device, b.Device) }
 
 func seconds(d time.Duration) int64 { return int64(d.Round(time.Second) / time.Second) }
 
-// newSheet encodes a period that is over.
-func newSheet(p records.Period, rows iter.Seq[records.Tally]) records.Sheet {
+// NewSheet encodes a period that is over.
+func NewSheet(p records.Period, rows iter.Seq[records.Tally]) records.Sheet {
 	return records.Sheet{Name: periodFile(p), Rows: encodeRows(rows)}
 }
 

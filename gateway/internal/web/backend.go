@@ -27,7 +27,6 @@ func (b backend) NeedsLogin() bool          { return b.cfg.Guard.Policy().Accoun
 func (b backend) Reloaded() <-chan struct{} { return b.cfg.Guard.Policy().Replaced() }
 func (b backend) Health() error             { return cmp.Or(b.cfg.Store.Stats().Err, b.cfg.Clients.QueueError()) }
 func (b backend) Withheld() bool            { return b.cfg.Records.Table.Withheld() }
-func (b backend) Trend() []report.Sample    { return b.cfg.Trend.all() }
 func (b backend) Backup(w io.Writer) error  { return b.cfg.Backup(w) }
 
 func (b backend) Labels(id string) wire.Labels               { return b.cfg.Records.Table.Labels(id) }
@@ -62,6 +61,7 @@ func (b backend) Status() report.Status {
 		Pool:    poolStatus(engine),
 		Storage: report.Storage{Seq: store.Seq, Bytes: store.FileSize, Commits: store.Commits, Failures: store.Failures, Backlog: store.Backlog},
 	}
+	s.OutageArchive = new(b.cfg.Ledger.Archive.Status())
 	b.cfg.Clients.FillStatus(&s)
 	b.cfg.UnknownPayloads.FillStatus(&s)
 	b.cfg.Notifier.FillStatus(&s)
@@ -137,8 +137,4 @@ func (b backend) History(ctx context.Context, id string, limit int) ([]wire.Reco
 		return nil, cmp.Or(err, httpapi.ErrUnknownDevice)
 	}
 	return history, err
-}
-
-func (b backend) Uptime(ctx context.Context, from, to time.Time, match httpapi.Match) (report.Uptime, error) {
-	return b.cfg.Ledger.Report(ctx, from, to, match)
 }

@@ -33,7 +33,6 @@ type Config struct {
 	Engine  *presence.Engine
 	Roster  *roster.Roster
 	Ledger  *uptime.Ledger
-	Trend   *Trend
 	Metrics *metrics.Metrics
 	Clients Clients
 
@@ -85,7 +84,7 @@ type UnknownPayloads interface {
 func Serve(l net.Listener, cfg Config) (stop func()) {
 	b, secure := backend{cfg}, cfg.Guard.Policy().HTTP.TLS.CertFile != ""
 	server := httpapi.Serve(l, httpapi.Config{
-		Backend: b, Channels: cfg.Notifier, Roster: cfg.Roster, Metrics: cfg.Metrics.Handler(b.Status), Dashboard: dashboard.Handler(), Log: cfg.Log,
+		Backend: b, Ledger: cfg.Ledger, Channels: cfg.Notifier, Roster: cfg.Roster, Metrics: cfg.Metrics.Handler(b.Status), Dashboard: dashboard.Handler(), Log: cfg.Log,
 		Refusals: cfg.Clients.Refusals(),
 		TLS:      secure,
 		Hosts:    func() []string { return cfg.Guard.Policy().HTTPHosts },

@@ -116,7 +116,7 @@ func TestNoAnswerNamesAHiddenDevice(t *testing.T) {
 		r.status.UnknownPayloads = []report.UnknownPayload{{Device: "hidden-1"}}
 		user := as("pump-admin")
 
-		for _, target := range []string{"devices?limit=2", "uptime", "uptime?format=csv", "status"} {
+		for _, target := range []string{"devices?limit=2", "uptime", "uptime?format=csv", "outages", "outages?format=csv", "status"} {
 			if text := r.expect(200, "GET /api/v1/"+target, user).text; strings.Contains(text, "hidden") || !strings.Contains(text, "pump-") {
 				t.Errorf("%s: got %s, want pumps only", target, text)
 			}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"iter"
-	"time"
 
 	"example.com/rollcall/internal/report"
 	"example.com/rollcall/internal/wire"
@@ -48,9 +47,6 @@ type Backend interface {
 	// that match, and leaves out all that is the whole gateway's.
 	StatusOf(match Match) report.Status
 
-	// Trend returns a sample for each 10 s of the last 24 hours of this run.
-	Trend() []report.Sample
-
 	// Records yields the records in a fixed order, from the one after a device on.
 	Records(after string) iter.Seq[wire.Record]
 
@@ -77,9 +73,6 @@ type Backend interface {
 	// Follow opens a stream of the changes after a seq. After 0 it begins with
 	// every current record.
 	Follow(after uint64) Stream
-
-	// Uptime covers the days of from to to, in UTC, for the devices that match.
-	Uptime(ctx context.Context, from, to time.Time, match Match) (report.Uptime, error)
 
 	// Backup writes a zip archive.
 	Backup(w io.Writer) error

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"example.com/rollcall/internal/glob"
 	"example.com/rollcall/internal/report"
@@ -58,7 +57,6 @@ func (f *fake) NeedsLogin() bool           { return f.login.Load() }
 func (f *fake) Withheld() bool             { return false }
 func (f *fake) Health() error              { return f.problem }
 func (f *fake) Sync(context.Context) error { return f.problem }
-func (f *fake) Trend() []report.Sample     { return f.samples }
 func (f *fake) Backup(w io.Writer) error   { return f.backup(w) }
 
 func (f *fake) Status() report.Status {
@@ -151,18 +149,6 @@ func (f *fake) Forget(id string) error {
 	}
 	f.record(report.Change{Record: wire.Record{Device: id}, Forgotten: true})
 	return nil
-}
-
-func (f *fake) Uptime(_ context.Context, from, to time.Time, match Match) (report.Uptime, error) {
-	totals := report.Totals{Up: 7, Down: 1, Unknown: 2, Percent: new(87.5)}
-	u := report.Uptime{From: from.Format(time.DateOnly), To: to.Format(time.DateOnly), Fleet: totals}
-	u.Days = []report.DayUptime{{Date: u.From, Totals: totals}, {Date: u.To}}
-	for r := range f.Records("") {
-		if match(r.Device, r.Labels) {
-			u.Devices = append(u.Devices, report.DeviceUptime{Device: r.Device, Totals: totals})
-		}
-	}
-	return u, nil
 }
 
 func (f *fake) Follow(after uint64) Stream {

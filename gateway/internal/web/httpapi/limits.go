@@ -15,14 +15,16 @@ const (
 
 	// These cap the answers under way: all but those that need no login, and some kinds among
 	// them. Past one, a request waits for slotTimeout and then gets a 503.
-	maxRequests = 128
-	maxStreams  = 64
-	maxUptimes  = 2 // Each report holds a row for every device.
-	maxExports  = 2 // So does each export of the roster.
-	maxSearches = 8 // Each goes through every record.
-	maxImports  = 1
-	maxBackups  = 1
-	slotTimeout = 10 * time.Second
+	maxRequests    = 128
+	maxStreams     = 64
+	maxUptimes     = 2 // Each report holds a row for every device.
+	maxExports     = 2 // So does each export of the roster.
+	maxOutageLists = 4
+	maxTrends      = 2
+	maxSearches    = 8 // Each goes through every record.
+	maxImports     = 1
+	maxBackups     = 1
+	slotTimeout    = 10 * time.Second
 
 	// maxHeaderBytes caps a request's line and headers. Past it the answer is 431.
 	maxHeaderBytes = 16 << 10

@@ -261,7 +261,7 @@ paths:
   /api/v1/uptime:
     get:
       operationId: getUptime
-      summary: Add up how devices spent a range of at most 1,000 days, in UTC.
+      summary: Add up how devices spent a range of at most 1,000 days.
       parameters:
         - { name: from, in: query, description: "The first day; by default, that which makes 30.", schema: { type: string, format: date } }
         - { name: to, in: query, description: "The last day; by default, today.", schema: { type: string, format: date } }
@@ -273,12 +273,21 @@ paths:
           in: query
           description: What a CSV row is. In JSON, day leaves devices empty.
           schema: { type: string, enum: [device, day], default: device }
+        - $ref: "#/components/parameters/tz"
+        - { name: group, in: query, description: "A label's key. Adds groups, which are then the rows of CSV. Not with by=day.", schema: { type: string } }
+        - name: below
+          in: query
+          description: A percentage above 0 and up to 100. Only the rows below it are listed; fleet stays that of all.
+          schema: { type: number }
+        - { name: detail, in: query, description: "Adds name, planned, outages and longest.", schema: { type: boolean, default: false } }
         - { name: format, in: query, schema: { type: string, enum: [json, csv], default: json } }
       responses:
         "200":
           description: |
             The totals. CSV has the columns device (or day), up_seconds, down_seconds, unknown_seconds and
-            percent. An id that a spreadsheet would take for a formula, or that begins with an apostrophe,
+            percent. With detail, planned_seconds, outages, longest_seconds and name follow. With group, the first
+            column is group and the last is devices. The header Rollcall-Utc-Days-Through has utc_days_through.
+            An id that a spreadsheet would take for a formula, or that begins with an apostrophe,
             has an apostrophe put before it.
           content:
             application/json: { schema: { $ref: "#/components/schemas/Uptime" } }
@@ -309,15 +318,42 @@ paths:
           content: { application/json: { schema: { $ref: "#/components/schemas/Status" } } }
         default: { $ref: "#/components/responses/Failure" }
 
+  /api/v1/outages:
+    get:
+      operationId: listOutages
+      summary: List the stretches in which devices were not reporting, newest first.
+      parameters:
+        - { name: from, in: query, description: "A date, or a time as in RFC 3339. Outages that ended before it are left out.", schema: { type: string } }
+        - { name: to, in: query, description: "A date, which is included, or a time. Outages that began after it are left out.", schema: { type: string } }
+        - { name: month, in: query, description: In place of from and to., schema: { type: string, pattern: '^(\d{4}-\d{2}|last|this)$' } }
+        - $ref: "#/components/parameters/tz"
+        - $ref: "#/components/parameters/match"
+        - $ref: "#/components/parameters/label"
+        - { name: device, in: query, description: "One id, which is not read as a glob.", schema: { type: string } }
+        - { name: limit, in: query, description: "Without it, CSV has every outage.", schema: { type: integer, minimum: 1, maximum: 10000, default: 100 } }
+        - { name: after, in: query, description: The next of the page before., schema: { type: string } }
+        - { name: format, in: query, schema: { type: string, enum: [json, csv], default: json } }
+      responses:
+        "200":
+          description: |
+            A page. CSV has the columns device, start, end, seconds, reason, via and count and, if a range
+            was given, down_seconds and planned_seconds.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Outages" } }
+            text/csv: { schema: { type: string } }
+        default: { $ref: "#/components/responses/Failure" }
+
   /api/v1/trend:
     get:
       operationId: getTrend
-      summary: Chart how many devices were reporting, since the gateway started.
+      summary: Chart how many devices were reporting.
       parameters:
         - { name: window, in: query, description: A duration from 10s to 24h., schema: { type: string, default: 1h } }
+        - $ref: "#/components/parameters/match"
+        - $ref: "#/components/parameters/label"
       responses:
         "200":
-          description: A sample for each 10 s or, if that makes too many, the lowest of each stretch.
+          description: A sample for each 10 s in which the gateway ran or, if that makes too many, the lowest of each stretch.
           content: { application/json: { schema: { $ref: "#/components/schemas/Trend" } } }
         default: { $ref: "#/components/responses/Failure" }
 
@@ -440,6 +476,11 @@ components:
       in: query
       description: Globs, one of which the id must fit. * is any run of characters, / included, and ? is one.
       schema: { type: array, maxItems: 64, items: { type: string } }
+    tz:
+      name: tz
+      in: query
+      description: The IANA name of the zone in which dates begin. The default is the setting uptime.timezone.
+      schema: { type: string }
     label:
       name: label
       in: query
@@ -704,6 +745,14 @@ components:
         fleet: { $ref: "#/components/schemas/Totals" }
         days: { type: array, items: { $ref: "#/components/schemas/DayUptime" }, description: Of all these devices together. }
         devices: { type: array, items: { $ref: "#/components/schemas/DeviceUptime" }, description: By id; those first seen later are left out. }
+        groups: { type: array, items: { $ref: "#/components/schemas/GroupUptime" }, description: "By value, if group was given." }
+        timezone: { type: string, description: "Left out for UTC, unless tz was given." }
+        utc_days_through:
+          type: string
+          format: date
+          description: |
+            The last day of the range from before outages were kept. It and earlier days are UTC days, with no
+            outages and no planned time. Given only in another zone, or with detail.
     Totals:
       description: Seconds since first seen. Unknown is the time in which the gateway was down or overloaded.
       type: object
@@ -714,6 +763,9 @@ components:
         down: { type: integer, format: int64 }
         unknown: { type: integer, format: int64 }
         percent: { $ref: "#/components/schemas/Percent" }
+        planned: { type: integer, format: int64, description: "With detail: seconds down in a maintenance window." }
+        outages: { type: integer, description: "With detail: the outages that touch this time." }
+        longest: { type: integer, format: int64, description: "With detail: the most seconds that one outage added to down." }
     DayUptime:
       type: object
       additionalProperties: false
@@ -724,22 +776,72 @@ components:
         down: { type: integer, format: int64 }
         unknown: { type: integer, format: int64 }
         percent: { $ref: "#/components/schemas/Percent" }
+        planned: { type: integer, format: int64, description: "With detail: seconds down in a maintenance window." }
+        outages: { type: integer, description: "With detail: the outages that touch this time." }
+        longest: { type: integer, format: int64, description: "With detail: the most seconds that one outage added to down." }
     DeviceUptime:
       type: object
       additionalProperties: false
       required: [device, up, down, unknown, percent]
       properties:
         device: { type: string }
+        name: { type: string, description: "With detail, if the roster has one." }
         up: { type: integer, format: int64 }
         down: { type: integer, format: int64 }
         unknown: { type: integer, format: int64 }
         percent: { $ref: "#/components/schemas/Percent" }
+        planned: { type: integer, format: int64, description: "With detail: seconds down in a maintenance window." }
+        outages: { type: integer, description: "With detail: the outages that touch this time." }
+        longest: { type: integer, format: int64, description: "With detail: the most seconds that one outage added to down." }
     Percent:
       description: up as a share of up and down, rounded down; null if both are zero.
       type: number
       nullable: true
       minimum: 0
       maximum: 100
+    GroupUptime:
+      type: object
+      additionalProperties: false
+      required: [group, devices, up, down, unknown, percent]
+      properties:
+        group: { type: string, description: "The label's value, or empty for the devices without it." }
+        devices: { type: integer }
+        up: { type: integer, format: int64 }
+        down: { type: integer, format: int64 }
+        unknown: { type: integer, format: int64 }
+        percent: { $ref: "#/components/schemas/Percent" }
+        planned: { type: integer, format: int64, description: "With detail: seconds down in a maintenance window." }
+        outages: { type: integer, description: "With detail: the outages that touch this time." }
+        longest: { type: integer, format: int64, description: "With detail: the most seconds that one outage added to down." }
+    Outages:
+      type: object
+      additionalProperties: false
+      required: [outages]
+      properties:
+        outages: { type: array, items: { $ref: "#/components/schemas/DeviceOutage" }, description: Newest first. }
+        next: { type: string, description: "The after of the next page, if there is one." }
+    DeviceOutage:
+      type: object
+      additionalProperties: false
+      required: [device, start, seconds, reason]
+      properties:
+        device: { type: string }
+        start: { type: string, format: date-time }
+        end: { type: string, format: date-time, description: Left out while the outage lasts. }
+        seconds: { type: integer, format: int64, description: Without the time in which the gateway was stopped or could not tell. }
+        reason: { $ref: "#/components/schemas/Reason" }
+        via: { type: string }
+        count: { type: integer, description: Given if this stands for several outages of a flapping device. }
+        down: { type: integer, format: int64, description: "With a range: the seconds that this adds to its time down." }
+        planned: { type: integer, format: int64, description: "With a range: the seconds that this adds to its planned time." }
+    OutageArchive:
+      type: object
+      additionalProperties: false
+      required: [since, bytes]
+      properties:
+        since: { type: string, format: date-time, description: How far back outages are kept. }
+        bytes: { type: integer, format: int64 }
+        problem: { type: string, description: Why the files cannot be written. }
     Trend:
       type: object
       additionalProperties: false
@@ -775,6 +877,7 @@ components:
         pool: { $ref: "#/components/schemas/Pool" }
         broker: { $ref: "#/components/schemas/Broker" }
         storage: { $ref: "#/components/schemas/Storage" }
+        outageArchive: { $ref: "#/components/schemas/OutageArchive" }
         uplink: { $ref: "#/components/schemas/Uplink" }
         channels: { type: array, items: { $ref: "#/components/schemas/Channel" }, description: "The [[notify]] entries, if there are any." }
         deadman: { $ref: "#/components/schemas/Deadman" }

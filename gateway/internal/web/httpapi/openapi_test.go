@@ -83,7 +83,7 @@ func TestAnswersFitTheFile(t *testing.T) {
 			Broker: report.Broker{Refusals: []report.Refusal{}},
 		}
 		for _, target := range []string{
-			"devices", "devices?match=z", "devices/a", "devices/a/history", "uptime", "uptime?by=day", "uptime?format=csv",
+			"devices", "devices?match=z", "devices/a", "devices/a/history", "uptime", "uptime?by=day", "uptime?format=csv", "outages", "outages?format=csv",
 			"status", "trend", "backup", "openapi.yaml",
 		} {
 			check(200, "GET /api/v1/"+target)
@@ -123,7 +123,7 @@ func TestFieldsAreThoseOfTheFile(t *testing.T) {
 		other := rec
 		other.Device = "y"
 		r.put(rec, other)
-		for _, target := range []string{"devices?limit=1&retired=any", "devices/x", "devices/x/history", "uptime", "status", "trend"} {
+		for _, target := range []string{"devices?limit=1&retired=any", "devices/x", "devices/x/history", "uptime?detail&group=x&tz=UTC", "outages?limit=1&month=last", "status", "trend"} {
 			a := r.expect(200, "GET /api/v1/"+target)
 			c.Check(t, a.Response, a.text)
 		}

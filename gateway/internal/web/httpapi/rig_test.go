@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"example.com/rollcall/internal/report"
 	"example.com/rollcall/internal/wire"
@@ -18,6 +19,7 @@ import (
 // A rig is a server whose connections are pipes, so it can run in a bubble.
 type rig struct {
 	*fake
+	ledger   fakeLedger
 	t        *testing.T
 	server   *Server
 	listener *pipeListener
@@ -30,11 +32,12 @@ func withRig(t *testing.T, test func(*testing.T, *rig)) {
 			fake: &fake{changed: make(chan struct{}), backup: writing("zip", nil)}, t: t, peer: "127.0.0.1:1",
 			listener: &pipeListener{make(chan net.Conn), make(chan struct{})},
 		}
+		r.ledger = fakeLedger{backend: r.fake, zone: time.UTC}
 		text := func(s string) http.Handler {
 			return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, s) }) //nolint:errcheck // the client checks
 		}
 		r.server = Serve(r.listener, Config{
-			Backend: r.fake, Metrics: text("metrics"), Dashboard: text("dashboard"),
+			Backend: r.fake, Ledger: &r.ledger, Metrics: text("metrics"), Dashboard: text("dashboard"),
 			Hosts: func() []string { return []string{"*.Plant.test"} },
 		})
 		defer r.server.Close()

@@ -64,11 +64,12 @@ func (s *Server) routeTable() []route {
 		{method: put, path: rosterPath + "/{id}", params: params("id"), admin: true, records: true, serve: s.setEntry},
 		{method: del, path: rosterPath + "/{id}", params: params("id"), admin: true, records: true, serve: s.removeEntry},
 
-		{method: get, path: "/api/v1/uptime", params: params("from to month match label device by format"), customers: true, slots: &s.uptimes, records: true, serve: s.uptime},
+		{method: get, path: "/api/v1/uptime", params: params("from to month tz match label device by group below detail format"), customers: true, slots: &s.uptimes, records: true, serve: s.uptime},
+		{method: get, path: "/api/v1/outages", params: params("from to month tz match label device limit after format"), customers: true, slots: &s.outageLists, records: true, serve: s.outages},
 
 		{method: get, path: "/api/v1/refusals", params: params("match label"), customers: true, serve: s.refusals},
 		{method: get, path: "/api/v1/status", customers: true, serve: s.status},
-		{method: get, path: "/api/v1/trend", params: params("window"), customers: true, serve: s.trend},
+		{method: get, path: "/api/v1/trend", params: params("window match label"), customers: true, serve: s.trend},
 		{method: get, path: "/api/v1/events", params: params("after match label"), customers: true, slots: &s.streams, serve: s.events},
 		{method: get, path: "/api/v1/backup", admin: true, slots: &s.backups, records: true, serve: s.backup},
 		{method: post, path: "/api/v1/notify/{name}/test", admin: true, serve: s.testChannel},

@@ -33,6 +33,7 @@ type Config struct {
 	Channels Channels
 
 	Backend Backend
+	Ledger  Ledger
 	Roster  Roster
 
 	// Refusals is what MQTT clients have been refused. Nil stands for nothing.
@@ -64,7 +65,7 @@ type Server struct {
 	sessions   sessionTable
 	cookieName func() string
 
-	requests, streams, uptimes, backups, imports, exports, searches slots
+	requests, streams, uptimes, outageLists, trends, backups, imports, exports, searches slots
 }
 
 // Serve answers on l, in the background, until Close.
@@ -77,15 +78,17 @@ func Serve(l net.Listener, cfg Config) *Server {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	s := &Server{
-		cfg:      cfg,
-		cancel:   cancel,
-		searches: newSlots(maxSearches, "searches"),
-		requests: newSlots(maxRequests, "requests"),
-		streams:  newSlots(maxStreams, "event streams"),
-		uptimes:  newSlots(maxUptimes, "uptime reports"),
-		backups:  newSlots(maxBackups, "backups"),
-		imports:  newSlots(maxImports, "imports"),
-		exports:  newSlots(maxExports, "exports of the roster"),
+		cfg:         cfg,
+		cancel:      cancel,
+		searches:    newSlots(maxSearches, "searches"),
+		requests:    newSlots(maxRequests, "requests"),
+		streams:     newSlots(maxStreams, "event streams"),
+		uptimes:     newSlots(maxUptimes, "uptime reports"),
+		outageLists: newSlots(maxOutageLists, "lists of outages"),
+		trends:      newSlots(maxTrends, "trends"),
+		backups:     newSlots(maxBackups, "backups"),
+		imports:     newSlots(maxImports, "imports"),
+		exports:     newSlots(maxExports, "exports of the roster"),
 	}
 	s.sessions.byKey = map[sessionKey]*session{}
 	s.cookieName = sync.OnceValue(func() string { return cookieName(cfg.Backend.Status().StoreID) })

@@ -19,12 +19,16 @@ func (s *Server) trend(w http.ResponseWriter, r *request) error {
 	if err != nil || window < minWindow || window > maxWindow {
 		return badParam("window", "must be a duration from 10s to 24h")
 	}
-	if r.viewer.Confined() {
-		return reply(w, report.Trend{Samples: []report.Sample{}}) // The samples count every device.
+	// The slot is not the route's, or HEAD would be refused.
+	if err := s.trends.take(r.Context()); err != nil {
+		return err
 	}
-	start := time.Now().Add(-window)
-	samples := keep(s.cfg.Backend.Trend(), func(p report.Sample) bool { return p.Time.After(start) })
-	return reply(w, report.Trend{Samples: thin(samples, window)})
+	defer s.trends.release()
+	samples, err := s.cfg.Ledger.Trend(r.Context(), r.choice(), window)
+	if err != nil {
+		return err
+	}
+	return reply(w, report.Trend{Samples: thin(orEmpty(samples), window)})
 }
 
 // thin keeps the lowest sample of each stretch of time, so that dips show. The
@@ -43,5 +47,5 @@ func thin(samples []report.Sample, window time.Duration) []report.Sample {
 			lows[last] = p
 		}
 	}
-	return lows[max(0, len(lows)-maxSamples):] // There are more stretches if the clock was set back.
+	return lows
 }

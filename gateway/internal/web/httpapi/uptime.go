@@ -2,49 +2,117 @@ package httpapi
 
 import (
 	"cmp"
+	"context"
 	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
+	"example.com/rollcall/gateway/internal/outages"
+	"example.com/rollcall/gateway/internal/uptime"
 	"example.com/rollcall/internal/csvtext"
 	"example.com/rollcall/internal/report"
-	"example.com/rollcall/internal/wire"
+	"example.com/rollcall/internal/timezone"
 )
 
 const (
 	day       = 24 * time.Hour
 	usualDays = 30
 	maxDays   = 1000
+
+	// utcDaysHeader has a report's utc_days_through, for which a CSV file has no place.
+	utcDaysHeader = "Rollcall-Utc-Days-Through"
 )
 
+// A Ledger answers questions about the past. [uptime.Ledger] describes its methods.
+type Ledger interface {
+	Zone() *time.Location
+	Uptime(context.Context, uptime.Query) (report.Uptime, error)
+	Outages(context.Context, outages.Choice, outages.Listing) (report.Outages, error)
+	Trend(ctx context.Context, devices outages.Choice, window time.Duration) ([]report.Sample, error)
+}
+
+// choice returns the devices that the query asks for and the viewer may see.
+func (r *request) choice() outages.Choice {
+	return outages.Choice{ID: r.query.Get("device"), Match: r.selects}
+}
+
 func (s *Server) uptime(w http.ResponseWriter, r *request) error {
-	from, to, err := r.query.days(time.Now().UTC().Truncate(day))
+	q, err := r.query.uptime(s.cfg.Ledger.Zone())
 	by, byErr := r.query.oneOf("by", "device", "day")
 	format, formatErr := r.query.oneOf("format", "json", "csv")
 	if err := errors.Join(err, byErr, formatErr); err != nil {
 		return err
 	}
-	device := r.query.Get("device")
-	u, err := s.cfg.Backend.Uptime(r.Context(), from, to, func(id string, labels wire.Labels) bool {
-		return (device == "" || id == device) && r.selects(id, labels)
-	})
+	if by == "day" && q.Group != "" {
+		return badParam("group", "cannot be combined with by=day; choose one group with label instead")
+	}
+	q.Devices = r.choice()
+	u, err := s.cfg.Ledger.Uptime(r.Context(), q)
 	if err != nil {
 		return err
 	}
+	if r.query.Get("tz") != "" {
+		u.Timezone = q.Zone.String()
+	}
 	if by == "day" {
-		u.Devices = nil
+		u.Devices, u.Days = nil, slices.DeleteFunc(u.Days, func(d report.DayUptime) bool { return !q.Wants(d.Totals) })
 	}
 	if format != "csv" {
 		u.Days, u.Devices = orEmpty(u.Days), orEmpty(u.Devices)
 		return reply(w, u)
 	}
 	by = cmp.Or(by, "device")
+	if q.Group != "" {
+		by = "group"
+	}
+	if u.UTCDaysThrough != "" {
+		w.Header().Set(utcDaysHeader, u.UTCDaysThrough)
+	}
 	attach(w, "text/csv; charset=utf-8", fmt.Sprintf("uptime-by-%s-%s-to-%s.csv", by, u.From, u.To))
 	return writeCSV(w, u, by)
+}
+
+// uptime returns all of a report's query but its devices.
+func (q query) uptime(usualZone *time.Location) (u uptime.Query, err error) {
+	u.Zone, err = q.zone(usualZone)
+	if err != nil {
+		return u, err
+	}
+	var daysErr, detailErr, belowErr error
+	u.From, u.To, daysErr = q.days(today(u.Zone))
+	u.Detail, detailErr = q.flag("detail")
+	u.Group = strings.ToLower(strings.TrimSpace(q.Get("group"))) // So are the keys of labels.
+	if text := q.Get("below"); text != "" {
+		below, err := strconv.ParseFloat(text, 64)
+		if inRange := 0 < below && below <= 100; err != nil || !inRange {
+			belowErr = badParam("below", "must be a percentage above 0 and up to 100, such as 99.5")
+		}
+		u.Below = &below
+	}
+	return u, errors.Join(daysErr, detailErr, belowErr)
+}
+
+func (q query) zone(usual *time.Location) (*time.Location, error) {
+	if q.Get("tz") == "" {
+		return usual, nil
+	}
+	zone, err := timezone.Load(q.Get("tz"))
+	if err != nil {
+		return nil, badParam("tz", err.Error())
+	}
+	return zone, nil
+}
+
+// today returns the date in a zone. Like every date here, it is given as its midnight in UTC.
+func today(zone *time.Location) time.Time {
+	year, month, day := time.Now().In(zone).Date()
+	return time.Date(year, month, day, 0, 0, 0, 0, time.UTC)
 }
 
 // days returns the first and last day that a query asks for.
@@ -101,25 +169,51 @@ func (q query) month(today time.Time) (from, to time.Time, err error) {
 	return from, from.AddDate(0, 1, -1), nil
 }
 
+// writeCSV writes a row for each device, day or group. The details come last, so that the
+// other columns keep their places.
 func writeCSV(w io.Writer, u report.Uptime, by string) error {
-	out := csv.NewWriter(w)
-	write := func(fields ...string) { _ = out.Write(fields) } // Error reports it
-	row := func(name string, t report.Totals) {
-		percent := ""
-		if t.Percent != nil {
-			percent = strconv.FormatFloat(*t.Percent, 'f', -1, 64)
-		}
-		write(name, strconv.FormatInt(t.Up, 10), strconv.FormatInt(t.Down, 10), strconv.FormatInt(t.Unknown, 10), percent)
+	out, detail := csv.NewWriter(w), u.Fleet.Detail != nil
+	write := func(cells []string, more ...string) { _ = out.Write(append(cells, more...)) } // Error reports it.
+	header := []string{by, "up_seconds", "down_seconds", "unknown_seconds", "percent"}
+	if detail {
+		header = append(header, "planned_seconds", "outages", "longest_seconds")
 	}
-	write(by, "up_seconds", "down_seconds", "unknown_seconds", "percent")
-	if by == "day" {
+	switch {
+	case by == "day":
+		write(header)
 		for _, d := range u.Days {
-			row(d.Date, d.Totals)
+			write(totalsCells(d.Date, d.Totals))
 		}
-	}
-	for _, d := range u.Devices {
-		row(csvtext.Escape(d.Device), d.Totals)
+	case by == "group":
+		write(header, "devices")
+		for _, g := range u.Groups {
+			write(totalsCells(g.Group, g.Totals), strconv.Itoa(g.Devices))
+		}
+	case detail:
+		write(header, "name")
+		for _, d := range u.Devices {
+			write(totalsCells(d.Device, d.Totals), csvtext.Escape(d.Name))
+		}
+	default:
+		write(header)
+		for _, d := range u.Devices {
+			write(totalsCells(d.Device, d.Totals))
+		}
 	}
 	out.Flush()
 	return out.Error()
 }
+
+func totalsCells(first string, t report.Totals) []string {
+	percent := ""
+	if t.Percent != nil {
+		percent = strconv.FormatFloat(*t.Percent, 'f', -1, 64)
+	}
+	cells := []string{csvtext.Escape(first), secondsCell(t.Up), secondsCell(t.Down), secondsCell(t.Unknown), percent}
+	if t.Detail != nil {
+		cells = append(cells, secondsCell(t.Planned), strconv.Itoa(t.Outages), secondsCell(t.Longest))
+	}
+	return cells
+}
+
+func secondsCell(n int64) string { return strconv.FormatInt(n, 10) }

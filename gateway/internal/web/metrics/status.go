@@ -23,6 +23,10 @@ func (status statusCollector) Collect(ch chan<- prometheus.Metric) {
 	s.pool(st.Pool)
 	s.broker(st.Broker)
 	s.storage(st.Storage)
+	if a := st.OutageArchive; a != nil {
+		s.gauge("outage_archive_bytes", "Size of the files of outages.", float64(a.Bytes))
+		s.gauge("outage_archive_failing", "1 while the files of outages cannot be written.", bit(a.Problem != ""))
+	}
 	s.notify(st)
 	if st.Uplink != nil {
 		s.uplink(*st.Uplink)

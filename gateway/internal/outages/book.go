@@ -1,0 +1,199 @@
+package outages
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"example.com/rollcall/gateway/internal/records"
+	"example.com/rollcall/internal/wire"
+)
+
+const (
+	// foldAfter is how many pieces a device may have in a day before further ones are merged.
+	foldAfter = 100
+
+	// An outage that lasts for foldBelow stands alone even then, so that a real failure is not
+	// lost among blips. A day has room for only so many.
+	foldBelow Instant = 10 * 60 * 1000
+
+	// longAgo is the birth of the devices that were there when the archive began.
+	longAgo Instant = -1
+)
+
+// A condition is what a record says of a device's time.
+type condition uint8
+
+const (
+	up condition = iota
+	down
+	unknown
+	retired
+)
+
+func conditionOf(r wire.Record) condition {
+	switch {
+	case r.Retired:
+		return retired
+	case r.IsReporting:
+		return up
+	case cannotTell(r.Reason):
+		return unknown
+	}
+	return down
+}
+
+// cannotTell reports whether a reason speaks of our own trouble, and not of the device.
+func cannotTell(r wire.Reason) bool { return r == wire.Overloaded || r == wire.StrategyError }
+
+// An openPiece is a piece that has yet to end.
+type openPiece struct {
+	Piece
+	condition condition
+}
+
+// until returns the piece as it would be if it were cut at t.
+func (o *openPiece) until(t Instant) Piece {
+	p := o.Piece
+	p.To, p.goesOn = max(t, p.From+1), p.Count > 0
+	if o.condition == down {
+		p.Down = p.Range().Len()
+	} else {
+		p.Unknown = p.Range().Len()
+	}
+	return p
+}
+
+// following returns the piece that comes after last, in the same outage if that goes on.
+func following(last Piece, c condition) *openPiece {
+	next := &openPiece{Piece{From: last.To, retired: c == retired}, c}
+	if last.goesOn {
+		next.Count, next.Since, next.before, next.reason, next.via = 1, last.Since, last.before+last.Down, last.reason, last.via
+	}
+	return next
+}
+
+// A book turns records into pieces, and holds those since the last segment. It knows no file and no clock.
+type book struct {
+	// from is where the last segment ended. No piece begins or ends after latest.
+	from, latest Instant
+
+	// born has each device that has been seen, with when it first was.
+	born map[string]Instant
+	// open has the devices that are not up.
+	open map[string]*openPiece
+	// closed has each device's pieces in order, and size counts them all.
+	closed map[string][]Piece
+	size   int
+	// today counts each device's pieces since midnight, which may be several segments ago.
+	today map[string]int
+}
+
+func newBook() *book {
+	return &book{born: map[string]Instant{}, open: map[string]*openPiece{}, closed: map[string][]Piece{}, today: map[string]int{}}
+}
+
+// apply takes in a record that was made at t.
+func (b *book) apply(e records.Entry, t Instant) {
+	id := e.Device
+	if !e.Seen {
+		b.forget(id)
+		return
+	}
+	t = max(t, b.from)
+	if _, known := b.born[id]; !known {
+		b.born[id] = t
+	}
+	c, o := conditionOf(e.Record), b.open[id]
+	if o == nil && c == up || o != nil && o.condition == c {
+		return
+	}
+
+	last := Piece{To: max(t, b.born[id])}
+	if o != nil {
+		last = o.until(t)
+		last.goesOn = last.goesOn && (c == down || c == unknown)
+		b.close(id, last)
+	} else if pieces := b.closed[id]; len(pieces) > 0 {
+		last.To = max(t, pieces[len(pieces)-1].To)
+	}
+	b.latest = max(b.latest, last.To)
+	if c == up {
+		delete(b.open, id)
+		return
+	}
+	o = following(last, c)
+	if c == down && o.Count == 0 {
+		// The hub's name is copied, or it would keep the whole record in memory.
+		o.Count, o.Since, o.reason, o.via = 1, o.From, e.Reason, strings.Clone(e.Via)
+	}
+	b.open[id] = o
+}
+
+func (b *book) forget(id string) {
+	b.size -= len(b.closed[id])
+	delete(b.born, id)
+	delete(b.open, id)
+	delete(b.closed, id)
+	delete(b.today, id)
+}
+
+func (b *book) close(id string, p Piece) {
+	pieces := append(b.closed[id], p)
+	b.today[id]++
+	if b.today[id] > foldAfter {
+		pieces = fold(pieces)
+	}
+	b.size += len(pieces) - len(b.closed[id])
+	b.closed[id] = pieces
+}
+
+// fold merges the last piece into those before it, where it can.
+func fold(pieces []Piece) []Piece {
+	short := func(p Piece) bool { return p.To-p.From < foldBelow && !p.retired }
+	n := len(pieces) - 1
+	// A device may also alternate between down and unknown, within one outage.
+	if n > 0 && pieces[n-1].goesOn && short(pieces[n-1]) && short(pieces[n]) {
+		pieces[n-1].absorb(pieces[n])
+		n--
+	}
+	p := &pieces[n]
+	if !short(*p) || p.goesOn || p.Count > 0 && p.Since != p.From {
+		return pieces[:n+1]
+	}
+	if n == 0 || !pieces[n-1].folded {
+		p.folded, p.Longest = true, p.Down
+		return pieces[:n+1]
+	}
+	into := &pieces[n-1]
+	into.absorb(*p)
+	into.Count, into.Longest = into.Count+p.Count, max(into.Longest, p.Down)
+	return pieces[:n]
+}
+
+// pieces returns a copy of a device's pieces, with an open one cut at now.
+func (b *book) pieces(id string, now Instant) []Piece {
+	pieces := slices.Clone(b.closed[id])
+	if o := b.open[id]; o != nil {
+		return append(pieces, o.until(now))
+	}
+	return pieces
+}
+
+// seal moves all before t into a segment. T must be after from, and no earlier than latest.
+func (b *book) seal(t Instant) segment {
+	open := make(map[string]*openPiece, len(b.open)) // A map never shrinks, so it is made anew.
+	for id, o := range b.open {
+		open[id] = o
+		if o.From < t {
+			last := o.until(t)
+			b.closed[id], open[id] = append(b.closed[id], last), following(last, o.condition)
+		}
+	}
+	w := segmentWriter{from: b.from}
+	for _, id := range slices.Sorted(maps.Keys(b.closed)) {
+		w.add(id, b.closed[id])
+	}
+	b.from, b.latest, b.open, b.closed, b.size = t, t, open, map[string][]Piece{}, 0
+	return w.finish(t)
+}
