@@ -107,7 +107,7 @@ func TestCustomerFarBehindIsToldOfTheDevicesThatItLost(t *testing.T) {
 		viewer.Ack(unacknowledged)
 		for _, topic := range []string{"presence/sold", "presence/removed"} {
 			m := viewer.Next()
-			mqtttest.Equal(t, "message", m.Topic+"="+string(m.Payload), topic+"=")
+			mqtttest.Equal(t, "message", m.Topic+"="+m.Payload, topic+"=")
 			viewer.Ack(m)
 		}
 		importRoster(s, "id,name\nsold,Renamed\n")
