@@ -135,7 +135,8 @@ func stopAll(workers []*worker) {
 }
 
 // Enqueue queues a notification for a channel, and never waits. The key must be unique
-// for the notification. One that is enqueued again under its key, as after a crash,
+// for the notification, even if a restore has given its incident's id out again.
+// One that is enqueued again under its key, as after a crash,
 // keeps its id, and is left out if it still waits or was sent lately. A notification
 // for an unknown channel is logged and dropped.
 func (n *Notifier) Enqueue(channel, key string, notification report.Notification) {

@@ -59,17 +59,6 @@ func TestNotificationIsStoredBeforeItIsSent(t *testing.T) {
 	})
 }
 
-func TestNewIncidentUnderAnOldIDIsTold(t *testing.T) {
-	inBubble(t, channelOf(Webhook), func(t *testing.T, g *rig, r *receiver) {
-		g.tell("opened 1")
-		r.after(0)
-		afterRestore := notification("opened 1")
-		afterRestore.Data.Opened = afterRestore.Data.Opened.Add(time.Hour)
-		g.Enqueue("oncall", "opened 1", afterRestore)
-		equal(t, "sent", taken(r.after(0)), "opened 1")
-	})
-}
-
 func TestFailingDiskDoesNotKeepANotificationBack(t *testing.T) {
 	inBubble(t, channelOf(Webhook), func(t *testing.T, g *rig, r *receiver) {
 		must(t, os.WriteFile(g.cfg.Dir, nil, 0o600)) // The folder cannot be made now.

@@ -161,12 +161,12 @@ func (o *outbox) alertPrefix() string { return "rollcall-" + o.cfg.StoreID + "-"
 func (o *outbox) add(channel, id string, n report.Notification) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	q, key := o.findLocked(channel), fmt.Sprint(id, "@", n.Data.Opened.UnixMilli())
-	if q == nil || q.has(key) {
+	q := o.findLocked(channel)
+	if q == nil || q.has(id) {
 		return q != nil
 	}
 	n.Data.Devices = append([]string{}, n.Data.Devices...)
-	e := &entry{ID: id, Key: key, Notification: n, Alert: fmt.Sprint(o.alertPrefix(), n.Data.ID)}
+	e := &entry{ID: id, Notification: n, Alert: fmt.Sprint(o.alertPrefix(), n.Data.ID)}
 	if last := q.Firing[n.Data.ID]; last != nil && n.Type != report.IncidentOpened {
 		// The receiver knows the incident by this name, even if a restore has changed the store's id since.
 		e.Alert = last.Alert
@@ -283,12 +283,12 @@ func (o *outbox) removeLocked(q *queue, entries []*entry) uint64 {
 	if len(entries) == 0 {
 		return 0
 	}
-	keys := make([]string, len(entries))
+	ids := make([]string, len(entries))
 	for i, e := range entries {
-		keys[i] = e.Key
+		ids[i] = e.ID
 	}
-	o.appendLocked(record{Channel: q.name, Removed: keys})
-	return uint64(q.remove(keys))
+	o.appendLocked(record{Channel: q.name, Removed: ids})
+	return uint64(q.remove(ids))
 }
 
 func (o *outbox) appendLocked(r record) {

@@ -36,10 +36,6 @@ type entry struct {
 	ID           string              `json:"id"`
 	Notification report.Notification `json:"notification"`
 
-	// Key tells entries apart. It adds to ID when the incident opened, since a database that
-	// was restored gives the ids of the incidents that it has lost to new ones.
-	Key string `json:"key"`
-
 	// Alert names the incident at the receiver. It is unique among gateways.
 	Alert string `json:"alert"`
 
@@ -73,7 +69,7 @@ type queue struct {
 	Destination string `json:"destination"`
 
 	Waiting []*entry `json:"waiting"` // oldest first
-	Recent  []string `json:"recent"`  // the keys of finished notifications, oldest first
+	Recent  []string `json:"recent"`  // the ids of finished notifications, oldest first
 
 	// Firing has the latest notification of each open incident, if the receiver keeps such state.
 	Firing map[uint64]*entry `json:"firing,omitempty"`
@@ -90,8 +86,8 @@ type queue struct {
 	health report.Channel // has the counters and the last error
 }
 
-func (q *queue) has(key string) bool {
-	return slices.Contains(q.Recent, key) || slices.ContainsFunc(q.Waiting, func(e *entry) bool { return e.Key == key })
+func (q *queue) has(id string) bool {
+	return slices.Contains(q.Recent, id) || slices.ContainsFunc(q.Waiting, func(e *entry) bool { return e.ID == id })
 }
 
 func (q *queue) add(e *entry) {
@@ -113,10 +109,10 @@ func (q *queue) add(e *entry) {
 }
 
 // remove takes notifications out for good, and returns how many of them were waiting.
-func (q *queue) remove(keys []string) int {
+func (q *queue) remove(ids []string) int {
 	before := len(q.Waiting)
-	q.Waiting = slices.DeleteFunc(q.Waiting, func(e *entry) bool { return slices.Contains(keys, e.Key) })
-	q.Recent = append(q.Recent, keys...)
+	q.Waiting = slices.DeleteFunc(q.Waiting, func(e *entry) bool { return slices.Contains(ids, e.ID) })
+	q.Recent = append(q.Recent, ids...)
 	q.Recent = slices.Delete(q.Recent, 0, max(len(q.Recent)-maxRecent, 0))
 	return before - len(q.Waiting)
 }
