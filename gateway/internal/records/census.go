@@ -21,12 +21,14 @@ type census struct {
 	reasons [wire.Reasons]int
 	// lostByHub has an entry for each hub with a device that reads hub_lost.
 	lostByHub map[string]lossTimes
+	// behind counts the reporting devices by their hub, and by their parent.
+	behind map[string]int
 }
 
 // lossTimes counts devices by the Unix second in which they were lost.
 type lossTimes map[int64]int
 
-func newCensus() *census { return &census{lostByHub: map[string]lossTimes{}} }
+func newCensus() *census { return &census{lostByHub: map[string]lossTimes{}, behind: map[string]int{}} }
 
 // add counts a value of the records table or, with a sign of -1, takes it back.
 func (c *census) add(value string, sign int) {
@@ -46,12 +48,32 @@ func (c *census) add(value string, sign int) {
 	}
 	if r.Reporting {
 		c.reporting += sign
+		c.addBehindLocked(r.Via, sign)
+		if r.Listing.Parent != r.Via {
+			c.addBehindLocked(r.Listing.Parent, sign)
+		}
 		return
 	}
 	c.reasons[r.Reason] += sign
 	if r.Reason == wire.HubLost {
 		c.addLostLocked(r.Via, r.since/1000, sign)
 	}
+}
+
+func (c *census) addBehindLocked(above string, sign int) {
+	if above == "" {
+		return
+	}
+	c.behind[above] += sign
+	if c.behind[above] == 0 {
+		delete(c.behind, above)
+	}
+}
+
+func (c *census) reportingBehind(id string) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.behind[id]
 }
 
 func (c *census) addLostLocked(hub string, second int64, sign int) {

@@ -129,6 +129,9 @@ func (t *Table) History(ctx context.Context, id string, limit int) (history []wi
 // hubs that are still away and whose devices read hub_lost, those with the most first.
 func (t *Table) Census() (report.Census, []report.Outage) { return t.report(t.census) }
 
+// ReportingBehind counts the reporting devices that have a device as their hub or their parent.
+func (t *Table) ReportingBehind(id string) int { return t.census.reportingBehind(id) }
+
 // CensusOf is [Table.Census] for some of the devices. It goes through them all.
 func (t *Table) CensusOf(match func(id string, labels wire.Labels) bool) (report.Census, []report.Outage) {
 	c := newCensus()
