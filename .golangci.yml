@@ -137,6 +137,19 @@ linters:
           list-mode: strict
           files: ["**/gateway/internal/refusals/*.go", "!$test"]
           allow: [$gostd, example.com/rollcall/broker, example.com/rollcall/internal/report, example.com/rollcall/internal/transport, example.com/rollcall/internal/wire]
+        # Incidents follow the records, and know no MQTT, no engine and no channel.
+        incidents:
+          list-mode: lax
+          files: ["**/gateway/internal/incidents/*.go", "**/gateway/internal/maintenance/*.go", "**/gateway/internal/serial/*.go", "!$test"]
+          allow:
+            - example.com/rollcall/gateway/internal/maintenance
+            - example.com/rollcall/gateway/internal/records
+            - example.com/rollcall/gateway/internal/serial
+          deny:
+            - pkg: example.com/rollcall/gateway
+            - pkg: example.com/rollcall/broker
+            - pkg: example.com/rollcall/internal/topic
+            - pkg: net
         # The notifier is handed its notifications, and knows no other part.
         notify:
           list-mode: lax

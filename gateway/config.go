@@ -36,6 +36,10 @@ type (
 	UplinkConfig = config.UplinkConfig
 	// URLs is the list of an uplink's addresses.
 	URLs = config.URLs
+	// An Alert says when some devices open an incident, and who is told.
+	Alert = config.Alert
+	// IncidentsConfig holds what is the same for all incidents.
+	IncidentsConfig = config.IncidentsConfig
 	// A Channel is a place that notifications go to.
 	Channel = config.Channel
 	// DeadmanConfig pings an outside service while the gateway is healthy.

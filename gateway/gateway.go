@@ -57,7 +57,8 @@ func Start(cfg Config, log *slog.Logger) (*Gateway, error) {
 // connections that are no longer allowed, and no others. On an error nothing
 // changes. The gateway keeps a copy of cfg.
 //
-// It applies Auth, Deadman, Devices, Log, Notify, Pool, Presence but for its Sources, and each
+// It applies Alerts, Auth, Deadman, Devices, Incidents, Log, Maintenance, Notify,
+// Pool, Presence but for its Sources, and each
 // listener's settings but for its address and type, and HTTP's certificate and
 // hosts. Any other change takes a restart, and is logged as such.
 func (g *Gateway) Reload(cfg Config) error {
@@ -88,6 +89,7 @@ func (g *Gateway) Reload(cfg Config) error {
 	g.parts.ledger.Archive.SetZone(config.ForTimezone(next))
 	g.parts.calendar.ApplyConfig(config.ForMaintenance(next))
 	g.parts.notifier.ApplyConfig(channels)
+	g.parts.incidents.ApplyConfig(config.ForIncidents(next))
 	g.parts.server.ApplyConfig(next.Presence.FlapWindow)
 	g.parts.sweeper.ApplyConfig(next.Presence.ForgetAfter)
 

@@ -15,6 +15,7 @@ import (
 	"example.com/rollcall/gateway/internal/embedded"
 	"example.com/rollcall/gateway/internal/hass"
 	"example.com/rollcall/gateway/internal/httpstrategy"
+	"example.com/rollcall/gateway/internal/incidents"
 	"example.com/rollcall/gateway/internal/ingest"
 	"example.com/rollcall/gateway/internal/maintenance"
 	"example.com/rollcall/gateway/internal/notify"
@@ -45,18 +46,19 @@ type parts struct {
 	started time.Time
 	metrics *metrics.Metrics
 
-	guard    *access.Guard
-	ports    *access.Ports
-	store    *storage.Store
-	records  records.Records
-	engine   *presence.Engine
-	roster   *roster.Roster
-	calendar *maintenance.Calendar
-	ledger   *uptime.Ledger
-	ingest   *ingest.Ingest
-	server   *embedded.Server
-	sweeper  *retention.Sweeper
-	notifier *notify.Notifier
+	guard     *access.Guard
+	ports     *access.Ports
+	store     *storage.Store
+	records   records.Records
+	engine    *presence.Engine
+	roster    *roster.Roster
+	calendar  *maintenance.Calendar
+	incidents *incidents.Tracker
+	ledger    *uptime.Ledger
+	ingest    *ingest.Ingest
+	server    *embedded.Server
+	sweeper   *retention.Sweeper
+	notifier  *notify.Notifier
 
 	// corrector is nil without a source, and uplink while that is off.
 	corrector *statustopics.Corrector
@@ -74,14 +76,14 @@ func newParts(cfg Config, log *slog.Logger) *parts {
 func storeConfig(cfg Config, log *slog.Logger) storage.Config {
 	return storage.Config{
 		Path: cfg.Storage.Path, CommitInterval: cfg.Storage.CommitInterval,
-		Tables: slices.Concat(records.Tables(), roster.Tables(), maintenance.Tables(), embedded.Tables()), Log: log,
+		Tables: slices.Concat(records.Tables(), roster.Tables(), maintenance.Tables(), incidents.Tables(), embedded.Tables()), Log: log,
 	}
 }
 
 // open does all of a start that can fail. No client is served yet.
 func (p *parts) open() error {
 	// The ports come first: that fails quickly, and leaves the database alone.
-	for _, step := range []func() error{p.openPorts, p.openStore, p.openNotifier, p.openEngine, p.openServer} {
+	for _, step := range []func() error{p.openPorts, p.openStore, p.openNotifier, p.openEngine, p.openIncidents, p.openServer} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -204,6 +206,7 @@ func (p *parts) serve() {
 		p.uplink.Start(p.server.Deliver)
 	}
 	p.notifier.Start()
+	p.incidents.Start()
 	if p.ports.HTTP != nil {
 		p.serveHTTP()
 	}
@@ -224,6 +227,7 @@ func (p *parts) startFollowers() {
 
 func (p *parts) serveHTTP() {
 	cfg := web.Config{
+		Incidents: p.incidents, Calendar: p.calendar,
 		Started: p.started, Guard: p.guard, Store: p.store, Records: p.records, Engine: p.engine, Roster: p.roster,
 		Ledger: p.ledger, Metrics: p.metrics, Clients: p.server, StatusTopic: p.ingest.Statuses().Topic,
 		Notifier:        p.notifier,

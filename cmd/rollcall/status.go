@@ -90,6 +90,7 @@ func gatewayRows(t *table, s report.Status) {
 	t.field("Refused", strings.Join(refusals, ", "))
 	t.row("Storage", fmt.Sprintf("seq %d, %s, %d commits, %d failed", s.Storage.Seq, size(s.Storage.Bytes), s.Storage.Commits, s.Storage.Failures))
 	archiveRows(t, s.OutageArchive)
+	incidentCountRow(t, s.Incidents)
 	channelRows(t, s)
 	if u := s.Uplink; u != nil {
 		uplinkRows(t, u)

@@ -36,8 +36,9 @@ type Status struct {
 
 	OutageArchive *OutageArchive `json:"outageArchive,omitempty"`
 
-	Channels []Channel `json:"channels,omitempty"`
-	Deadman  *Deadman  `json:"deadman,omitempty"`
+	Incidents IncidentCounts `json:"incidents"`
+	Channels  []Channel      `json:"channels,omitempty"`
+	Deadman   *Deadman       `json:"deadman,omitempty"`
 }
 
 // A Listener is where MQTT clients connect.

@@ -29,6 +29,8 @@ type Config struct {
 	Sources       []Source            `toml:"sources"`
 	HomeAssistant HomeAssistantConfig `toml:"home_assistant"`
 	Uplink        UplinkConfig        `toml:"uplink"`
+	Alerts        []Alert             `toml:"alerts"` // The first rule that matches a device applies.
+	Incidents     IncidentsConfig     `toml:"incidents"`
 	Notify        []Channel           `toml:"notify"`
 	Deadman       DeadmanConfig       `toml:"deadman"`
 	Maintenance   []Maintenance       `toml:"maintenance"`
@@ -68,6 +70,7 @@ func Default() Config {
 		Uptime:        UptimeConfig{KeepDays: 400, MaxBytes: 256 << 20, Timezone: "UTC"},
 		HomeAssistant: HomeAssistantConfig{Prefix: "homeassistant"},
 		Uplink:        UplinkConfig{Protocol: "5", MaxSpoolBytes: 64 << 20},
+		Incidents:     IncidentsConfig{MassAbove: 10, MassWindow: time.Minute},
 		Deadman:       DeadmanConfig{Every: time.Minute},
 		Auth:          AuthConfig{Rules: string(accounts.Roles)},
 		Limits:        defaultLimits(),
@@ -144,6 +147,7 @@ func (c Config) validate(prefix string) error {
 	c.Auth.validate(v.table("auth"), c.Listeners)
 	c.Uplink.validate(v.table("uplink"))
 	c.validateNotify(v)
+	c.validateIncidents(v)
 	c.validateMaintenance(v)
 	c.Limits.validate(v.table("limits"))
 	c.Log.validate(v.table("log"))

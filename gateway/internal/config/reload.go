@@ -16,7 +16,7 @@ func Reloadable(running, wanted Config) Config {
 	}
 	next.Notify, next.Deadman, next.HTTP.PublicURL = wanted.Notify, wanted.Deadman, wanted.HTTP.PublicURL
 	next.Uptime.Timezone = wanted.Uptime.Timezone
-	next.Maintenance = wanted.Maintenance
+	next.Alerts, next.Incidents, next.Maintenance = wanted.Alerts, wanted.Incidents, wanted.Maintenance
 	next.Listeners = slices.Clone(running.Listeners)
 	unmatched := slices.Clone(wanted.Listeners)
 	for i, l := range next.Listeners {

@@ -152,6 +152,7 @@ func headline(n report.Notification) string {
 	what := cmp.Or(in.Name, in.Subject)
 	switch in.Kind {
 	case report.KindHub:
+		what = cmp.Or(what, "a hub") // A channel is not told the name of a hub whose rule does not name it.
 		if in.Down > 1 {
 			what += fmt.Sprintf(" (%d devices)", in.Down)
 		}

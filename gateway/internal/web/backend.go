@@ -65,6 +65,7 @@ func (b backend) Status() report.Status {
 	b.cfg.Clients.FillStatus(&s)
 	b.cfg.UnknownPayloads.FillStatus(&s)
 	b.cfg.Notifier.FillStatus(&s)
+	s.Incidents = b.cfg.Incidents.Counts(nil)
 	s.Devices.Max, s.Broker.StaleUnbinds = engine.Config.MaxDevices, engine.StaleUnbinds
 	if err := b.Health(); err != nil {
 		s.Problem = err.Error()
@@ -86,6 +87,7 @@ func (b backend) StatusOf(match httpapi.Match) report.Status {
 		Duplicates: all.Duplicates, UnknownPayloads: all.UnknownPayloads,
 		Listeners: []report.Listener{}, Broker: report.Broker{Refusals: []report.Refusal{}},
 	}
+	s.Incidents = b.cfg.Incidents.Counts(match)
 	if all.Problem != "" {
 		s.Problem = "its disk cannot be written"
 	}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"example.com/rollcall/gateway/internal/access"
+	"example.com/rollcall/gateway/internal/incidents"
+	"example.com/rollcall/gateway/internal/maintenance"
 	"example.com/rollcall/gateway/internal/notify"
 	"example.com/rollcall/gateway/internal/presence"
 	"example.com/rollcall/gateway/internal/records"
@@ -44,7 +46,9 @@ type Config struct {
 	// Uplink returns the state of the uplink. It is nil if that is off.
 	Uplink func() report.Uplink
 
-	Notifier *notify.Notifier
+	Notifier  *notify.Notifier
+	Incidents *incidents.Tracker
+	Calendar  *maintenance.Calendar
 
 	// Backup writes a zip archive.
 	Backup func(io.Writer) error
@@ -84,6 +88,7 @@ type UnknownPayloads interface {
 func Serve(l net.Listener, cfg Config) (stop func()) {
 	b, secure := backend{cfg}, cfg.Guard.Policy().HTTP.TLS.CertFile != ""
 	server := httpapi.Serve(l, httpapi.Config{
+		Incidents: cfg.Incidents, Calendar: cfg.Calendar,
 		Backend: b, Ledger: cfg.Ledger, Channels: cfg.Notifier, Roster: cfg.Roster, Metrics: cfg.Metrics.Handler(b.Status), Dashboard: dashboard.Handler(), Log: cfg.Log,
 		Refusals: cfg.Clients.Refusals(),
 		TLS:      secure,

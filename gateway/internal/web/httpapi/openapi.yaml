@@ -308,6 +308,92 @@ paths:
           content: { application/json: { schema: { $ref: "#/components/schemas/Refusals" } } }
         default: { $ref: "#/components/responses/Failure" }
 
+  /api/v1/incidents:
+    get:
+      operationId: listIncidents
+      summary: List incidents, newest first. The selector chooses those that hold or held one of its devices.
+      parameters:
+        - name: state
+          in: query
+          description: Unresolved is open or acknowledged.
+          schema: { type: string, enum: [open, acknowledged, resolved, unresolved] }
+        - $ref: "#/components/parameters/match"
+        - $ref: "#/components/parameters/label"
+        - { name: from, in: query, schema: { type: string }, description: "Only those open at some time from then on: an RFC 3339 time, or a day in UTC." }
+        - { name: to, in: query, schema: { type: string }, description: Only those opened before then. A day is included. }
+        - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 1000, default: 100 } }
+        - { name: before, in: query, schema: { type: integer, format: int64 }, description: The next of the previous page. }
+      responses:
+        "200":
+          description: A page.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Incidents" } } }
+        default: { $ref: "#/components/responses/Failure" }
+
+  /api/v1/incidents/{id}:
+    parameters:
+      - { name: id, in: path, required: true, schema: { type: integer, format: int64 } }
+    get:
+      operationId: getIncident
+      summary: Get one incident. The answer is 404 if there is none that the user may see.
+      responses:
+        "200":
+          description: The incident.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Incident" } } }
+        default: { $ref: "#/components/responses/Failure" }
+
+  /api/v1/incidents/{id}/ack:
+    parameters:
+      - { name: id, in: path, required: true, schema: { type: integer, format: int64 } }
+    post:
+      operationId: acknowledgeIncident
+      summary: Stop an incident's repeats, and record who did. For admins. The answer is 409 if it is resolved.
+      responses:
+        "200":
+          description: The incident. The first acknowledgement stands.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Incident" } } }
+        default: { $ref: "#/components/responses/Failure" }
+
+  /api/v1/maintenance:
+    get:
+      operationId: listWindows
+      summary: List the maintenance windows that overlap a period, earliest first.
+      parameters:
+        - $ref: "#/components/parameters/match"
+        - $ref: "#/components/parameters/label"
+        - { name: from, in: query, schema: { type: string }, description: "An RFC 3339 time, or a day in UTC. The default is now." }
+        - name: to
+          in: query
+          description: At most 400 days after from. Without it, all later one-off windows and a week of recurring ones are listed.
+          schema: { type: string }
+      responses:
+        "200":
+          description: The first 1,000.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Windows" } } }
+        default: { $ref: "#/components/responses/Failure" }
+    post:
+      operationId: addWindow
+      summary: Add a one-off window, which may lie in the past. For admins who may see every device.
+      requestBody:
+        required: true
+        content: { application/json: { schema: { $ref: "#/components/schemas/NewWindow" } } }
+      responses:
+        "201":
+          description: The window is on disk.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Window" } } }
+        default: { $ref: "#/components/responses/Failure" }
+
+  /api/v1/maintenance/{id}:
+    parameters:
+      - { name: id, in: path, required: true, schema: { type: integer, format: int64 } }
+    delete:
+      operationId: endWindow
+      summary: End a window now, or delete it if it has not begun. For admins who may see every device.
+      parameters:
+        - { name: erase, in: query, schema: { type: boolean, default: false }, description: Also delete the part that has passed. }
+      responses:
+        "204": { description: The change is on disk. }
+        default: { $ref: "#/components/responses/Failure" }
+
   /api/v1/status:
     get:
       operationId: getStatus
@@ -879,8 +965,77 @@ components:
         storage: { $ref: "#/components/schemas/Storage" }
         outageArchive: { $ref: "#/components/schemas/OutageArchive" }
         uplink: { $ref: "#/components/schemas/Uplink" }
+        incidents: { $ref: "#/components/schemas/IncidentCounts" }
         channels: { type: array, items: { $ref: "#/components/schemas/Channel" }, description: "The [[notify]] entries, if there are any." }
         deadman: { $ref: "#/components/schemas/Deadman" }
+    IncidentCounts:
+      description: Counts the incidents that are not resolved.
+      type: object
+      additionalProperties: false
+      required: [open, acknowledged, critical, devices]
+      properties:
+        open: { type: integer }
+        acknowledged: { type: integer }
+        critical: { type: integer, description: Those of both states that are critical. }
+        devices: { type: integer, description: The devices that they hold. }
+    Incidents:
+      type: object
+      additionalProperties: false
+      required: [incidents]
+      properties:
+        incidents: { type: array, items: { $ref: "#/components/schemas/Incident" } }
+        next: { type: integer, format: int64, description: Pass it as before for the next page. The last page has none. }
+    Incident:
+      description: One cause that a person should hear of once. A customer's login gets only the part about its own devices.
+      type: object
+      additionalProperties: false
+      required: [id, kind, subject, state, severity, opened, down, devices, summary, since]
+      properties:
+        id: { type: integer, format: int64 }
+        kind: { type: string, enum: [device, hub, mass, remote, site, gateway] }
+        subject: { type: string, description: "Empty for the kind mass, and for a hub that the user may not see." }
+        state: { type: string, enum: [open, acknowledged, resolved] }
+        severity: { type: string, enum: [info, warning, critical] }
+        opened: { type: string, format: date-time }
+        down: { type: integer, description: "The devices that it holds or, once it is resolved, all that it held." }
+        devices: { type: array, maxItems: 20, items: { type: string } }
+        summary: { type: string }
+        name: { type: string, description: The subject's name on the roster. }
+        labels: { $ref: "#/components/schemas/Labels" }
+        since: { type: string, format: date-time, description: When the cause began. }
+        cause: { type: string, description: The likely explanation. }
+        acknowledged: { type: string, format: date-time }
+        acknowledgedBy: { type: string }
+        resolved: { type: string, format: date-time }
+    Windows:
+      type: object
+      additionalProperties: false
+      required: [windows]
+      properties:
+        windows: { type: array, items: { $ref: "#/components/schemas/Window" } }
+        truncated: { type: boolean, description: Later windows of the period were left out. }
+    Window:
+      type: object
+      additionalProperties: false
+      required: [match, labels, from, to]
+      properties:
+        id: { type: integer, format: int64, description: A recurring window has none. }
+        match: { type: array, items: { type: string } }
+        labels: { $ref: "#/components/schemas/Labels" }
+        from: { type: string, format: date-time }
+        to: { type: string, format: date-time }
+        note: { type: string }
+    NewWindow:
+      description: It needs match or labels, and may take 8 KiB.
+      type: object
+      additionalProperties: false
+      required: [to]
+      properties:
+        match: { type: array, nullable: true, items: { type: string } }
+        labels: { $ref: "#/components/schemas/Labels" }
+        from: { type: string, format: date-time, description: The default is now. }
+        to: { type: string, format: date-time }
+        note: { type: string }
     Channel:
       type: object
       additionalProperties: false

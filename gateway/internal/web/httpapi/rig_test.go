@@ -38,7 +38,8 @@ func withRig(t *testing.T, test func(*testing.T, *rig)) {
 		}
 		r.server = Serve(r.listener, Config{
 			Backend: r.fake, Ledger: &r.ledger, Metrics: text("metrics"), Dashboard: text("dashboard"),
-			Hosts: func() []string { return []string{"*.Plant.test"} },
+			Incidents: noIncidents{},
+			Hosts:     func() []string { return []string{"*.Plant.test"} },
 		})
 		defer r.server.Close()
 		test(t, r)

@@ -68,6 +68,13 @@ func (s *Server) routeTable() []route {
 		{method: get, path: "/api/v1/outages", params: params("from to month tz match label device limit after format"), customers: true, slots: &s.outageLists, records: true, serve: s.outages},
 
 		{method: get, path: "/api/v1/refusals", params: params("match label"), customers: true, serve: s.refusals},
+		{method: get, path: incidentsPath, params: params("state match label from to limit before"), customers: true, serve: s.listIncidents},
+		{method: get, path: incidentsPath + "/{id}", customers: true, serve: s.incident},
+		{method: post, path: incidentsPath + "/{id}/ack", admin: true, serve: s.acknowledge},
+		{method: get, path: maintenancePath, params: params("match label from to"), customers: true, serve: s.listWindows},
+		{method: post, path: maintenancePath, admin: true, serve: s.addWindow},
+		{method: del, path: maintenancePath + "/{id}", params: params("erase"), admin: true, serve: s.endWindow},
+
 		{method: get, path: "/api/v1/status", customers: true, serve: s.status},
 		{method: get, path: "/api/v1/trend", params: params("window match label"), customers: true, serve: s.trend},
 		{method: get, path: "/api/v1/events", params: params("after match label"), customers: true, slots: &s.streams, serve: s.events},

@@ -32,9 +32,11 @@ type Config struct {
 	// Channels may be nil if there are none.
 	Channels Channels
 
-	Backend Backend
-	Ledger  Ledger
-	Roster  Roster
+	Backend   Backend
+	Ledger    Ledger
+	Roster    Roster
+	Incidents Incidents
+	Calendar  Calendar
 
 	// Refusals is what MQTT clients have been refused. Nil stands for nothing.
 	Refusals *refusals.Table

@@ -27,6 +27,7 @@ func (status statusCollector) Collect(ch chan<- prometheus.Metric) {
 		s.gauge("outage_archive_bytes", "Size of the files of outages.", float64(a.Bytes))
 		s.gauge("outage_archive_failing", "1 while the files of outages cannot be written.", bit(a.Problem != ""))
 	}
+	s.incidents(st.Incidents)
 	s.notify(st)
 	if st.Uplink != nil {
 		s.uplink(*st.Uplink)
