@@ -92,7 +92,7 @@ func TestHTTPPagesAndForgetsAnyID(t *testing.T) {
 	tool.Bind("old-2", "")
 	tool.Unbind("old-1")
 	s.awaitRecords()
-	mqtttest.Equal(t, "by glob", api.expect(200, "DELETE /api/v1/devices?match=old-*"), `{"forgotten":1,"bound":1}`+"\n")
+	mqtttest.Equal(t, "by glob", api.expect(200, "DELETE /api/v1/devices?match=old-*"), `{"forgotten":1,"bound":1,"listed":0}`+"\n")
 	mqtttest.Equal(t, "left", api.listed("match=old-*"), "old-2")
 }
 

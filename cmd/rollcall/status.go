@@ -74,6 +74,11 @@ func gatewayRows(t *table, s report.Status) {
 	p, r := s.Pool, s.Pool.Rejected
 	t.row("Pool", fmt.Sprintf("%s; %d rejected so far", poolVerdict(p), r.MaxQueued+r.MaxBlocked+r.MaxBlockedPerDevice+r.MaxAttributeBytes))
 	t.row("", fmt.Sprintf("%d of %d workers, %d of %d ready, %d of %d blocked", p.Workers, p.MaxWorkers, p.Ready, p.MaxQueued, p.Blocked, p.MaxBlocked))
+	if last := p.LastRejection; last != nil {
+		t.row("Last rejected", fmt.Sprintf("%s at %s, by %s. %s", cmp.Or(last.Device, "a device"), clock(last.Time), last.Limit, last.Why))
+		t.field("Slowest device", last.SlowDevice)
+		t.row("", last.Fix)
+	}
 
 	b := s.Broker
 	t.row("Connections", fmt.Sprintf("%d of %d", b.Connections, b.MaxConnections))
@@ -113,7 +118,7 @@ func poolVerdict(p report.Pool) string {
 	switch {
 	case p.Rejecting:
 		return "rejecting"
-	case 2*p.Ready >= p.MaxQueued, 2*p.Blocked >= p.MaxBlocked:
+	case p.NearRejecting:
 		return "near rejecting: a queue is half full"
 	}
 	return "has room"
@@ -125,7 +130,7 @@ func uplinkRows(t *table, u *report.Uplink) {
 		link = "down"
 	}
 	if !u.CaughtUp {
-		progress = fmt.Sprintf("%d behind", u.Lag)
+		progress = fmt.Sprintf("%d records behind since %s", u.RecordsBehind, clock(u.BehindSince))
 	}
 	t.row("Uplink", fmt.Sprintf("%s: %s since %s, %s", u.URL, link, clock(u.Since), progress))
 	t.field("", u.Error)

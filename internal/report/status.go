@@ -110,8 +110,22 @@ type Pool struct {
 	MaxBlockedPerDevice int  `json:"maxBlockedPerDevice"`
 	Rejecting           bool `json:"rejecting"` // the pool has rejected an event, and has not had room since
 
+	// NearRejecting is set while a queue whose limit would reject is half full.
+	NearRejecting bool       `json:"nearRejecting"`
+	LastRejection *Rejection `json:"lastRejection,omitempty"`
+
 	Completed uint64     `json:"completed"`
 	Rejected  Rejections `json:"rejected"`
+}
+
+// A Rejection is one time that the pool had no room, with its cause and what to change.
+type Rejection struct {
+	Time       time.Time `json:"time"`
+	Limit      string    `json:"limit"`                // Limit is the setting that was met.
+	Device     string    `json:"device,omitempty"`     // Device is the one whose event was rejected.
+	SlowDevice string    `json:"slowDevice,omitempty"` // SlowDevice is the one for which the http strategy waited longest.
+	Why        string    `json:"why"`
+	Fix        string    `json:"fix"`
 }
 
 // Rejections counts rejected evaluations by the limit that they met.
@@ -167,6 +181,11 @@ type Uplink struct {
 	Error     string    `json:"error,omitempty"` // why it is not connected
 	CaughtUp  bool      `json:"caughtUp"`
 	Lag       uint64    `json:"lag"` // how far, in seq, the centre trails
+
+	// RecordsBehind counts the devices whose latest change the centre is not known to have.
+	RecordsBehind int `json:"recordsBehind"`
+	// BehindSince is when the centre last had every record, or else the gateway's start. It is left out while CaughtUp is set.
+	BehindSince time.Time `json:"behindSince,omitzero"`
 
 	SpoolMessages int    `json:"spoolMessages"`
 	SpoolBytes    int64  `json:"spoolBytes"`

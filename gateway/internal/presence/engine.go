@@ -327,6 +327,8 @@ type Stats struct {
 
 	// RejectedAttributeBytes counts the events that [Config.MaxAttributeBytes] kept out of the pool.
 	RejectedAttributeBytes uint64
+
+	Strain Strain
 }
 
 // Stats returns the engine's counters.
@@ -336,5 +338,6 @@ func (e *Engine) Stats() Stats {
 	return Stats{
 		Config: e.cfg, Devices: e.fleet.devices.len, StaleUnbinds: e.staleUnbinds,
 		Pool: e.evaluator.pool.Stats(), Rejecting: e.evaluator.rejecting, RejectedAttributeBytes: e.evaluator.rejectedForBytes,
+		Strain: e.evaluator.strain,
 	}
 }

@@ -64,6 +64,7 @@ type evaluator struct {
 	queuedBytes int
 	// rejectedForBytes counts the events that queuedBytes left no room for.
 	rejectedForBytes uint64
+	strain           Strain
 	stopped          bool
 }
 
@@ -171,6 +172,7 @@ func (ev *evaluator) offerLocked(d *device, kind EventKind) {
 		d.newAttributes = false
 		return
 	}
+	ev.strain.Rejected, ev.strain.Err = Evaluation{Device: d.id, Rule: e.rule, At: e.queuedAt}, err
 	if !ev.rejecting {
 		ev.rejecting = true
 		ev.mu.afterUnlock(func() {
@@ -231,7 +233,9 @@ func (ev *evaluator) decide(id string, e event) Status {
 	if e.rule.Strategy != External || s.Reason == wire.Blocked || s.Reason == wire.NeverSeen {
 		return s
 	}
+	asked := ev.deps.Clock.Now()
 	reporting, err := ev.deps.Service.IsReporting(ev.ctx, Query{Device: id, Rule: e.rule, Event: e.kind, Status: s})
+	ev.noteAnswer(id, e.rule, asked)
 	if err != nil {
 		if ev.ctx.Err() == nil {
 			ev.deps.Log.Warn("http strategy failed", "device", id, "error", err)
@@ -242,6 +246,13 @@ func (ev *evaluator) decide(id string, e event) Status {
 		s.Reporting, s.Reason = reporting, wire.Strategy
 	}
 	return s
+}
+
+func (ev *evaluator) noteAnswer(id string, rule *Rule, asked time.Duration) {
+	now := ev.deps.Clock.Now()
+	ev.mu.Lock()
+	defer ev.mu.Unlock()
+	ev.strain.noteAnswer(Evaluation{Device: id, Rule: rule, At: now, Took: now - asked})
 }
 
 // applyLocked saves e's result, unless a later event's has been saved, and sets

@@ -50,6 +50,9 @@ func (t *Table) Head() uint64 { return t.entries.Head() }
 // position from which a cursor is not lost.
 func (t *Table) Horizon() uint64 { return t.entries.Horizon() }
 
+// CountAfter returns how many devices have changed since a seq.
+func (t *Table) CountAfter(seq uint64) int { return t.entries.CountAfter(seq) }
+
 // Len returns the number of records.
 func (t *Table) Len() int {
 	n, _ := t.entries.Size()

@@ -60,6 +60,7 @@ type progress struct {
 	seq      uint64
 	stale    int
 	caughtUp bool
+	asOf     time.Time // asOf is when seq last reached its goal.
 }
 
 func newRecordSender(c *connection, v *verifier, found checkpoint) *recordSender {
@@ -233,7 +234,7 @@ func (s *recordSender) retry() {
 func (s *recordSender) pending() bool { return s.cursor != nil && len(s.batch)+len(s.due) > 0 }
 
 func (s *recordSender) progress() progress {
-	return progress{s.seq, len(s.stale), s.keepingUp && len(s.stale) == 0 && s.auditor.audited}
+	return progress{s.seq, len(s.stale), s.keepingUp && len(s.stale) == 0 && s.auditor.audited, s.goalSet}
 }
 
 func (s *recordSender) checkpoint() (_ checkpoint, ok bool) {

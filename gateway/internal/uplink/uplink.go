@@ -78,6 +78,9 @@ type Uplink struct {
 	state report.Uplink // Status adds the link's state, Lag and the spool's figures.
 	seq   uint64        // seq is how far the centre was last known to have got.
 	stale int           // stale counts the records up to seq that the centre lacks.
+
+	// evenAt is when the centre last had every record, or else when the uplink was opened.
+	evenAt time.Time
 }
 
 // A carryOver is what one session leaves to the next.
@@ -105,6 +108,7 @@ func Open(cfg Config) (*Uplink, error) {
 	u := &Uplink{cfg: cfg, topics: newTopics(cfg.Site), spool: queue, carried: carryOver{highestSent: cfg.Records.Head()}}
 	u.link = mqttclient.NewLink("uplink", cfg.URLs, cfg.Log)
 	u.state = report.Uplink{Site: cfg.Site, MaxSpoolBytes: cfg.MaxSpoolBytes}
+	u.evenAt = time.Now()
 	u.stopping, u.stop = context.WithCancel(context.Background())
 	return u, nil
 }
@@ -127,10 +131,14 @@ func (u *Uplink) Observe(m *broker.Message) {
 func (u *Uplink) Status() report.Uplink {
 	link, queue, head := u.link.Status(), u.spool.events.Stats(), u.cfg.Records.Head()
 	u.mu.Lock()
-	defer u.mu.Unlock()
-	s := u.state
+	s, seq, stale, evenAt := u.state, u.seq, u.stale, u.evenAt
+	u.mu.Unlock()
 	s.URL, s.Connected, s.Since, s.Error = link.URL, link.Connected, link.Since, link.Error
-	s.Lag = head - min(u.seq, head) + uint64(u.stale)
+	s.Lag = head - min(seq, head) + uint64(stale)
+	s.RecordsBehind = u.cfg.Records.CountAfter(seq) + stale
+	if !s.CaughtUp {
+		s.BehindSince = report.Time(evenAt)
+	}
 	s.SpoolMessages, s.SpoolBytes, s.Dropped = queue.Events, queue.Bytes, queue.Dropped
 	return s
 }
@@ -153,4 +161,7 @@ func (u *Uplink) setProgress(p progress) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.seq, u.stale, u.state.CaughtUp = p.seq, p.stale, p.caughtUp
+	if p.caughtUp {
+		u.evenAt = p.asOf
+	}
 }

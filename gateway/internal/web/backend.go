@@ -9,7 +9,6 @@ import (
 	"iter"
 	"time"
 
-	"example.com/rollcall/gateway/internal/presence"
 	"example.com/rollcall/gateway/internal/web/httpapi"
 	"example.com/rollcall/internal/accounts"
 	"example.com/rollcall/internal/report"
@@ -58,7 +57,7 @@ func (b backend) Status() report.Status {
 		Started: report.Time(now.Add(-now.Sub(b.cfg.Started))),
 		Devices: census,
 		Outages: lostHubs[:min(len(lostHubs), report.MaxListed)],
-		Pool:    poolStatus(engine),
+		Pool:    poolStatus(engine, b.cfg.Records.Clock),
 		Storage: report.Storage{Seq: store.Seq, Bytes: store.FileSize, Commits: store.Commits, Failures: store.Failures, Backlog: store.Backlog},
 	}
 	s.OutageArchive = new(b.cfg.Ledger.Archive.Status())
@@ -92,20 +91,6 @@ func (b backend) StatusOf(match httpapi.Match) report.Status {
 		s.Problem = "its disk cannot be written"
 	}
 	return s
-}
-
-func poolStatus(engine presence.Stats) report.Pool {
-	pool, limits := engine.Pool, engine.Config.Pool
-	return report.Pool{
-		Workers: pool.Workers, MinWorkers: limits.MinWorkers, MaxWorkers: limits.MaxWorkers, Running: pool.Running,
-		Ready: pool.Ready, MaxQueued: limits.MaxQueued,
-		Blocked: pool.Blocked, MaxBlocked: limits.MaxBlocked, MaxBlockedPerDevice: limits.MaxBlockedPerKey,
-		Rejecting: engine.Rejecting, Completed: pool.Completed,
-		Rejected: report.Rejections{
-			MaxQueued: pool.RejectedQueued, MaxBlocked: pool.RejectedBlocked, MaxBlockedPerDevice: pool.RejectedPerKey,
-			MaxAttributeBytes: engine.RejectedAttributeBytes,
-		},
-	}
 }
 
 func (b backend) Device(ctx context.Context, id string, mayName func(id string) bool) (report.Device, error) {

@@ -3,7 +3,6 @@ package web
 import (
 	"cmp"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -90,10 +89,7 @@ func (x explanation) rule() report.Rule {
 		Timeout: r.Timeout.Seconds(), OfflineGrace: r.OfflineGrace.Seconds(), TTL: r.TTL.Seconds(),
 	}
 	rule.Labels, _ = wire.NewLabels(r.Devices.Labels...) // They come from the config, which has checked them.
-	if u, err := url.Parse(r.URL); err == nil {
-		// The login and the query may hold secrets.
-		rule.URL = (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
-	}
+	rule.URL = publicURL(r.URL)
 	return rule
 }
 
@@ -120,7 +116,7 @@ func (x explanation) bindings() []report.Binding {
 func (x explanation) inWords() string {
 	words := x.reasonInWords()
 	if x.record.Flapping {
-		words += fmt.Sprintf(" It is flapping: it lost its binding more than %d times in %v.", x.limits.FlapCount, x.limits.FlapWindow)
+		words += fmt.Sprintf(" It is flapping: it lost its binding more than %d times in %s.", x.limits.FlapCount, inWords(x.limits.FlapWindow))
 	}
 	if x.record.Retired {
 		words += " It is retired."
@@ -157,7 +153,7 @@ func (x explanation) reasonInWords() string {
 		if !x.record.IsBound {
 			return "It had already fallen silent when the gateway stopped, and has not come back since."
 		}
-		return fmt.Sprintf("It is bound, but has not been heard within its heartbeat timeout of %v.", x.details.Rule.Timeout)
+		return fmt.Sprintf("It is bound, but has not been heard within its heartbeat timeout of %s.", inWords(x.details.Rule.Timeout))
 	case wire.Strategy:
 		if x.record.IsReporting {
 			return "It is not bound, but its rule's web service says that it is reporting."
@@ -186,7 +182,8 @@ func (x explanation) bindingInWords() string {
 	case d.Direct != nil:
 		return "It is connected."
 	case d.Lease.TTL > 0:
-		return fmt.Sprintf("It was heard within its lease of %v.", d.Lease.TTL)
+		return fmt.Sprintf("It has a lease of %s, which needs no connection. That ends in %s, unless the device is heard or bound again.",
+			inWords(d.Lease.TTL), inWords(max(0, d.Lease.Ends-x.clock.Now()).Round(time.Second)))
 	}
 	return "It is held by " + x.holderInWords() + "."
 }
@@ -198,5 +195,5 @@ func (x explanation) holderInWords() string {
 	if x.hidesHub() {
 		return "its hub"
 	}
-	return fmt.Sprintf("its hub %q", x.record.Via)
+	return `its hub "` + x.record.Via + `"` // With %q, the joiners that some scripts need would be escaped.
 }

@@ -1125,8 +1125,21 @@ components:
         maxBlocked: { type: integer }
         maxBlockedPerDevice: { type: integer }
         rejecting: { type: boolean, description: "It has, and has not had room since." }
+        nearRejecting: { type: boolean, description: A queue whose limit would reject is half full. }
+        lastRejection: { $ref: "#/components/schemas/Rejection" }
         completed: { type: integer, format: int64 }
         rejected: { $ref: "#/components/schemas/Rejections" }
+    Rejection:
+      type: object
+      additionalProperties: false
+      required: [time, limit, why, fix]
+      properties:
+        time: { type: string, format: date-time }
+        limit: { type: string, description: The setting that was met. }
+        device: { type: string, description: The device whose event was rejected. }
+        slowDevice: { type: string, description: The device for which the http strategy waited longest. }
+        why: { type: string }
+        fix: { type: string, description: What to change. }
     Rejections:
       description: Rejected evaluations, by the limit that they met.
       type: object
@@ -1183,6 +1196,8 @@ components:
         error: { type: string, description: Why it is not connected. }
         caughtUp: { type: boolean }
         lag: { type: integer, format: int64, description: "How far, in seq, the centre trails." }
+        recordsBehind: { type: integer, description: The devices whose latest change the centre is not known to have. }
+        behindSince: { type: string, format: date-time, description: "When the centre last had every record, or else the gateway's start. Absent while it is caught up." }
         spoolMessages: { type: integer }
         spoolBytes: { type: integer, format: int64 }
         maxSpoolBytes: { type: integer, format: int64 }

@@ -37,6 +37,16 @@ func (s *Server) status(w http.ResponseWriter, r *request) error {
 	st.Duplicates = keep(st.Duplicates, func(d report.Duplicate) bool { return sees(d.Client) })
 	st.Tools = keep(st.Tools, func(t report.Tool) bool { return sees(t.Client) })
 	st.UnknownPayloads = keep(st.UnknownPayloads, func(p report.UnknownPayload) bool { return sees(p.Device) })
+	if last := st.Pool.LastRejection; last != nil {
+		shown := *last
+		if !sees(shown.Device) {
+			shown.Device = ""
+		}
+		if !sees(shown.SlowDevice) {
+			shown.SlowDevice = ""
+		}
+		st.Pool.LastRejection = &shown
+	}
 	return reply(w, st)
 }
 
