@@ -149,7 +149,7 @@ func (a *Archive) beginRunLocked() {
 		if isNew && e.Seen {
 			s.book.born[e.Device] = longAgo
 		}
-		s.book.apply(e, start)
+		s.book.apply(e, start, start)
 		delete(gone, e.Device)
 	}
 	for id := range gone {
@@ -207,7 +207,7 @@ func (a *Archive) applyLocked(e *records.Entry) {
 			s.midnight, s.book.today = midnight, map[string]int{}
 		}
 	}
-	s.book.apply(*e, t)
+	s.book.apply(*e, t, s.timeline.instantOf(e.Time, t))
 	if s.book.size >= maxPieces {
 		a.sealLocked(s.book.latest)
 	}

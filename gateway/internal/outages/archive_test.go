@@ -148,6 +148,23 @@ func TestAFlappingDeviceIsFoldedAndKeepsItsSeconds(t *testing.T) {
 	})
 }
 
+func TestAnOutageHasTheTimesOfItsRecords(t *testing.T) {
+	withRig(t, march, func(r *rig) {
+		r.Pass(hour)
+		r.Step(7 * time.Millisecond) // The two clocks are never read at quite the same moment.
+		r.Set("pump", wire.Silent)
+		start, _ := r.Now()
+		r.Pass(24 * hour)
+		r.Step(-9 * time.Millisecond)
+		r.Set("pump", wire.Bound)
+		end, _ := r.Now()
+		r.whileStopped(func() { r.Step(hour) })
+		if o := r.list("pump")[0]; !o.Start.Equal(start) || !o.End.Equal(end) {
+			t.Errorf("got %+v, want it from %v to %v", o, start, end)
+		}
+	})
+}
+
 func TestUnknownTimeNeitherEndsAnOutageNorCountsInIt(t *testing.T) {
 	withRig(t, march, func(r *rig) {
 		for range 600 {

@@ -68,7 +68,8 @@ func (o *openPiece) until(t Instant) Piece {
 func following(last Piece, c condition) *openPiece {
 	next := &openPiece{Piece{From: last.To, retired: c == retired}, c}
 	if last.goesOn {
-		next.Count, next.Since, next.before, next.reason, next.via = 1, last.Since, last.before+last.Down, last.reason, last.via
+		next.Count, next.Since, next.startSkew = 1, last.Since, last.startSkew
+		next.before, next.reason, next.via = last.before+last.Down, last.reason, last.via
 	}
 	return next
 }
@@ -93,8 +94,8 @@ func newBook() *book {
 	return &book{born: map[string]Instant{}, open: map[string]*openPiece{}, closed: map[string][]Piece{}, today: map[string]int{}}
 }
 
-// apply takes in a record that was made at t.
-func (b *book) apply(e records.Entry, t Instant) {
+// apply takes in a record that was made at t. Dated is where its date falls on the same clock.
+func (b *book) apply(e records.Entry, t, dated Instant) {
 	id := e.Device
 	if !e.Seen {
 		b.forget(id)
@@ -113,6 +114,7 @@ func (b *book) apply(e records.Entry, t Instant) {
 	if o != nil {
 		last = o.until(t)
 		last.goesOn = last.goesOn && (c == down || c == unknown)
+		last.endSkew = skew(dated, last.To)
 		b.close(id, last)
 	} else if pieces := b.closed[id]; len(pieces) > 0 {
 		last.To = max(t, pieces[len(pieces)-1].To)
@@ -126,8 +128,17 @@ func (b *book) apply(e records.Entry, t Instant) {
 	if c == down && o.Count == 0 {
 		// The hub's name is copied, or it would keep the whole record in memory.
 		o.Count, o.Since, o.reason, o.via = 1, o.From, e.Reason, strings.Clone(e.Via)
+		o.startSkew = skew(dated, o.From)
 	}
 	b.open[id] = o
+}
+
+// skew is zero if the two are so far apart that the record's date is not to be believed.
+func skew(dated, t Instant) int16 {
+	if max(dated-t, t-dated) > tolerance {
+		return 0
+	}
+	return int16(dated - t)
 }
 
 func (b *book) forget(id string) {

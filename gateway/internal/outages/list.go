@@ -87,7 +87,7 @@ func (v *View) List(ctx context.Context, q Listing) (report.Outages, error) {
 	result := report.Outages{Outages: make([]report.DeviceOutage, 0, len(l.page))}
 	if len(l.page) > l.limit {
 		l.page = l.page[:l.limit]
-		result.Next = l.page[l.limit-1].position.String()
+		result.Next = l.page[l.limit-1].String()
 	}
 	withShare := !q.From.IsZero() || !q.To.IsZero()
 	l.follow(ctx, withShare)
@@ -207,12 +207,12 @@ func (l *lister) add(o *outage, p *Piece) {
 
 func (l *lister) report(o *outage, withShare bool) report.DeviceOutage {
 	v, p := l.view, o.last
-	result := report.DeviceOutage{
-		Device: o.device.ID, Start: report.Timestamp{Time: v.Date(o.since)}, Seconds: p.before + p.Down, Reason: p.reason, Via: p.via,
-	}
+	result := report.DeviceOutage{Device: o.device.ID, Seconds: p.before + p.Down, Reason: p.reason, Via: p.via}
+	result.Start.Time = v.Date(o.since).Add(time.Duration(p.startSkew) * time.Millisecond)
 	// If the rest of an outage was in a file that is lost, it ends where that begins.
 	if !p.goesOn || p.To < v.Now {
-		result.End.Time = v.Date(p.To)
+		length := v.Date(p.To).Add(time.Duration(p.endSkew) * time.Millisecond).Sub(result.Start.Time)
+		result.End.Time = result.Start.Add(max(length, 0))
 	}
 	if p.Count > 1 {
 		result.Count = p.Count

@@ -45,6 +45,9 @@ type Piece struct {
 	before int64
 	via    string
 	reason wire.Reason
+	// These are the milliseconds by which the records that began and ended the outage were dated
+	// later than the timeline has it. With them an outage shows the very times of its records.
+	startSkew, endSkew int16
 
 	// goesOn is set if the outage does not end with this piece.
 	goesOn  bool
@@ -77,8 +80,9 @@ func (p *Piece) Share(r Range) (down, unknown int64) {
 // absorb extends p over a later piece.
 func (p *Piece) absorb(next Piece) {
 	p.To, p.Down, p.Unknown, p.goesOn = next.To, p.Down+next.Down, p.Unknown+next.Unknown, next.goesOn
+	p.endSkew = next.endSkew
 	if p.Count == 0 {
-		p.Since, p.before, p.reason, p.via = next.Since, next.before, next.reason, next.via
+		p.Since, p.startSkew, p.before, p.reason, p.via = next.Since, next.startSkew, next.before, next.reason, next.via
 	}
 }
 
@@ -88,7 +92,7 @@ func unknownPiece(from, to Instant) Piece {
 }
 
 // appendPiece writes p, which begins no earlier than after. The usual piece is a whole outage,
-// and takes only its flags, two times, a reason and the hub.
+// and takes only its flags, two times with their skews, a reason and the hub.
 func appendPiece(b []byte, p Piece, after Instant) []byte {
 	length := p.Range().Len()
 	allDown, allUnknown := p.Down == length && p.Unknown == 0, p.Unknown == length && p.Down == 0
@@ -100,6 +104,7 @@ func appendPiece(b []byte, p Piece, after Instant) []byte {
 	}
 	if p.Count > 0 {
 		b = pack.AppendString(pack.AppendUint(b, uint64(p.reason)), p.via)
+		b = pack.AppendInt(pack.AppendInt(b, int64(p.startSkew)), int64(p.endSkew))
 	}
 	if carried {
 		b = pack.AppendInt(pack.AppendInt(b, int64(p.From-p.Since)), p.before)
@@ -128,6 +133,7 @@ func readPiece(r *pack.Reader[string], after Instant) (p Piece, ok bool) {
 	if inOutage {
 		reason = r.Uint()
 		p.Count, p.Since, p.reason, p.via = 1, p.From, wire.Reason(reason), r.String()
+		p.startSkew, p.endSkew = int16(r.Int()), int16(r.Int())
 	}
 	if carried {
 		p.Since, p.before = p.From-Instant(r.Int()), r.Int()

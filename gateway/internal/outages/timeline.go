@@ -73,6 +73,11 @@ func (l *timeline) observe(t Instant, wall time.Time) bool {
 	return true
 }
 
+// instantOf returns where a reading of the wall clock falls, in the stretch that has t.
+func (l *timeline) instantOf(wall time.Time, t Instant) Instant {
+	return Instant(wall.UnixMilli() - Calendar{l.stretches}.at(t).offset)
+}
+
 func (l *timeline) add(s stretch) {
 	l.stretches = append(l.stretches, s)
 	if len(l.stretches) <= maxStretches {

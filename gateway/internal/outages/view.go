@@ -10,6 +10,10 @@ import (
 	"example.com/rollcall/internal/wire"
 )
 
+// A view that reaches manyDevices makes room for all at once. Growing step by step would leave
+// four times its size as garbage.
+const manyDevices = 4096
+
 // A Choice picks devices by what their records say now.
 type Choice struct {
 	// ID, if set, is the only device that may be picked.
@@ -53,7 +57,13 @@ type View struct {
 // View returns the archive as it is after all that has been committed.
 func (a *Archive) View(c Choice) *View {
 	v := &View{dir: string(a.dir), log: a.log}
+	a.mu.Lock()
+	all := len(a.state.book.born)
+	a.mu.Unlock()
 	for e := range a.journal.Current(c.ID) {
+		if len(v.Devices) == manyDevices {
+			v.Devices = slices.Grow(v.Devices, max(all-manyDevices, 0))
+		}
 		switch {
 		case !c.Match(e.Device, e.Labels):
 		case e.Seen:

@@ -77,6 +77,7 @@ func (f fleet) ownHeap() float64 {
 // BenchmarkArchive asks an archive of 400 days of 100,000 devices, which takes a while to generate.
 func BenchmarkArchive(b *testing.B) {
 	f := newFleet(b)
+	f.ownHeap() // From here on the archive has its own copies of the ids, as after any restart.
 	f.passDays(40)
 	after40 := f.ownHeap()
 	f.passDays(360)
