@@ -2,7 +2,6 @@ package broker
 
 import (
 	"errors"
-	"log/slog"
 	"maps"
 	"net"
 	"slices"
@@ -18,13 +17,10 @@ const acceptPause = 50 * time.Millisecond
 
 // An acceptor accepts connections, and runs the goroutine that reads each of them.
 type acceptor struct {
-	handshake  func(*conn, net.Listener) error
-	pending    *pendingConns
-	limits     *Limits
-	catchingUp func() bool
-	refusals   *refusalCounts
-	log        *slog.Logger
-	wg         sync.WaitGroup // wg counts the goroutines of listeners and connections.
+	handshake func(*conn, net.Listener) error
+	pending   *pendingConns
+	deps      *connDeps
+	wg        sync.WaitGroup // wg counts the goroutines of listeners, and the connections, parked or not.
 
 	mu        sync.Mutex
 	closed    bool
@@ -32,13 +28,10 @@ type acceptor struct {
 	conns     map[*conn]struct{}
 }
 
-func newAcceptor(
-	handshake func(*conn, net.Listener) error, pending *pendingConns, cfg *Config, refusals *refusalCounts,
-) *acceptor {
-	return &acceptor{
-		handshake: handshake, pending: pending, limits: &cfg.Limits, catchingUp: cfg.CatchingUp, refusals: refusals, log: cfg.Log,
-		conns: map[*conn]struct{}{},
-	}
+func newAcceptor(handshake func(*conn, net.Listener) error, pending *pendingConns, deps *connDeps) *acceptor {
+	a := &acceptor{handshake: handshake, pending: pending, deps: deps, conns: map[*conn]struct{}{}}
+	deps.resume = a.resume
+	return a
 }
 
 func (a *acceptor) serve(l net.Listener) {
@@ -59,7 +52,7 @@ func (a *acceptor) acceptLoop(l net.Listener) {
 		case errors.Is(err, net.ErrClosed):
 			return
 		case err != nil:
-			a.log.Warn("cannot accept connections; retrying", "address", l.Addr(), "error", err)
+			a.deps.log.Warn("cannot accept connections; retrying", "address", l.Addr(), "error", err)
 			a.pending.evictAll() // Their file descriptors are better spent on clients that send something.
 			time.Sleep(acceptPause)
 		default:
@@ -82,33 +75,37 @@ func (a *acceptor) tryStart(l net.Listener, nc net.Conn) bool {
 		_ = nc.Close()
 		return true
 	}
-	c := newConn(nc, a.limits, a.catchingUp, a.refusals, a.log)
+	c := newConn(nc, a.deps)
 	added := a.pending.add(c)
 	if !added {
 		return false
 	}
 	a.conns[c] = struct{}{}
-	a.spawn(c, func() error { return a.handshake(c, l) })
+	a.wg.Add(1)
+	go a.run(c, func() error {
+		if err := a.handshake(c, l); err != nil {
+			return err
+		}
+		return c.readUntilIdle()
+	})
 	return true
 }
 
-// spawn calls read in a new goroutine. If that fails, the connection is closed.
-// Otherwise its client is idle, and yet another goroutine waits for its next packet:
-// handling packets grows a stack to several times its first size, which would be
-// most of what an idle connection costs.
-func (a *acceptor) spawn(c *conn, read func() error) {
-	a.wg.Go(func() {
-		var err error
-		returned := c.guard(func() { err = read() })
-		if returned && err == nil {
-			a.spawn(c, c.readUntilIdle)
-			return
-		}
-		c.close(err)
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		delete(a.conns, c)
-	})
+// resume starts the next goroutine of a connection whose client was idle.
+func (a *acceptor) resume(c *conn) { go a.run(c, c.readOn) }
+
+// run calls read, which returns nil if the client is idle. Otherwise the connection is closed.
+func (a *acceptor) run(c *conn, read func() error) {
+	var err error
+	returned := c.guard(func() { err = read() })
+	if returned && err == nil {
+		return
+	}
+	defer a.wg.Done()
+	c.close(err)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	delete(a.conns, c)
 }
 
 // closeListeners stops accepting, for good.
@@ -131,4 +128,5 @@ func (a *acceptor) closeConns() {
 		c.end(Shutdown, codec.ServerShuttingDown)
 	}
 	a.wg.Wait()
+	a.deps.close()
 }

@@ -23,7 +23,7 @@ var (
 // again. Its earlier CONNECT must not take the client id from the later one.
 type arrival struct {
 	number     uint64 // number rises in the order in which CONNECTs are read.
-	acceptedAt time.Time
+	acceptedAt moment
 
 	// ctx ends, with one of the errors above, once the CONNECT is sure to be refused.
 	ctx    context.Context
@@ -47,8 +47,8 @@ const (
 
 // yieldsTo reports whether a must leave the client id to another connection, whose socket was
 // accepted at the time rival. Only an arrival whose client has closed its socket ever does.
-func (a *arrival) yieldsTo(rival time.Time) bool {
-	return a.hangUp == closedAfterConnect || a.hangUp == closedAfterMore && a.acceptedAt.Before(rival)
+func (a *arrival) yieldsTo(rival moment) bool {
+	return a.hangUp == closedAfterConnect || a.hangUp == closedAfterMore && a.acceptedAt < rival
 }
 
 // watch calls admit, and cancels the arrival if its client gives up meanwhile. The

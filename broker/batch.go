@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// batchBytes is the size at which a batch is full, and is written.
-	batchBytes = 32 << 10
+	// batchBytes and minSharedBytes are those of the full pace.
+	batchBytes     = 32 << 10
+	minSharedBytes = 16 << 10
 
 	// maxBatchSteps bounds how long a batch holds its session's lock when most of
 	// what it reads is not for this client.
@@ -18,10 +19,6 @@ const (
 
 	// stepMessages is the most messages that one step takes from one source.
 	stepMessages = 64
-
-	// From minSharedBytes on, the properties and payload of a message are not copied for
-	// each subscriber. That costs a write of their own.
-	minSharedBytes = 16 << 10
 )
 
 // A batch encodes the next messages of a session, for one write. It is used with the
@@ -32,7 +29,7 @@ type batch struct {
 	retained retainedSource
 	peer     Peer
 	encoder  codec.Encoder
-	window   int
+	pace     pace
 
 	packets []byte
 	tail    codec.Tail // tail, if there is one, is the end of the last packet. It fills the batch.
@@ -65,10 +62,10 @@ func (b *batch) fill() (more bool, err error) {
 	return more, err
 }
 
-func (b *batch) full() bool { return len(b.packets) >= batchBytes || b.tail.Len() > 0 }
+func (b *batch) full() bool { return len(b.packets) >= b.pace.batchBytes || b.tail.Len() > 0 }
 
 // room returns how many more messages the client may be sent before it acknowledges one.
-func (b *batch) room() int { return b.outbox.room(b.window) }
+func (b *batch) room() int { return b.outbox.room(b.pace.window) }
 
 // step adds a few messages, and reports whether it made progress. The queue and the
 // Feed take turns, so that neither starves the other.
@@ -115,7 +112,7 @@ func (b *batch) step() (progress bool, err error) {
 // resend repeats a message that an earlier connection left unacknowledged, or sends one
 // of the backlog. It reports whether it did not have to wait.
 func (b *batch) resend() bool {
-	f, ok := b.outbox.takeResend(b.window)
+	f, ok := b.outbox.takeResend(b.pace.window)
 	if !ok {
 		return false
 	}
@@ -229,7 +226,7 @@ func (b *batch) continueReplay(r *replay) error {
 // addRetained adds a retained message, at the QoS of d or at its own if that is lower.
 func (b *batch) addRetained(e Entry, d delivery) {
 	budget := b.outbox.budget
-	if kept := b.outbox.resumable && d.qos > 0; !kept && len(e.Value) < minSharedBytes {
+	if kept := b.outbox.resumable && d.qos > 0; !kept && len(e.Value) < b.pace.minSharedBytes {
 		// Nothing will hold this message, so there is nothing to share.
 		if m := b.retained.decode(e); m != nil && b.peer.MayRead(m.Topic) {
 			d.qos = min(d.qos, m.QoS)
@@ -252,7 +249,7 @@ func (b *batch) read(c Cursor, upTo uint64, limit int) ([]Entry, error) {
 	if limit <= 0 {
 		return nil, nil
 	}
-	n, err := c.Next(b.entries[:min(limit, len(b.entries))], upTo)
+	n, err := c.Next(b.entries[:min(limit, b.pace.readEntries)], upTo)
 	return b.entries[:n], err
 }
 
@@ -299,7 +296,7 @@ func (b *batch) appendPublish(m *Message, f inflight, dup bool) (fits bool) {
 		Topic: m.Topic, Payload: m.Payload, Properties: m.properties, Expiry: m.remainingLifetime(),
 		QoS: d.qos, Retain: d.retain, SubscriptionIDs: d.subscriptionIDs(), PacketID: f.packetID(), Dup: dup,
 	})
-	if f.msg != nil && tail.Len() >= minSharedBytes {
+	if f.msg != nil && tail.Len() >= b.pace.minSharedBytes {
 		b.tail = tail
 		b.outbox.startWrite(f.msg)
 	} else {

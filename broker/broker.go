@@ -113,11 +113,11 @@ func New(cfg Config) (*Broker, error) {
 	pending := newPendingConns(limits, cfg.Log)
 	stopping := make(chan struct{})
 	handshaker := &handshaker{
-		handler: cfg.Handler, pending: pending, sessions: sessions, router: router, limits: limits, counters: counters, stopping: stopping,
-		lenient: cfg.Lenient,
+		handler: cfg.Handler, pending: pending, sessions: sessions, router: router, limits: limits, stopping: stopping, lenient: cfg.Lenient,
+		dispatching: &dispatcherDeps{sessions: sessions, router: router, limits: limits, counters: counters},
 	}
 	return &Broker{
-		acceptor: newAcceptor(handshaker.handshake, pending, &cfg, refusals),
+		acceptor: newAcceptor(handshaker.handshake, pending, newConnDeps(&cfg, refusals, &budget.transit)),
 		sessions: sessions,
 		router:   router,
 		retained: retained,

@@ -27,6 +27,7 @@ type queueBudget struct {
 	started   time.Time
 	usedBytes atomic.Int64
 	cache     messageCache
+	transit   transitBudget // transit is apart from usedBytes.
 
 	reclaiming sync.Mutex // reclaiming is held by the one goroutine that takes memory back.
 
@@ -55,7 +56,8 @@ type usage struct {
 func newQueueBudget(limits *Limits) *queueBudget {
 	return &queueBudget{
 		limits: limits, started: time.Now(), holders: map[holder]struct{}{},
-		cache: messageCache{messages: map[messageID]*sharedMessage{}},
+		cache:   messageCache{messages: map[messageID]*sharedMessage{}},
+		transit: transitBudget{maxBytes: int64(max(limits.MaxQueuedBytes/2, minTransitBytes))},
 	}
 }
 

@@ -8,24 +8,55 @@ import (
 	"os"
 	"runtime/debug"
 	"sync/atomic"
-	"time"
 
 	"example.com/rollcall/broker/internal/codec"
 	"example.com/rollcall/internal/transport"
 )
 
+// connDeps is what all connections share.
+type connDeps struct {
+	limits     *Limits
+	catchingUp func() bool
+	refusals   *refusalCounts
+	log        *slog.Logger
+	transit    *transitBudget
+	intake     intake
+	poller     poller
+	alarms     alarms
+
+	// resume starts a goroutine for readOn. The acceptor sets it.
+	resume func(*conn)
+}
+
+func newConnDeps(cfg *Config, refusals *refusalCounts, transit *transitBudget) *connDeps {
+	deps := &connDeps{
+		limits: &cfg.Limits, catchingUp: cfg.CatchingUp, refusals: refusals, log: cfg.Log, transit: transit,
+		intake: intake{limits: &cfg.Limits, catchingUp: cfg.CatchingUp},
+	}
+	deps.alarms.init()
+	return deps
+}
+
+func (d *connDeps) now() moment { return d.alarms.queue.Now() }
+
+// close is called once all connections have been closed.
+func (d *connDeps) close() {
+	d.poller.close()
+	d.alarms.close()
+}
+
 // A conn is one client's connection, from accept to close. Any goroutine may end
-// it, but only the one that reads from it closes it.
+// it, but only the one that reads from it closes it. While its client is idle it is
+// parked, and has no such goroutine until there is something to read or to close.
 type conn struct {
 	socket     socket
 	reader     packetReader
-	acceptedAt time.Time
-	refusals   *refusalCounts
-	log        *slog.Logger
+	acceptedAt moment
+	deps       *connDeps
 
 	ending   atomic.Pointer[ending] // ending is the first reason that was given to end the connection.
-	ended    chan struct{}          // ended is closed once ending is set.
-	released chan struct{}          // released is closed once it holds no client id, session or reservation.
+	ended    event                  // ended happens once ending is set.
+	released event                  // released happens once it holds no client id, session or reservation.
 
 	// The handshake sets these fields, before any other goroutine has use for them.
 	clientID         string
@@ -62,30 +93,61 @@ type ending struct {
 	refused bool
 }
 
-func newConn(nc net.Conn, limits *Limits, catchingUp func() bool, refusals *refusalCounts, log *slog.Logger) *conn {
-	c := &conn{acceptedAt: time.Now(), refusals: refusals, log: log, ended: make(chan struct{}), released: make(chan struct{})}
-	c.socket.init(nc, limits.WriteTimeout, catchingUp)
-	c.reader.init(&c.socket, c.endBatch, limits.MaxPacketSize, limits.ConnectTimeout)
+func newConn(nc net.Conn, deps *connDeps) *conn {
+	c := &conn{acceptedAt: deps.now(), deps: deps}
+	c.socket.init(nc, deps, func() { c.deps.resume(c) })
+	c.reader.init(&c.socket, c.endBatch)
 	return c
 }
 
-// readUntilIdle handles packets, and returns nil when the reader reports that the client is idle.
+// readUntilIdle handles packets. It returns nil once the client is idle, and the connection
+// then no longer belongs to the calling goroutine.
 func (c *conn) readUntilIdle() error {
-	c.reader.resetIdle()
-	for !c.reader.idle() {
-		h, err := c.reader.readHeader()
-		if err != nil {
-			return err
-		}
-		body, err := c.reader.readBody(h)
-		if err != nil {
-			return err
-		}
-		if err := c.dispatcher.handle(h, body); err != nil {
+	for !c.reader.suspendIfIdle() {
+		if err := c.readPacket(); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// readOn is readUntilIdle for a connection that was idle.
+func (c *conn) readOn() error {
+	c.reader.resume()
+	if err := c.readPacket(); err != nil {
+		return err
+	}
+	return c.readUntilIdle()
+}
+
+func (c *conn) readPacket() error {
+	h, err := c.reader.readHeader()
+	if err != nil {
+		return err
+	}
+	if h.BodySize > largePacketSize {
+		return c.readLargePacket(h)
+	}
+	body, err := c.reader.readBody(h)
+	if err != nil {
+		return err
+	}
+	return c.dispatcher.handle(h, body)
+}
+
+func (c *conn) readLargePacket(h codec.Header) error {
+	intake := &c.deps.intake
+	p := intake.enter(c, h.BodySize)
+	defer intake.leave(p)
+	if err := intake.await(p); err != nil {
+		return err
+	}
+	body, err := c.reader.readBody(h)
+	if err != nil {
+		return err
+	}
+	intake.arrived(p)
+	return c.dispatcher.handle(h, body)
 }
 
 // hangUp finds out, without waiting, whether a client whose CONNECT has been read has
@@ -141,7 +203,7 @@ func (c *conn) endWith(e ending) {
 func (c *conn) setEnding(e ending) (first bool) {
 	first = c.ending.CompareAndSwap(nil, &e)
 	if first {
-		close(c.ended)
+		c.ended.happen()
 	}
 	return first
 }
@@ -151,7 +213,7 @@ func (c *conn) kick(code codec.Code, err error) {
 	first := c.setEnding(ending{cause: Kicked, code: code})
 	if first {
 		c.noteRefusal(c.kickedFrom(err), "", err)
-		c.log.Warn("closing a connection", "client", c.clientID, "address", c.socket.remoteAddr(), "error", err)
+		c.deps.log.Warn("closing a connection", "client", c.clientID, "address", c.socket.remoteAddr(), "error", err)
 	}
 	c.socket.interrupt()
 }
@@ -161,7 +223,7 @@ func (c *conn) refuse(err error) { c.refuseFor(ActionConnect, "", err) }
 
 // refuseFor is refuse for a CONNECT of which only a part, such as the will, is at fault.
 func (c *conn) refuseFor(action Action, topic string, err error) {
-	c.log.Warn("refused a connection", "client", c.clientID, "address", c.socket.remoteAddr(), "error", err)
+	c.deps.log.Warn("refused a connection", "client", c.clientID, "address", c.socket.remoteAddr(), "error", err)
 	c.noteRefusal(action, topic, err)
 	code := reasonCode(err)
 	c.queue(c.encoder.AppendConnack(nil, codec.Connack{Code: code, Reason: err.Error()}))
@@ -169,7 +231,7 @@ func (c *conn) refuseFor(action Action, topic string, err error) {
 }
 
 // waitReleased waits until a connection that was ended has given up all that it held.
-func (c *conn) waitReleased() { <-c.released }
+func (c *conn) waitReleased() { <-c.released.done() }
 
 // guard calls f, and reports whether it returned. The codec survives any input, so
 // a panic here is our own bug or the Handler's: it ends the connection, but is not
@@ -177,7 +239,7 @@ func (c *conn) waitReleased() { <-c.released }
 func (c *conn) guard(f func()) (returned bool) {
 	defer func() {
 		if p := recover(); p != nil {
-			c.log.Error("closing a connection after a panic; this is a bug, please report it",
+			c.deps.log.Error("closing a connection after a panic; this is a bug, please report it",
 				"client", c.clientID, "address", c.socket.remoteAddr(), "panic", p, "stack", string(debug.Stack()))
 			c.end(Lost, codec.ImplementationError)
 		}
@@ -196,7 +258,7 @@ func (c *conn) close(err error) {
 	if c.dispatcher != nil {
 		c.guard(func() { c.dispatcher.close(end.cause) })
 	}
-	close(c.released)
+	c.released.happen()
 	if c.dispatcher != nil {
 		c.dispatcher.wait()
 		if end.code.Failed() && !end.refused {
@@ -216,7 +278,7 @@ func (c *conn) endAfter(err error) {
 	case errors.Is(readErr, os.ErrDeadlineExceeded):
 		if c.dispatcher == nil {
 			c.noteSilence(refusalConnectTimeout, errConnectTimeout)
-			c.log.Warn("closing a socket that sent no CONNECT within connect_timeout", "address", c.socket.remoteAddr())
+			c.deps.log.Warn("closing a socket that sent no CONNECT within connect_timeout", "address", c.socket.remoteAddr())
 		}
 		c.end(TimedOut, codec.KeepAliveTimeout)
 	case errors.Is(readErr, transport.ErrOrigin):

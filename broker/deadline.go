@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"net"
 	"sync"
 	"time"
 
@@ -14,68 +13,109 @@ import (
 // stalled, the socket would fail a read although the client's packet lies waiting, and
 // a WebSocket cannot be read again after that.
 type deadlines struct {
-	nc         net.Conn
-	catchingUp func() bool
-
 	mu sync.Mutex
 	// read and write are zero unless that operation is under way, and has a limit.
-	read, write time.Time
+	read, write moment
 	// The timer is left running when an operation ends, since the next one's deadline is
 	// nearly always later. It rings at ringsAt, which is zero if it is not running.
-	timer   *time.Timer
-	ringsAt time.Time
+	timer   timers.Timer[*socket] // The alarms' lock guards timer, but for its Owner, which is fixed.
+	ringsAt moment
 }
 
-// setRead sets the deadline of a read that is about to begin. The zero time ends it.
-func (d *deadlines) setRead(at time.Time) { d.set(&d.read, at) }
+// alarms holds the timers of all sockets, in a fifth of the memory that the runtime's would take.
+type alarms struct {
+	mu    sync.Mutex
+	queue *timers.Queue[*socket]
+}
 
-// setWrite does for a write what setRead does for a read.
-func (d *deadlines) setWrite(at time.Time) { d.set(&d.write, at) }
+func (a *alarms) init() {
+	// Ringing takes locks that come before mu, so it needs a goroutine.
+	a.queue = timers.New(timers.NewClock(0).Start(), &a.mu, func(s *socket) { go s.deadlines.ring() })
+}
 
-func (d *deadlines) set(deadline *time.Time, at time.Time) {
+func (a *alarms) set(t *timers.Timer[*socket], at moment) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.queue.Set(t, at)
+}
+
+func (a *alarms) stop(t *timers.Timer[*socket]) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.queue.Stop(t)
+}
+
+func (a *alarms) close() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.queue.Close()
+}
+
+func (d *deadlines) socket() *socket { return d.timer.Owner }
+
+// startRead limits a read that is about to begin. endRead must follow.
+func (d *deadlines) startRead(limit time.Duration) { d.set(&d.read, d.after(limit)) }
+
+func (d *deadlines) endRead() { d.set(&d.read, 0) }
+
+// startWrite and endWrite do the same for a write.
+func (d *deadlines) startWrite(limit time.Duration) { d.set(&d.write, d.after(limit)) }
+
+func (d *deadlines) endWrite() { d.set(&d.write, 0) }
+
+// after never returns zero.
+func (d *deadlines) after(limit time.Duration) moment {
+	return max(d.socket().deps.now()+min(limit, forever), 1)
+}
+
+func (d *deadlines) set(deadline *moment, at moment) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	*deadline = at
 	d.ringByLocked(at)
 }
 
-func (d *deadlines) ringByLocked(at time.Time) {
-	if at.IsZero() || !d.ringsAt.IsZero() && !d.ringsAt.After(at) {
+func (d *deadlines) ringByLocked(at moment) {
+	if at == 0 || d.ringsAt != 0 && d.ringsAt <= at {
 		return
 	}
 	d.ringsAt = at
-	if d.timer == nil {
-		d.timer = time.AfterFunc(time.Until(at), d.ring)
-	} else {
-		d.timer.Reset(time.Until(at))
-	}
+	d.socket().deps.alarms.set(&d.timer, at)
 }
 
 func (d *deadlines) ring() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.ringsAt = time.Time{}
-	d.enforceLocked(d.read, d.nc.SetReadDeadline)
-	d.enforceLocked(d.write, d.nc.SetWriteDeadline)
+	readPassed := d.enforce()
+	if readPassed {
+		d.socket().unpark()
+	}
 }
 
-func (d *deadlines) enforceLocked(deadline time.Time, set func(time.Time) error) {
-	switch now := time.Now(); {
-	case deadline.IsZero():
-	case deadline.After(now):
+func (d *deadlines) enforce() (readPassed bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.ringsAt = 0
+	d.enforceLocked(d.write, d.socket().nc.SetWriteDeadline)
+	return d.enforceLocked(d.read, d.socket().nc.SetReadDeadline)
+}
+
+func (d *deadlines) enforceLocked(deadline moment, set func(time.Time) error) (passed bool) {
+	switch now := d.socket().deps.now(); {
+	case deadline == 0:
+	case deadline > now:
 		d.ringByLocked(deadline)
-	case d.catchingUp():
-		d.ringByLocked(now.Add(timers.PostponeInterval))
+	case d.socket().deps.catchingUp():
+		d.ringByLocked(now + timers.PostponeInterval)
 	default:
-		_ = set(deadline)
+		_ = set(time.Now())
+		return true
 	}
+	return false
 }
 
 // stop keeps the timer from holding a closed connection in memory.
 func (d *deadlines) stop() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.timer != nil {
-		d.timer.Stop()
-	}
+	d.read, d.write = 0, 0
+	d.socket().deps.alarms.stop(&d.timer)
 }

@@ -31,9 +31,18 @@ type claimReleaser interface {
 	release(*claim)
 }
 
+// dispatcherDeps is what all dispatchers need of the broker's other parts.
+type dispatcherDeps struct {
+	sessions claimReleaser
+	router   publisher
+	limits   *Limits
+	counters *counters
+}
+
 // A dispatcher acts on the packets that one client sends after its CONNECT. Only the
 // goroutine that reads the connection uses it, so it has no lock.
 type dispatcher struct {
+	*dispatcherDeps
 	conn     *conn
 	decoder  codec.Decoder
 	throttle *throttle // throttle is nil unless MaxPublishRate is set.
@@ -41,21 +50,14 @@ type dispatcher struct {
 	claim    *claim
 	session  *session // session is nil until start.
 	sender   sender
-	sessions claimReleaser
-	router   publisher
-	limits   *Limits
-	counters *counters
 }
 
-func newDispatcher(
-	c *conn, connect *codec.Connect, claim *claim, sessions claimReleaser, router publisher, limits *Limits, counters *counters,
-) *dispatcher {
+func newDispatcher(c *conn, connect *codec.Connect, claim *claim, deps *dispatcherDeps) *dispatcher {
 	d := &dispatcher{
-		conn: c, bridge: connect.Bridge, claim: claim,
-		decoder:  codec.Decoder{Version: connect.Version, MaxTopicAliases: limits.topicAliases()},
-		sessions: sessions, router: router, limits: limits, counters: counters,
+		dispatcherDeps: deps, conn: c, bridge: connect.Bridge, claim: claim,
+		decoder: codec.Decoder{Version: connect.Version, MaxTopicAliases: deps.limits.topicAliases()},
 	}
-	d.sender.init(c, c.encoder, connect.ReceiveMaximum)
+	d.sender.init(c, &c.encoder, connect.ReceiveMaximum)
 	return d
 }
 
@@ -141,7 +143,7 @@ func (d *dispatcher) handlePublish(h codec.Header, body []byte) error {
 	case err != nil:
 		d.conn.noteRefusal(ActionPublish, p.Topic, err)
 		ack.Code, ack.Reason = reasonCode(err), err.Error()
-		d.conn.log.Warn("refused a message", "client", d.claim.id, "address", d.conn.socket.remoteAddr(), "topic", p.Topic, "error", err)
+		d.conn.deps.log.Warn("refused a message", "client", d.claim.id, "address", d.conn.socket.remoteAddr(), "topic", p.Topic, "error", err)
 	case p.QoS == 2:
 		d.session.awaitRelease(p.PacketID, received)
 	}
@@ -250,7 +252,7 @@ func (d *dispatcher) handleSubscribe(h codec.Header, body []byte) error {
 	if len(refused) > 0 {
 		last := refused[len(refused)-1]
 		lastRefusal := fmt.Errorf("%q: %w", last.Topic, last.Err)
-		d.conn.log.Warn("refused a subscription", "client", d.claim.id, "address", d.conn.socket.remoteAddr(), "error", lastRefusal)
+		d.conn.deps.log.Warn("refused a subscription", "client", d.claim.id, "address", d.conn.socket.remoteAddr(), "error", lastRefusal)
 	}
 	return nil
 }

@@ -18,6 +18,10 @@
 //   - A subscriber that stalls delays nobody else, and no backlog costs a
 //     subscriber that keeps up a message.
 //   - A message is in memory once, however many subscribers wait for it.
+//   - Large packets are read in bounded memory, and stalled subscribers are sent less at
+//     a time: see [Limits].
+//   - On Linux, an idle connection has no goroutine and no buffer, unless it has a layer
+//     between the broker and TCP that is not this module's.
 //   - A session that outlives its connection survives [Broker.Close] whole. A
 //     crash loses no subscription that was acknowledged, and the session is then
 //     sent the Feed's current messages.
@@ -36,6 +40,8 @@ package broker
 //	pendingConns  the connections that have yet to send CONNECT
 //	handshaker    answers CONNECT
 //	conn          one connection: its socket, its packetReader and why it ends
+//	parking       stands in for that goroutine while a client is idle; the poller ends the wait
+//	intake        the memory of the large packets that are being read, and who waits for it
 //	dispatcher    acts on a connection's packets after CONNECT
 //	throttle      holds a connection to MaxPublishRate
 //	sender        moves a session's messages to its connection, a batch at a time
@@ -43,6 +49,7 @@ package broker
 //	session       one client's subscriptions, outbox and feedReader
 //	router        the index of all subscriptions; passes a message to their sessions
 //	queueBudget   the memory that all outboxes share, and who pays when it is used up
+//	transitBudget the memory that sending takes beside messages, and the pace that it allows
 //	journal       moves what waits for persistent sessions to the QueueLog, through the
 //	              durableQueue of each; its cleaner frees the log, and a fetcher reads it
 //	retainedStore the retained messages outside the Feed
@@ -54,7 +61,9 @@ package broker
 //
 // The locks of subackQueue, sender, socket and refusalCounts may be taken under any of
 // those, in that order, and so may queueBudget.mu, messageCache.mu and journal.mu.
-// Apart from all these, acceptor.mu comes before pendingConns.mu.
+// Apart from all these, acceptor.mu comes before pendingConns.mu. The locks of
+// intake and parking may be taken under any other; parking.mu comes before poller.mu and
+// deadlines.mu, and that before alarms.mu.
 //
 // A lock that is held while the Handler, a Peer, the Feed, a Store or a net.Conn
 // is called is released by defer, so that a panic there leaves none held.

@@ -22,8 +22,8 @@ const (
 type feedReader struct {
 	source  Feed
 	scope   *readScope
-	subs    topic.Tree[*subscription] // subs holds the subscriptions that match a topic of the Feed.
-	watched map[string]int            // watched counts them by topic, or under allFeedTopics.
+	subs    *topic.Tree[*subscription] // subs holds the subscriptions that match a topic of the Feed. It is nil before the first.
+	watched map[string]int             // watched counts them by topic, or under allFeedTopics.
 
 	wake     func()   // wake is nil while the session has no connection.
 	follower Follower // follower is nil while wake is, or while watched is empty.
@@ -58,7 +58,7 @@ func (f *feedReader) add(sub *subscription) {
 	}
 	if !f.subscribed() {
 		head := f.source.Head()
-		f.watched, f.after, f.deletedAfter = map[string]int{}, head, head
+		f.subs, f.watched, f.after, f.deletedAfter = new(topic.Tree[*subscription]), map[string]int{}, head, head
 	}
 	f.subs.Add(sub.filter, sub)
 	f.watched[name]++

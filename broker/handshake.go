@@ -23,14 +23,14 @@ const (
 // A handshaker reads the CONNECT of each new connection and answers it. It keeps no
 // state of its own.
 type handshaker struct {
-	handler  Handler
-	lenient  func() bool
-	pending  *pendingConns
-	sessions *sessionTable
-	router   publisher
-	limits   *Limits
-	counters *counters
-	stopping <-chan struct{} // stopping is closed when the broker begins to close.
+	handler     Handler
+	lenient     func() bool
+	pending     *pendingConns
+	sessions    *sessionTable
+	router      publisher
+	limits      *Limits
+	dispatching *dispatcherDeps
+	stopping    <-chan struct{} // stopping is closed when the broker begins to close.
 }
 
 // handshake returns nil once c has a session and its CONNACK is queued.
@@ -100,8 +100,8 @@ func (h *handshaker) answer(c *conn, l net.Listener, connect *codec.Connect) err
 		return err
 	}
 	// From here on, closing the connection detaches the Peer and releases the claim.
-	d := newDispatcher(c, connect, claim, h.sessions, h.router, h.limits, h.counters)
-	d.throttle = newThrottle(h.limits.MaxPublishRate, c, h.stopping, &h.counters.throttled)
+	d := newDispatcher(c, connect, claim, h.dispatching)
+	d.throttle = newThrottle(h.limits.MaxPublishRate, c, h.stopping, &d.counters.throttled)
 	c.dispatcher = d
 
 	s, resumed := h.sessions.openSession(claim, connect.CleanStart)

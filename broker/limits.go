@@ -45,6 +45,12 @@ type Limits struct {
 	// each counts once. When it is used up, the subscribers that are stalled or
 	// away lose their newest messages, beginning with those who hold most. One
 	// that is stalled in the middle of a large message may be disconnected.
+	//
+	// Half as much again is for the packets over 4 KiB that are being read, but at least
+	// twice MaxPacketSize. One that does not fit waits in its socket, for at most a minute.
+	// While any waits, a client that takes ten seconds over its packet is disconnected.
+	// Another half, but at least 4 MiB, is for the bytes that wait for sockets and for keeping
+	// track of unacknowledged messages. Past it, every client is sent less at a time.
 	MaxQueuedMessages int
 	MaxQueuedBytes    int
 

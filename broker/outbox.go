@@ -5,6 +5,14 @@ import (
 	"slices"
 )
 
+const (
+	// inflightBytes is roughly the memory of an entry of inflight, with the slice's spare room.
+	inflightBytes = 96
+
+	// inflightStep is how many such entries are counted at a time, so that the count seldom changes.
+	inflightStep = 16
+)
+
 // An outbox holds, in order, what a session has yet to be sent or to acknowledge.
 // The session's lock guards it.
 type outbox struct {
@@ -16,33 +24,35 @@ type outbox struct {
 
 	// spills is set if the session has a durableQueue. That moves the messages above QoS 0
 	// from the queue to the backlog, so they are not held to the session's share of the budget.
-	spills  bool
-	backlog backlog
+	spills bool
 
-	queue          []queueItem
-	queuedMessages int // queuedMessages counts the items in queue that are not replays.
-
-	inflight   []inflight // inflight is in the order of sending.
-	toResend   int        // toResend counts the messages at the end of inflight that this connection has not been sent.
-	nextNumber uint64     // nextNumber is the number of the next message to go in flight.
-
-	unlogged       int  // unlogged counts the messages in queue and inflight that are for the log, and not in it.
-	loggedInflight int  // loggedInflight counts the messages in inflight that are logged.
-	stale          bool // stale is set if the state in the log is out of date, until the durableQueue has noted that.
+	stale    bool  // stale is set if the state in the log is out of date, until the durableQueue has noted that.
+	dropping bool  // dropping is set if a message has been dropped, and the queue has not emptied since.
+	turn     uint8 // turn is 0 or 1; see nextTurn.
 
 	// While there is a barrier, no message is resent and the PUBRELs in heldPubrels wait.
 	barrier     barrier
 	heldPubrels []uint16
 
-	turn int // turn is 0 or 1; see nextTurn.
+	backlog backlog
+
+	queue          []queueItem
+	queuedMessages int // queuedMessages counts the items in queue that are not replays.
+
+	inflight     []inflight // inflight is in the order of sending.
+	toResend     int        // toResend counts the messages at the end of inflight that this connection has not been sent.
+	nextNumber   uint64     // nextNumber is the number of the next message to go in flight.
+	transitSteps int        // transitSteps is the size of inflight as the transitBudget knows it.
+
+	unlogged       int // unlogged counts the messages in queue and inflight that are for the log, and not in it.
+	loggedInflight int // loggedInflight counts the messages in inflight that are logged.
 
 	// writing is the message whose payload the socket is being given, since writingSince.
 	writing      *sharedMessage
 	writingSince moment
 
-	bytes       int  // bytes is the size of the messages in queue and inflight.
-	replayBytes int  // replayBytes is the sum of replaySize over inflight.
-	dropping    bool // dropping is set if a message has been dropped, and the queue has not emptied since.
+	bytes       int // bytes is the size of the messages in queue and inflight.
+	replayBytes int // replayBytes is the sum of replaySize over inflight.
 }
 
 // A barrier holds back a step of a QoS 2 exchange until the log knows that it may have been
@@ -275,7 +285,7 @@ func (o *outbox) room(window int) int {
 // nextTurn returns 1 and 0 in turn, by which the queue and the Feed share an odd place in the window.
 func (o *outbox) nextTurn() int {
 	o.turn = 1 - o.turn
-	return o.turn
+	return int(o.turn)
 }
 
 // track records that f has been sent under nextNumber.
@@ -294,6 +304,20 @@ func (o *outbox) appendInflight(f inflight) {
 	}
 	o.inflight = append(o.inflight, f)
 	o.countInflight(f, +1)
+}
+
+// countTransit tells the transitBudget of the memory of inflight. A slice keeps its memory as it
+// gets shorter, so the count falls only when the entries are moved to a smaller one.
+func (o *outbox) countTransit() {
+	steps := len(o.inflight) / inflightStep
+	switch {
+	case steps*4 < o.transitSteps:
+		o.inflight = append([]inflight(nil), o.inflight...)
+	case steps <= o.transitSteps:
+		return
+	}
+	o.budget.transit.add((steps - o.transitSteps) * inflightStep * inflightBytes)
+	o.transitSteps = steps
 }
 
 // dropCopy lets go of the message that is kept for resending f.
@@ -460,6 +484,8 @@ func (o *outbox) compactQueue() {
 func (o *outbox) discard() {
 	o.finishWrite()
 	o.shed(0)
+	o.inflight = nil
+	o.countTransit()
 	*o = outbox{budget: o.budget}
 }
 

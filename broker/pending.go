@@ -104,7 +104,7 @@ func (p *pendingConns) evictAll() {
 func (p *pendingConns) evict(q *connQueue, minLen int) *conn {
 	p.mu.Lock()
 	c := q.oldest()
-	if c == nil || q.len() < minLen || time.Since(c.acceptedAt) < minConnectTime {
+	if c == nil || q.len() < minLen || c.deps.now()-c.acceptedAt < minConnectTime {
 		p.mu.Unlock()
 		return nil
 	}

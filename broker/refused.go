@@ -47,13 +47,13 @@ func (c *conn) noteRefusal(action Action, topic string, err error) {
 	if !c.serverAssignedID {
 		r.ClientID = c.clientID
 	}
-	c.refusals.note(r)
+	c.deps.refusals.note(r)
 }
 
 // noteSilence counts and reports a socket that is closed before its CONNECT. It reads nothing
 // that the handshake sets, so any goroutine may call it.
 func (c *conn) noteSilence(kind Refusal, err error) {
-	c.refusals.note(Refused{Action: ActionConnect, Kind: kind, Err: err, Address: c.socket.remoteAddr()})
+	c.deps.refusals.note(Refused{Action: ActionConnect, Kind: kind, Err: err, Address: c.socket.remoteAddr()})
 }
 
 // kickedFrom returns what a client is refused whose connection is ended for err.

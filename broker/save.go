@@ -7,8 +7,7 @@ import (
 
 // A sessionWriter keeps the stored values of one session current.
 type sessionWriter struct {
-	store DurableStore
-	id    string
+	session *session
 
 	// changes counts the values that have been put, and synced those that are known to be on disk.
 	changes, synced atomic.Uint64
@@ -24,23 +23,25 @@ func (w *sessionWriter) inherit(old *sessionWriter) {
 // dirty reports whether a value has changed, and may not be on disk.
 func (w *sessionWriter) dirty() bool { return w.synced.Load() < w.changes.Load() }
 
-func (w *sessionWriter) putTerms(t sessionTerms) { w.put(termsPrefix+w.id, t.encode()) }
+func (w *sessionWriter) putTerms(t sessionTerms) { w.put(termsPrefix+w.session.id, t.encode()) }
 
-func (w *sessionWriter) eraseTerms() { w.put(termsPrefix+w.id, "") }
+func (w *sessionWriter) eraseTerms() { w.put(termsPrefix+w.session.id, "") }
 
 func (w *sessionWriter) putSubscription(sub *subscription) {
-	w.put(subscriptionKey(w.id, sub.fullFilter()), encodeSubscription(sub))
+	w.put(subscriptionKey(w.session.id, sub.fullFilter()), encodeSubscription(sub))
 }
 
-func (w *sessionWriter) eraseSubscription(filter string) { w.put(subscriptionKey(w.id, filter), "") }
+func (w *sessionWriter) eraseSubscription(filter string) {
+	w.put(subscriptionKey(w.session.id, filter), "")
+}
 
-func (w *sessionWriter) putOutbox(o *storedOutbox) { w.put(outboxPrefix+w.id, o.encode()) }
+func (w *sessionWriter) putOutbox(o *storedOutbox) { w.put(outboxPrefix+w.session.id, o.encode()) }
 
 // put writes a value only if it differs. Devices repeat themselves on every connection,
 // and every write wears the flash.
 func (w *sessionWriter) put(key, value string) {
-	if w.store.Get(key) != value {
-		w.store.Put(key, value)
+	if w.session.deps.store.Get(key) != value {
+		w.session.deps.store.Put(key, value)
 		w.changes.Add(1)
 	}
 }
@@ -50,7 +51,7 @@ func (w *sessionWriter) put(key, value string) {
 func (w *sessionWriter) sync() {
 	// If two connections' calls cross, the lower count may be stored last. That costs
 	// only a needless Sync.
-	if changes := w.changes.Load(); w.dirty() && w.store.Sync() == nil {
+	if changes := w.changes.Load(); w.dirty() && w.session.deps.store.Sync() == nil {
 		w.synced.Store(changes)
 	}
 }

@@ -26,7 +26,7 @@ type packetWriter interface {
 // while there is something to move.
 type sender struct {
 	conn    packetWriter
-	encoder codec.Encoder
+	encoder *codec.Encoder
 	window  int // window is how many messages may await the client's acknowledgement.
 	session *session
 
@@ -46,13 +46,13 @@ type sender struct {
 }
 
 // init takes the client's Receive Maximum, which is zero if it gave none.
-func (s *sender) init(conn packetWriter, encoder codec.Encoder, clientMaximum int) {
+func (s *sender) init(conn packetWriter, encoder *codec.Encoder, clientMaximum int) {
 	s.conn, s.encoder, s.window = conn, encoder, min(cmp.Or(clientMaximum, maxWindow), maxWindow)
 }
 
 func (s *sender) start(session *session) {
 	s.session = session
-	s.subacks.conn, s.subacks.sync, s.subacks.emptied = s.conn, session.writer.sync, s.wake
+	s.subacks.sender = s
 	session.attach(s)
 }
 
@@ -130,11 +130,13 @@ func (s *sender) evict(err error) { s.conn.kick(codec.QuotaExceeded, err) }
 // sendBatch reports whether more messages may be ready.
 func (s *sender) sendBatch() bool {
 	s.session.deps.budget.makeRoom()
-	if err := s.session.fetch(s.window); err != nil {
+	pace := s.session.deps.budget.transit.pace()
+	pace.window = min(pace.window, s.window)
+	if err := s.session.fetch(pace.window); err != nil {
 		time.AfterFunc(retryDelay, s.wake)
 		return false
 	}
-	more, shared, err := s.session.nextBatch(s.encoder, s.window, s.conn.queueShared)
+	more, shared, err := s.session.nextBatch(*s.encoder, pace, s.conn.queueShared)
 	if err != nil {
 		s.conn.kick(codec.QuotaExceeded, fmt.Errorf("deliver retained messages: %w", err))
 	}

@@ -92,9 +92,9 @@ type session struct {
 func newSession(deps *sessionDeps, id, user string, number uint64, persistent bool, queueID uint64) *session {
 	s := &session{
 		deps: deps, id: id, user: user, number: number,
-		writer: sessionWriter{store: deps.store, id: id},
 		outbox: outbox{budget: deps.budget, resumable: persistent},
 	}
+	s.writer.session = s
 	s.feed = feedReader{source: deps.feed, scope: &s.scope}
 	if persistent && deps.journal != nil {
 		s.durable, s.outbox.spills = newDurableQueue(s, deps.journal, queueID), true
@@ -158,6 +158,7 @@ func (s *session) detach() (resumable bool) {
 	defer s.mu.Unlock()
 	s.consumer, s.scope = nil, readScope{}
 	s.feed.suspend(s.outbox.suspend(), maps.Values(s.subs))
+	s.outbox.countTransit()
 	replayCutShort := s.outbox.removeFeedReplays()
 	if replayCutShort {
 		s.feed.rewind()
@@ -206,6 +207,7 @@ func (s *session) offer(item queueItem) (firstDrop bool) {
 // updateLocked must be called after every change of the outbox or of the unreleased ids.
 func (s *session) updateLocked() {
 	s.durable.updateLocked()
+	s.outbox.countTransit()
 	if !s.listed && s.outbox.heldBytes() > 0 {
 		s.listed = true
 		s.deps.budget.addHolder(s)
@@ -275,7 +277,7 @@ func (s *session) awaitsFetch(window int) bool {
 
 // nextBatch encodes the next messages, and reports whether more may be ready. It calls
 // queue under the session's lock, which keeps the packets in order with any SUBACK.
-func (s *session) nextBatch(encoder codec.Encoder, window int, queue func([]byte, codec.Tail)) (more, shared bool, err error) {
+func (s *session) nextBatch(encoder codec.Encoder, pace pace, queue func([]byte, codec.Tail)) (more, shared bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.consumer.paused() {
@@ -283,7 +285,7 @@ func (s *session) nextBatch(encoder codec.Encoder, window int, queue func([]byte
 	}
 	b := batches.Get().(*batch)
 	b.outbox, b.feed, b.retained = &s.outbox, &s.feed, s.deps.retained
-	b.peer, b.encoder, b.window = *s.peer.Load(), encoder, window
+	b.peer, b.encoder, b.pace = *s.peer.Load(), encoder, pace
 
 	// A panic would lose what the batch has read, so the session counts as broken meanwhile.
 	wasBroken := s.broken
@@ -300,7 +302,7 @@ func (s *session) nextBatch(encoder codec.Encoder, window int, queue func([]byte
 	}
 	b.recycle()
 	s.updateLocked()
-	return more || s.outbox.awaitsFetch(window), s.outbox.writing != nil, err
+	return more || s.outbox.awaitsFetch(pace.window), s.outbox.writing != nil, err
 }
 
 // awaitedAck returns the next acknowledgement that a message needs, if it is in flight.

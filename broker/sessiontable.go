@@ -63,7 +63,7 @@ type claim struct {
 	id         string
 	peer       Peer
 	conn       claimant
-	acceptedAt time.Time
+	acceptedAt moment
 	inherits   bool // inherits is set if another user's session may pass to this connection.
 
 	// These fields say what happens after the connection. A DISCONNECT may change the expiry.

@@ -17,8 +17,7 @@ const (
 	// writeChunk is how much is written under one deadline.
 	writeChunk = 64 << 10
 
-	// maxUnwritten is how much may be queued behind a write before the client's own
-	// packets are no longer read. It is also the largest buffer that is reused.
+	// maxUnwritten is that of the full pace. It is also the largest buffer that is reused.
 	maxUnwritten = 2 * writeChunk
 
 	// linger is how long a socket that is being closed gets for its last bytes.
@@ -30,31 +29,37 @@ var (
 	errWriteTimeout = errors.New("client read nothing for write_timeout")
 
 	// writeBuffers is shared, so that an idle connection holds no buffer for writing.
-	writeBuffers = sync.Pool{New: func() any { return new([]byte) }}
+	writeBuffers = sync.Pool{New: func() any { return new(writeBuffer) }}
 )
 
 // A socket gathers writes, so that a burst of acknowledgements or messages
 // takes one system call, and puts a deadline on every read and write.
 type socket struct {
-	nc           net.Conn
-	writeTimeout time.Duration
-	deadlines    deadlines
-	interrupted  atomic.Bool
+	nc          net.Conn
+	deps        *connDeps
+	parking     parking
+	deadlines   deadlines
+	interrupted atomic.Bool
 
 	mu       sync.Mutex
-	flushed  sync.Cond // flushed signals that flushing has become false.
-	queued   *[]byte   // queued is nil if nothing waits to be written.
-	flushing bool      // flushing is set during a flush, which also writes what is queued meanwhile.
-	writeErr error     // writeErr is from the first write that failed. Later bytes are discarded.
+	flushed  sync.Cond    // flushed signals that flushing has become false.
+	queued   *writeBuffer // queued is nil if nothing waits to be written.
+	flushing bool         // flushing is set during a flush, which also writes what is queued meanwhile.
+	writeErr error        // writeErr is from the first write that failed. Later bytes are discarded.
+}
 
-	// shared is written after the first sharedAt bytes of queued, from the memory that it is in.
+// A writeBuffer is what one flush writes.
+type writeBuffer struct {
+	bytes []byte
+
+	// shared is written after the first sharedAt bytes, from the memory that it is in.
 	shared   codec.Tail
 	sharedAt int
 }
 
-func (s *socket) init(nc net.Conn, writeTimeout time.Duration, catchingUp func() bool) {
-	s.nc, s.writeTimeout, s.flushed.L = nc, writeTimeout, &s.mu
-	s.deadlines.nc, s.deadlines.catchingUp = nc, catchingUp
+func (s *socket) init(nc net.Conn, deps *connDeps, resume func()) {
+	s.nc, s.deps, s.flushed.L, s.deadlines.timer.Owner = nc, deps, &s.mu, s
+	s.parking.tcp, s.parking.resume = pollable(nc), resume
 }
 
 func (s *socket) remoteAddr() net.Addr { return s.nc.RemoteAddr() }
@@ -68,21 +73,41 @@ func (s *socket) queueShared(p []byte, tail codec.Tail) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.queued == nil {
-		s.queued = writeBuffers.Get().(*[]byte)
+		s.queued = s.takeBuffer()
 	}
-	*s.queued = append(*s.queued, p...)
+	before := cap(s.queued.bytes)
+	s.queued.bytes = append(s.queued.bytes, p...)
+	s.deps.transit.add(cap(s.queued.bytes) - before)
 	if tail.Len() > 0 {
-		s.shared, s.sharedAt = tail, len(*s.queued)
+		s.queued.shared, s.queued.sharedAt = tail, len(s.queued.bytes)
 	}
 }
 
-// flush writes what is queued. If another flush is under way and less than
+// takeBuffer returns an empty buffer, which counts against the transitBudget until returnBuffer.
+func (s *socket) takeBuffer() *writeBuffer {
+	if s.deps.transit.exhausted() {
+		return new(writeBuffer) // One from the pool may be far larger than is needed.
+	}
+	buf := writeBuffers.Get().(*writeBuffer)
+	s.deps.transit.add(cap(buf.bytes))
+	return buf
+}
+
+func (s *socket) returnBuffer(buf *writeBuffer) {
+	s.deps.transit.add(-cap(buf.bytes))
+	if cap(buf.bytes) <= maxUnwritten {
+		*buf = writeBuffer{bytes: buf.bytes[:0]}
+		writeBuffers.Put(buf)
+	}
+}
+
+// flush writes what is queued. If another flush is under way and less than the pace's
 // maxUnwritten is queued, it leaves the work to that one, unless wait is set.
 func (s *socket) flush(wait bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for s.flushing {
-		if !wait && (s.queued == nil || len(*s.queued) < maxUnwritten) {
+		if !wait && (s.queued == nil || len(s.queued.bytes) < s.deps.transit.pace().maxUnwritten) {
 			return nil
 		}
 		s.flushed.Wait()
@@ -93,23 +118,24 @@ func (s *socket) flush(wait bool) error {
 		s.flushed.Broadcast()
 	}()
 	for s.queued != nil {
-		buf, shared, sharedAt := s.queued, s.shared, s.sharedAt
-		s.queued, s.shared, s.sharedAt = nil, codec.Tail{}, 0
-		s.writeLocked((*buf)[:sharedAt])
-		for rest := shared.Properties; rest != ""; {
-			// A string has to be copied to be written, so that is done a little at a time.
-			n := min(len(rest), minSharedBytes)
-			s.writeLocked([]byte(rest[:n]))
-			rest = rest[n:]
-		}
-		s.writeLocked(shared.Payload)
-		s.writeLocked((*buf)[sharedAt:])
-		if cap(*buf) <= maxUnwritten {
-			*buf = (*buf)[:0]
-			writeBuffers.Put(buf)
-		}
+		s.writeQueuedLocked()
 	}
 	return s.writeErr
+}
+
+func (s *socket) writeQueuedLocked() {
+	buf := s.queued
+	s.queued = nil
+	defer s.returnBuffer(buf)
+	s.writeLocked(buf.bytes[:buf.sharedAt])
+	for rest := buf.shared.Properties; rest != ""; {
+		// A string has to be copied to be written, so that is done a little at a time.
+		n := min(len(rest), s.deps.transit.pace().minSharedBytes)
+		s.writeLocked([]byte(rest[:n]))
+		rest = rest[n:]
+	}
+	s.writeLocked(buf.shared.Payload)
+	s.writeLocked(buf.bytes[buf.sharedAt:])
 }
 
 // writeLocked releases mu while it writes.
@@ -125,8 +151,8 @@ func (s *socket) writeChunkLocked(p []byte) {
 	}
 	var err error
 	s.withoutLock(func() {
-		s.deadlines.setWrite(time.Now().Add(s.writeTimeout))
-		defer s.deadlines.setWrite(time.Time{})
+		s.deadlines.startWrite(s.deps.limits.WriteTimeout)
+		defer s.deadlines.endWrite()
 		_, err = s.nc.Write(p)
 	})
 	if errors.Is(err, os.ErrDeadlineExceeded) {
@@ -142,13 +168,13 @@ func (s *socket) withoutLock(f func()) {
 	f()
 }
 
-// read waits until deadline.
-func (s *socket) read(p []byte, deadline time.Time) (int, error) {
+// read waits no longer than limit.
+func (s *socket) read(p []byte, limit time.Duration) (int, error) {
 	if s.interrupted.Load() {
 		return 0, errInterrupted
 	}
-	s.deadlines.setRead(deadline)
-	defer s.deadlines.setRead(time.Time{})
+	s.deadlines.startRead(limit)
+	defer s.deadlines.endRead()
 	return s.nc.Read(p)
 }
 
@@ -156,6 +182,7 @@ func (s *socket) read(p []byte, deadline time.Time) (int, error) {
 func (s *socket) interrupt() {
 	already := s.interrupted.Swap(true)
 	if !already {
+		defer s.unpark()
 		_ = s.nc.SetReadDeadline(time.Now())
 		_ = s.nc.SetWriteDeadline(time.Now().Add(linger))
 	}

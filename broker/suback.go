@@ -11,10 +11,7 @@ const maxHeldSubacks = 128 << 10
 // requests. The client's other packets are read and answered meanwhile, so a slow disk
 // does not make it look silent.
 type subackQueue struct {
-	conn packetWriter
-
-	// sync waits for the disk. emptied is called after the last packet has gone, and must not block.
-	sync, emptied func()
+	sender *sender // sender has the connection and the session, and is woken after the last packet has gone.
 
 	mu      sync.Mutex
 	packets []byte
@@ -28,7 +25,7 @@ func (q *subackQueue) add(packet []byte, unsynced bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if !unsynced && !q.running {
-		q.conn.queue(packet)
+		q.sender.conn.queue(packet)
 		return
 	}
 	q.packets = append(q.packets, packet...)
@@ -40,9 +37,9 @@ func (q *subackQueue) add(packet []byte, unsynced bool) {
 
 func (q *subackQueue) release() {
 	for packets := q.take(); packets != nil; packets = q.take() {
-		synced := q.conn.guard(q.sync)
+		synced := q.sender.conn.guard(q.sender.session.writer.sync)
 		if synced {
-			q.conn.queue(packets)
+			q.sender.conn.queue(packets)
 		}
 	}
 }
@@ -54,7 +51,7 @@ func (q *subackQueue) take() []byte {
 	packets := q.packets
 	q.packets, q.running = nil, packets != nil
 	if !q.running {
-		q.emptied()
+		q.sender.wake()
 	}
 	return packets
 }

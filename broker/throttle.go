@@ -42,7 +42,7 @@ func (t *throttle) wait() error {
 	select {
 	case <-due:
 	case <-t.stopping:
-	case <-t.conn.ended:
+	case <-t.conn.ended.done():
 		return errInterrupted
 	}
 	return nil

@@ -22,10 +22,19 @@ const (
 
 // A recordConn lies beneath crypto/tls, which has no setting for the size of its records.
 // It splits those of the handshake, which is possible because they are not yet encrypted.
-// Only the handshake, which runs in one goroutine, uses its fields.
 type recordConn struct {
 	net.Conn
-	limit int // limit is 0 until the ClientHello has been read.
+	limit int // limit is 0 until the ClientHello has been read. Only the handshake sets it.
+
+	// dry is set while the socket is not to be read. It belongs to Read.
+	dry bool
+}
+
+func (c *recordConn) Read(p []byte) (int, error) {
+	if c.dry {
+		return 0, errDry
+	}
+	return c.Conn.Read(p)
 }
 
 // NetConn returns the connection beneath.

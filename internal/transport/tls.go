@@ -31,6 +31,11 @@ type tlsConn struct {
 	// The chain is kept because ConnectionState waits for a handshake under way.
 	handshakeDone atomic.Bool
 	chain         []*x509.Certificate // the client's certificates; fixed after the handshake
+
+	// These belong to Read, which first returns what drained has read ahead.
+	ahead    [1]byte
+	hasAhead bool
+	aheadErr error
 }
 
 // configure chooses the settings that suit a client.
@@ -62,6 +67,13 @@ func (c *tlsConn) Read(p []byte) (int, error) {
 		}
 		c.chain = c.ConnectionState().PeerCertificates
 		c.handshakeDone.Store(true)
+	}
+	switch {
+	case c.hasAhead && len(p) > 0:
+		p[0], c.hasAhead = c.ahead[0], false
+		return 1, nil
+	case c.aheadErr != nil:
+		return 0, c.aheadErr
 	}
 	return c.Conn.Read(p)
 }

@@ -13,6 +13,7 @@
 //     with a client that lacks TLS 1.2.
 //   - Only a proxy that is named can give a connection another address.
 //   - A WebSocket frame is streamed, whatever its size.
+//   - A connection that is [Drained] hides nothing that could be read.
 //
 // A connection takes one Read and one Write at a time; its other methods may
 // be called at any time. NetConn returns the connection beneath it.

@@ -35,7 +35,7 @@ var (
 // each handshake, and refuses a page that those do not allow.
 func WebSocket(l net.Listener, origins func() Origins) net.Listener {
 	u := &upgrader{origins, websocket.Upgrader{
-		ReadBufferSize:  readBuffer,
+		ReadBufferSize:  0, // Gorilla then reads through the hijacker's buffer, into which Drained can look.
 		WriteBufferPool: new(sync.Pool),
 		Subprotocols:    []string{"mqtt", "mqttv3.1"},
 		CheckOrigin:     func(*http.Request) bool { return true }, // Origins.check has run, and gives a better error
@@ -48,10 +48,10 @@ type upgrader struct {
 	gorilla websocket.Upgrader
 }
 
-// upgrade reads the client's request and answers it.
-func (u *upgrader) upgrade(nc net.Conn) (*websocket.Conn, error) {
+// upgrade reads the client's request and answers it. The result reads nc through br.
+func (u *upgrader) upgrade(nc net.Conn, br *bufio.Reader) (*websocket.Conn, error) {
 	src := &requestReader{r: nc, left: maxRequest}
-	br := bufio.NewReaderSize(src, readBuffer)
+	br.Reset(src)
 	req, err := readRequest(br)
 	switch {
 	case src.err != nil:

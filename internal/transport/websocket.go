@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"bufio"
 	"errors"
 	"io"
 	"net"
@@ -28,8 +29,9 @@ type wsConn struct {
 	halfClosed atomic.Bool
 
 	// These belong to Read.
-	message io.Reader // nil between messages
-	readErr error     // is final, since gorilla cannot resume a frame
+	frames  *bufio.Reader // is the buffer that gorilla reads through; nil until upgraded
+	message io.Reader     // nil between messages
+	readErr error         // is final, since gorilla cannot resume a frame
 
 	mu            sync.Mutex
 	writeDeadline time.Time // the deadline that the caller set
@@ -67,7 +69,8 @@ func (c *wsConn) Read(p []byte) (n int, err error) {
 }
 
 func (c *wsConn) upgrade() error {
-	ws, err := c.upgrader.upgrade(gorillaConn{c.Conn, c})
+	frames := bufio.NewReaderSize(nil, readBuffer)
+	ws, err := c.upgrader.upgrade(gorillaConn{c.Conn, c}, frames)
 	if err != nil {
 		return err
 	}
@@ -76,6 +79,7 @@ func (c *wsConn) upgrade() error {
 		_ = ws.WriteControl(websocket.PongMessage, []byte(data), time.Now().Add(controlTimeout))
 		return nil
 	})
+	c.frames = frames
 	c.ws.Store(ws)
 	return nil
 }
