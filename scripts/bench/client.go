@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"net"
 	"time"
 )
@@ -25,6 +26,7 @@ const (
 // nothing left to read.
 type client struct {
 	conn   *net.TCPConn
+	stream io.ReadWriter // stream is conn, or TLS or a WebSocket over it.
 	in     *bufio.Reader
 	out    []byte
 	nextID uint16
@@ -44,7 +46,8 @@ func appendField[S string | []byte](b []byte, s S) []byte {
 type login struct {
 	id, user, password string
 	persistent         bool
-	will               *message // will, if there is one, is retained at QoS 1.
+	will               *message                         // will, if there is one, is retained at QoS 1.
+	over               func(*net.TCPConn) io.ReadWriter // over is nil for plain TCP.
 }
 
 func dial(address, id string, will *message) *client {
@@ -53,7 +56,10 @@ func dial(address, id string, will *message) *client {
 
 func dialWith(address string, l login) *client {
 	c := &client{conn: must(net.Dial("tcp", address)).(*net.TCPConn)}
-	c.in = bufio.NewReaderSize(c, 1024)
+	c.stream, c.in = c.conn, bufio.NewReaderSize(c, 1024)
+	if l.over != nil {
+		c.stream = l.over(c.conn)
+	}
 	const flags = 7
 	body := appendField([]byte("\x00\x04MQTT\x04\x00\x02\x58"), l.id) // The keepalive is 600 s.
 	if !l.persistent {
@@ -75,12 +81,12 @@ func dialWith(address string, l login) *client {
 func (c *client) Read(p []byte) (int, error) {
 	c.flush()
 	check(c.conn.SetReadDeadline(time.Now().Add(answerTimeout)))
-	return c.conn.Read(p)
+	return c.stream.Read(p)
 }
 
 func (c *client) flush() {
 	if len(c.out) > 0 {
-		must(c.conn.Write(c.out))
+		must(c.stream.Write(c.out))
 		c.out = c.out[:0]
 	}
 }

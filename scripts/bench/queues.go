@@ -5,15 +5,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"net"
 	"time"
 )
 
 // resume connects with a session that outlives the connection.
 func (s *server) resume(id string) *client {
-	c := &client{conn: must(net.Dial("tcp", s.address)).(*net.TCPConn)}
-	c.in = bufio.NewReaderSize(c, 1024)
-	c.request(typeConnect, appendField([]byte("\x00\x04MQTT\x04\x00\x02\x58"), id), typeConnack)
+	c := dialWith(s.address, login{id: id, persistent: true})
 	s.clients = append(s.clients, c)
 	return c
 }
