@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"sync"
 	"syscall"
 
 	"github.com/coreos/go-systemd/v22/daemon"
@@ -19,7 +20,9 @@ import (
 type serveCmd struct{ configFlag }
 
 func (c *serveCmd) Run(ctx context.Context, con console) error {
-	cfg, file, err := c.load()
+	// A reload keeps this default, since a change of limits.memory takes a restart.
+	memory := defaultMemory()
+	cfg, file, err := c.loadWithin(memory)
 	if err != nil {
 		return err
 	}
@@ -31,14 +34,18 @@ func (c *serveCmd) Run(ctx context.Context, con console) error {
 	log := slog.New(slog.NewTextHandler(con.err, nil))
 	log.Info("starting", "version", version.String(), "config", cmp.Or(file, "built-in defaults"))
 	// This comes before the start, since reading the database takes the most memory.
-	if memory := cfg.Limits.Memory; memory > 0 {
-		debug.SetMemoryLimit(memory)
-		log.Info("limiting memory", "memory", memory, "max_devices", cfg.Presence.MaxDevices, "max_connections", cfg.Limits.MaxConnections)
+	if limit := cfg.Limits.Memory; limit > 0 {
+		debug.SetMemoryLimit(limit)
+		log.Info("limiting memory", "memory", limit, "max_devices", cfg.Presence.MaxDevices, "max_connections", cfg.Limits.MaxConnections)
 	}
 	g, err := gateway.Start(cfg, log)
 	if err != nil {
 		return err
 	}
+	var releasing sync.WaitGroup
+	defer releasing.Wait()
+	releasing.Go(func() { releaseAfterBursts(ctx, debug.FreeOSMemory) })
+
 	notify(daemon.SdNotifyReady)
 	for ticks := watchdog(); ; {
 		select {
@@ -52,7 +59,7 @@ func (c *serveCmd) Run(ctx context.Context, con console) error {
 			notify(daemon.SdNotifyWatchdog)
 		case <-hangups:
 			notify(daemon.SdNotifyReloading)
-			if err := reload(g, file); err != nil {
+			if err := reload(g, file, memory); err != nil {
 				log.Error("reload failed; the old settings stay", "error", err)
 			}
 			notify(daemon.SdNotifyReady)
@@ -62,11 +69,11 @@ func (c *serveCmd) Run(ctx context.Context, con console) error {
 
 // reload reads the file that the gateway started with: if that has gone, the
 // defaults would let anyone in.
-func reload(g *gateway.Gateway, file string) error {
+func reload(g *gateway.Gateway, file string, memory int64) error {
 	if file == "" {
 		return errors.New("the gateway was started without a config file")
 	}
-	cfg, err := gateway.LoadConfig(file)
+	cfg, err := gateway.LoadConfigWithin(file, memory)
 	if err != nil {
 		return err
 	}

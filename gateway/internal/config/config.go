@@ -81,14 +81,18 @@ func Default() Config {
 // Load reads the file at path over the defaults and validates the
 // result. Relative paths, the default ones too, start at the file's folder.
 // The error has a line for each mistake.
-func Load(path string) (Config, error) {
+func Load(path string) (Config, error) { return LoadWithin(path, 0) }
+
+// LoadWithin is Load with a default for limits.memory.
+func LoadWithin(path string, memory int64) (Config, error) {
 	cfg := Default()
+	cfg.Limits.Memory = DefaultWithin(memory).Limits.Memory
 	if err := tomlfile.Load(path, &cfg); err != nil {
 		return Config{}, err
 	}
 	if memory := cfg.Limits.Memory; memory >= minMemory {
 		// The file is read again, since only then are the defaults for what it leaves out known.
-		cfg = defaultWithin(memory)
+		cfg = DefaultWithin(memory)
 		if err := tomlfile.Load(path, &cfg); err != nil {
 			return Config{}, err
 		}

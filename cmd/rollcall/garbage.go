@@ -1,0 +1,66 @@
+package main
+
+import (
+	"context"
+	"runtime"
+	"runtime/metrics"
+	"time"
+
+	"example.com/rollcall/internal/wakeup"
+)
+
+const (
+	// The process is quiet once it allocates less than quietBytes in quietTime.
+	quietTime  = 250 * time.Millisecond
+	quietBytes = 256 << 10
+
+	// minBurstBytes is how much has to be allocated before memory is given back again.
+	minBurstBytes = 8 << 20
+)
+
+// releaseAfterBursts gives memory back to the system when a burst of work has ended, until ctx
+// ends. The runtime lets the heap grow to twice what is in use, and an idle process would keep that.
+//
+// It adds at most one collection to each of the runtime's own, and sleeps in between.
+func releaseAfterBursts(ctx context.Context, release func()) {
+	var releasedAt uint64
+	for awaitCollection(ctx) {
+		if allocatedBytes()-releasedAt >= minBurstBytes && awaitQuiet(ctx) {
+			release()
+			releasedAt = allocatedBytes()
+		}
+	}
+}
+
+// awaitCollection reports whether garbage was collected before ctx ended.
+func awaitCollection(ctx context.Context) bool {
+	collected := wakeup.New()
+	runtime.AddCleanup(new(*byte), wakeup.Signal.Notify, collected)
+	select {
+	case <-collected:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// awaitQuiet reports whether the process became quiet before ctx ended.
+func awaitQuiet(ctx context.Context) bool {
+	for {
+		before := allocatedBytes()
+		select {
+		case <-time.After(quietTime):
+		case <-ctx.Done():
+			return false
+		}
+		if allocatedBytes()-before < quietBytes {
+			return true
+		}
+	}
+}
+
+func allocatedBytes() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
