@@ -250,7 +250,8 @@ func (b *board) splitsAt(inc *incident) (at time.Duration, ok bool) {
 	switch mostAreBack := staying <= len(inc.left); {
 	case inc.Kind == report.KindHub:
 		hub, known := b.fleet.Get(inc.Subject)
-		ok = !(known && isLost(hub)) && inc.members.byID[inc.Subject] == nil && (inc.Reason != wire.Bound || mostAreBack)
+		isAway := known && isLost(hub) || inc.members.byID[inc.Subject] != nil
+		ok = !isAway && (inc.Reason != wire.Bound || mostAreBack)
 	case inc.cause == massCause, inc.cause == restartCause:
 		ok = mostAreBack
 	}

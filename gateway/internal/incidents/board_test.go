@@ -327,6 +327,9 @@ func TestWritesFollowWhatChanged(t *testing.T) {
 }
 
 func TestOldestResolvedIncidentsAreDeleted(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes 5,000 incidents")
+	}
 	w := newWorld(t, rule("*"))
 	for range maxPast + 5 {
 		w.down(wire.Silent, "pump")

@@ -111,7 +111,8 @@ func (g *grouper) lostAbove(d *device) (top string, _ *incident) {
 	b, via, parent := g.b, d.via, d.parent
 	for range maxDepth {
 		id, wentWith := via, false
-		above, known := wire.Record{}, false
+		var above wire.Record
+		var known bool
 		if via != "" {
 			above, known = b.fleet.Get(via)
 			wentWith = known && isLost(above) || !known && d.reason == wire.HubLost && !d.alone
@@ -173,7 +174,7 @@ func (g *grouper) joinHub(d *device, id string) {
 	}
 	lost := known && isLost(hub)
 	inc := b.latest[hubCause(id)]
-	if !g.continues(inc, d) && !(lost && g.explains(hub, inc)) {
+	if isSame := g.continues(inc, d) || lost && g.explains(hub, inc); !isSame {
 		inc = g.openHub(d, id, hub, lost)
 	}
 	before := inc.members.len()

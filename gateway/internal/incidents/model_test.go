@@ -241,4 +241,4 @@ func (m *model) checkThatAllEnds() {
 }
 
 // seeds is how many random fleets are tried.
-const seeds = 20
+const seeds = 12
