@@ -2,7 +2,6 @@ package broker
 
 import (
 	"errors"
-	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -25,11 +24,11 @@ type acceptor struct {
 	mu        sync.Mutex
 	closed    bool
 	listeners []net.Listener
-	conns     map[*conn]struct{}
+	conns     []*conn // conns has each connection at its place.
 }
 
 func newAcceptor(handshake func(*conn, net.Listener) error, pending *pendingConns, deps *connDeps) *acceptor {
-	a := &acceptor{handshake: handshake, pending: pending, deps: deps, conns: map[*conn]struct{}{}}
+	a := &acceptor{handshake: handshake, pending: pending, deps: deps}
 	deps.resume = a.resume
 	return a
 }
@@ -80,7 +79,7 @@ func (a *acceptor) tryStart(l net.Listener, nc net.Conn) bool {
 	if !added {
 		return false
 	}
-	a.conns[c] = struct{}{}
+	c.place, a.conns = int32(len(a.conns)), append(a.conns, c)
 	a.wg.Add(1)
 	go a.run(c, func() error {
 		if err := a.handshake(c, l); err != nil {
@@ -103,9 +102,16 @@ func (a *acceptor) run(c *conn, read func() error) {
 	}
 	defer a.wg.Done()
 	c.close(err)
+	a.remove(c)
+}
+
+// remove gives the place of c to the last connection.
+func (a *acceptor) remove(c *conn) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	delete(a.conns, c)
+	last := len(a.conns) - 1
+	a.conns[last].place, a.conns[c.place] = c.place, a.conns[last]
+	a.conns = slices.Delete(a.conns, last, last+1)
 }
 
 // closeListeners stops accepting, for good.
@@ -122,7 +128,7 @@ func (a *acceptor) closeListeners() {
 // closeListeners.
 func (a *acceptor) closeConns() {
 	a.mu.Lock()
-	conns := slices.Collect(maps.Keys(a.conns))
+	conns := slices.Clone(a.conns)
 	a.mu.Unlock()
 	for _, c := range conns {
 		c.end(Shutdown, codec.ServerShuttingDown)

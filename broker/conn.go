@@ -60,10 +60,13 @@ type conn struct {
 
 	// The handshake sets these fields, before any other goroutine has use for them.
 	clientID         string
-	serverAssignedID bool   // serverAssignedID is set if the client left its id empty.
 	user             string // user is the Peer's.
 	encoder          codec.Encoder
 	dispatcher       packetDispatcher // dispatcher is nil until the connection owns its client id.
+	serverAssignedID bool             // serverAssignedID is set if the client left its id empty.
+
+	// place is its index among the acceptor's connections. The acceptor's lock guards it.
+	place int32
 }
 
 // A packetDispatcher acts on the packets that follow CONNECT. All its methods are

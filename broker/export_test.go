@@ -5,7 +5,7 @@ func (b *Broker) Parked() (n int) {
 	a := b.acceptor
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for c := range a.conns {
+	for _, c := range a.conns {
 		p := &c.socket.parking
 		p.mu.Lock()
 		if p.parked {

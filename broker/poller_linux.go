@@ -18,7 +18,7 @@ type poller struct {
 	mu      sync.Mutex
 	set     *os.File // set is nil until it has been opened.
 	setFD   int
-	watched map[int32]*socket // watched is keyed by file descriptor.
+	watched []*socket // watched is indexed by file descriptor, of which the system gives out the lowest.
 }
 
 // pollable returns the TCP connection under nc, or nil if a poller cannot wait for it.
@@ -58,6 +58,9 @@ func (p *poller) list(fd int32, s *socket) (set int, ok bool) {
 	if p.set == nil && p.openLocked() != nil {
 		return 0, false
 	}
+	if missing := int(fd) + 1 - len(p.watched); missing > 0 {
+		p.watched = append(p.watched, make([]*socket, missing)...)
+	}
 	p.watched[fd] = s
 	return p.setFD, true
 }
@@ -66,8 +69,8 @@ func (p *poller) list(fd int32, s *socket) (set int, ok bool) {
 func (p *poller) forget(fd int32, s *socket) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.watched[fd] == s {
-		delete(p.watched, fd)
+	if int(fd) < len(p.watched) && p.watched[fd] == s {
+		p.watched[fd] = nil
 	}
 }
 
@@ -84,7 +87,7 @@ func (p *poller) openLocked() error {
 	if err := errors.Join(nonblockErr, rawErr, set.SetReadDeadline(time.Time{})); err != nil {
 		return errors.Join(err, set.Close())
 	}
-	p.set, p.setFD, p.watched = set, fd, map[int32]*socket{}
+	p.set, p.setFD = set, fd
 	p.wg.Go(func() {
 		events := make([]unix.EpollEvent, 128)
 		// Read calls the function whenever the set has events, until the set is closed.

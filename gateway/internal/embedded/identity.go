@@ -31,8 +31,8 @@ type identity struct {
 	user string
 	// claimedUser is the name that an anonymous client gave while there was no password file.
 	claimedUser string
-	// login is set if the user gave a password, and not a certificate.
-	login accounts.Login
+	// login is nil unless the user gave a password, and not a certificate.
+	login *accounts.Login
 
 	grant atomic.Pointer[accounts.Grant]
 
@@ -53,7 +53,7 @@ func (id *identity) logIn(ctx context.Context, guard *access.Guard, policy *acce
 	}
 	id.user = certified
 	if certified == "" && c.User != "" && policy.Accounts.HasPasswords() {
-		id.login, err = guard.Verify(ctx, policy, c.User, c.Password, c.Conn.RemoteAddr().String())
+		login, err := guard.Verify(ctx, policy, c.User, c.Password, c.Conn.RemoteAddr().String())
 		switch {
 		case errors.Is(err, accounts.ErrBadLogin):
 			// The error leaves the user name out, since people type passwords there by mistake.
@@ -61,7 +61,7 @@ func (id *identity) logIn(ctx context.Context, guard *access.Guard, policy *acce
 		case err != nil:
 			return fmt.Errorf("%w: %w", broker.ErrUnavailable, err)
 		}
-		id.user = id.login.User
+		id.user, id.login = login.User, &login
 	}
 	if id.user == "" {
 		id.claimedUser = c.User
@@ -81,9 +81,9 @@ func (id *identity) grantUnder(policy *access.Policy, certified string) (*accoun
 	switch {
 	case id.user == "" && !policy.Listeners[id.listener].AllowAnonymous:
 		return nil, refusals.Because(refusals.NoLogin, fmt.Errorf("%w: this listener needs a user name and a password", broker.ErrNotAuthorized))
-	case id.login.User != "" && !policy.Accounts.Honours(id.login):
+	case id.login != nil && !policy.Accounts.Honours(*id.login):
 		return nil, refusals.Because(refusals.LoginWithdrawn, fmt.Errorf("%w: the user is gone or has a new password", broker.ErrBadLogin))
-	case id.login.User == "" && certified != id.user:
+	case id.login == nil && certified != id.user:
 		return nil, refusals.Because(refusals.LoginWithdrawn, fmt.Errorf("%w: certificates no longer log in here", broker.ErrBadLogin))
 	}
 	grantFor, user := policy.Accounts.Grant, id.user
