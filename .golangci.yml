@@ -113,6 +113,13 @@ linters:
           files: ["**/gateway/internal/embedded/*.go"]
           deny:
             - pkg: example.com/rollcall/gateway/internal/remote
+        remote:
+          list-mode: lax
+          files: ["**/gateway/internal/remote/*.go", "!$test"]
+          deny:
+            - pkg: example.com/rollcall/broker
+            - pkg: example.com/rollcall/gateway/internal/embedded
+            - pkg: github.com/eclipse
         # The records, and what is derived from them, know no MQTT.
         records:
           list-mode: lax

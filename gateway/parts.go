@@ -22,6 +22,7 @@ import (
 	"example.com/rollcall/gateway/internal/outages"
 	"example.com/rollcall/gateway/internal/presence"
 	"example.com/rollcall/gateway/internal/records"
+	"example.com/rollcall/gateway/internal/remote"
 	"example.com/rollcall/gateway/internal/retention"
 	"example.com/rollcall/gateway/internal/roster"
 	"example.com/rollcall/gateway/internal/statustopics"
@@ -64,6 +65,10 @@ type parts struct {
 	corrector *statustopics.Corrector
 	uplink    *uplink.Uplink
 
+	remotes []*remote.Remote
+	// ownSites is nil unless the source "sites" is on for the gateway's own broker.
+	ownSites *ingest.Sites
+
 	// At a stop, the functions of beforeEngine are called, last first, before the engine is closed.
 	// Those of afterEngine are called once its last records are committed.
 	beforeEngine, afterEngine []func()
@@ -83,7 +88,7 @@ func storeConfig(cfg Config, log *slog.Logger) storage.Config {
 // open does all of a start that can fail. No client is served yet.
 func (p *parts) open() error {
 	// The ports come first: that fails quickly, and leaves the database alone.
-	for _, step := range []func() error{p.openPorts, p.openStore, p.openNotifier, p.openEngine, p.openIncidents, p.openServer} {
+	for _, step := range []func() error{p.openPorts, p.openStore, p.openNotifier, p.openEngine, p.openIncidents, p.openServer, p.openRemotes} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -182,6 +187,7 @@ func (p *parts) openServer() error {
 
 // observe is told of each message that is published at the site.
 func (p *parts) observe(m *broker.Message) {
+	p.observeSites(m)
 	if p.corrector != nil {
 		p.corrector.Observe(m)
 	}
@@ -202,6 +208,7 @@ func (p *parts) serve() {
 		p.log.Warn("the gateway was stalled; that time counts against no device", "for", d.Round(time.Millisecond))
 	}))
 	p.server.Serve()
+	p.startRemotes()
 	if p.uplink != nil {
 		p.uplink.Start(p.server.Deliver)
 	}
@@ -231,6 +238,8 @@ func (p *parts) serveHTTP() {
 		Started: p.started, Guard: p.guard, Store: p.store, Records: p.records, Engine: p.engine, Roster: p.roster,
 		Ledger: p.ledger, Metrics: p.metrics, Clients: p.server, StatusTopic: p.ingest.Statuses().Topic,
 		Notifier:        p.notifier,
+		Remotes:         p.remoteStatuses,
+		Sites:           p.sites,
 		UnknownPayloads: p.ingest.UnknownPayloads(),
 		Backup:          func(w io.Writer) error { return writeBackup(w, p.store, p.ledger) },
 		Log:             p.log,

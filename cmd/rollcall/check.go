@@ -39,6 +39,9 @@ func (c *checkCmd) Run(con console) error {
 	for _, l := range cfg.Listeners {
 		fmt.Fprintf(con.out, "  listener: %s\n", l.Address)
 	}
+	for _, r := range cfg.Remotes {
+		fmt.Fprintf(con.out, "  remote:   %s\n", r.Name)
+	}
 	fmt.Fprintf(con.out, "  storage:  %s\n  rules:    %d\n", cfg.Storage.Path, len(cfg.Devices))
 	for _, warning := range rightsWarnings(cfg.Auth) {
 		fmt.Fprintln(con.err, "rollcall: warning:", warning)

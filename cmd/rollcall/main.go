@@ -20,12 +20,14 @@ const (
 
 type commands struct {
 	Serve       serveCmd       `cmd:"" help:"Run the gateway."`
+	Attach      attachCmd      `cmd:"" help:"Watch the devices on a broker that you already run."`
 	Check       checkCmd       `cmd:"" help:"Validate a config file."`
 	Import      importCmd      `cmd:"" help:"Print the gateway.toml for a mosquitto.conf."`
 	Passwd      passwdCmd      `cmd:"" help:"Add, change or remove a user in the password file."`
 	Status      statusCmd      `cmd:"" help:"Sum up the fleet and the gateway."`
 	Devices     devicesCmd     `cmd:"" help:"List devices."`
 	Show        showCmd        `cmd:"" help:"Explain one device's state, with its history."`
+	Sites       sitesCmd       `cmd:"" help:"List the sites whose uplinks the gateway reads."`
 	Uptime      uptimeCmd      `cmd:"" help:"Report uptime over a range of days."`
 	Outages     outagesCmd     `cmd:"" help:"List when devices were down, and why."`
 	Incidents   incidentsCmd   `cmd:"" help:"List incidents, or explain one."`

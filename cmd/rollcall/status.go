@@ -96,6 +96,7 @@ func gatewayRows(t *table, s report.Status) {
 	t.row("Storage", fmt.Sprintf("seq %d, %s, %d commits, %d failed", s.Storage.Seq, size(s.Storage.Bytes), s.Storage.Commits, s.Storage.Failures))
 	archiveRows(t, s.OutageArchive)
 	incidentCountRow(t, s.Incidents)
+	remoteRows(t, s)
 	channelRows(t, s)
 	if u := s.Uplink; u != nil {
 		uplinkRows(t, u)

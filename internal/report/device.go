@@ -13,6 +13,10 @@ type Device struct {
 	Rule        Rule        `json:"rule"`
 	Bindings    []Binding   `json:"bindings"`
 
+	// Remote and Site name where the gateway hears of the device, unless that is its own broker.
+	Remote string `json:"remote,omitempty"`
+	Site   string `json:"site,omitempty"`
+
 	// Roster is the device's entry on the roster, if it has one.
 	Roster *RosterEntry `json:"roster,omitempty"`
 

@@ -83,6 +83,26 @@ func Overlap(a, b string) bool {
 	return len(rest) == 0 || rest[0] == "#"
 }
 
+// Covers reports whether the valid filter wide matches every topic that narrow does.
+func Covers(wide, narrow string) bool {
+	if Hides(wide, narrow) {
+		return false
+	}
+	for {
+		w, wideRest := CutLevel(wide)
+		n, narrowRest := CutLevel(narrow)
+		switch {
+		case w == "#":
+			return true
+		case n == "#" || w != n && w != "+":
+			return false
+		case wideRest == "" || narrowRest == "":
+			return wideRest == narrowRest || wideRest == "/#"
+		}
+		wide, narrow = wideRest[1:], narrowRest[1:]
+	}
+}
+
 // Prefix returns what all topics that filter matches begin with, and whether
 // that is the only one.
 func Prefix(filter string) (prefix string, exact bool) {

@@ -49,7 +49,7 @@ func ParseBind(payload []byte) (Bind, error) {
 		}
 	}
 	if raw := fields["attributes"]; given(raw) {
-		b.Attributes, err = parseAttributes(raw)
+		b.Attributes, err = ParseAttributes(raw)
 		if err != nil {
 			return Bind{}, err
 		}
@@ -69,7 +69,11 @@ func parseTTL(raw json.RawMessage) (time.Duration, error) {
 	return time.Duration(s) * time.Second, nil
 }
 
-func parseAttributes(raw json.RawMessage) (Attributes, error) {
+// ParseAttributes checks and compacts the value of a key "attributes", which may be absent.
+func ParseAttributes(raw json.RawMessage) (Attributes, error) {
+	if !given(raw) {
+		return "", nil
+	}
 	var compact bytes.Buffer
 	if raw[0] != '{' || !utf8.Valid(raw) || json.Compact(&compact, raw) != nil {
 		return "", errors.New("attributes must be a JSON object in UTF-8")

@@ -172,7 +172,8 @@ func (l *Labels) UnmarshalTOML(value any) (err error) {
 // A Listing is what admins have said of a device. The zero value is that of a device
 // that is neither on the roster nor blocked.
 type Listing struct {
-	// Listed is set if the device is on the roster. Without it, only Blocked may be set.
+	// Listed is set if the device is on the roster. Without it, a name, labels and Retired
+	// are those that the device has at its site.
 	Listed bool `json:"-"`
 
 	Name   string `json:"name"`
@@ -185,4 +186,7 @@ type Listing struct {
 
 	// Blocked is set if the id may neither connect nor be bound.
 	Blocked bool `json:"-"`
+
+	// Parts is set only for a site's device that is on this gateway's roster too.
+	Parts ListingParts `json:"-"`
 }

@@ -29,6 +29,8 @@ const (
 	Restart
 	NeverSeen
 	Blocked
+	RemoteLost
+	SiteLost
 
 	// Reasons is the number of reasons.
 	Reasons = iota
@@ -37,7 +39,7 @@ const (
 var reasonNames = [Reasons]string{
 	"bound", "unbound", "disconnected", "connection_lost", "keepalive_timeout", "kicked", "hub_lost",
 	"lease_expired", "silent", "strategy", "strategy_error", "overloaded", "shutdown", "restart",
-	"never_seen", "blocked",
+	"never_seen", "blocked", "remote_lost", "site_lost",
 }
 
 func (r Reason) String() string { return reasonNames[r] }
@@ -86,6 +88,9 @@ type Record struct {
 	Via         string     `json:"via"`
 	Attributes  Attributes `json:"attributes"`
 	Flapping    bool       `json:"flapping"`
+
+	// Origin is not published.
+	Origin Origin `json:"-"`
 
 	// Of the listing, only the name, the labels and whether it is retired are published.
 	Listing

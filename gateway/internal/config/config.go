@@ -31,6 +31,7 @@ type Config struct {
 	Uplink        UplinkConfig        `toml:"uplink"`
 	Alerts        []Alert             `toml:"alerts"` // The first rule that matches a device applies.
 	Incidents     IncidentsConfig     `toml:"incidents"`
+	Remotes       []Remote            `toml:"remotes"`
 	Notify        []Channel           `toml:"notify"`
 	Deadman       DeadmanConfig       `toml:"deadman"`
 	Maintenance   []Maintenance       `toml:"maintenance"`
@@ -111,6 +112,7 @@ func LoadWithin(path string, memory int64) (Config, error) {
 func (c *Config) paths() []*string {
 	paths := []*string{&c.Storage.Path, &c.Auth.PasswordFile, &c.Auth.ACLFile, &c.HTTP.CertFile, &c.HTTP.KeyFile}
 	paths = append(paths, &c.Uplink.PasswordFile, &c.Uplink.CAFile, &c.Uplink.CertFile, &c.Uplink.KeyFile)
+	paths = append(paths, c.remotePaths()...)
 	paths = append(paths, c.notifyPaths()...)
 	for i := range c.Listeners {
 		l := &c.Listeners[i]
@@ -127,14 +129,14 @@ func (c Config) Validate() error { return c.validate("") }
 // returns what would keep a gateway from starting with them.
 func (c Config) CheckFiles() error {
 	_, err := access.Load(ForAccess(c))
-	return errors.Join(err, c.Uplink.checkFiles(), c.checkNotifyFiles())
+	return errors.Join(err, c.Uplink.checkFiles(), c.checkRemoteFiles(), c.checkNotifyFiles())
 }
 
 func (c Config) validate(prefix string) error {
 	var errs []error
 	v := validator{prefix: prefix, errs: &errs}
 
-	v.require(len(c.Listeners) > 0, "listeners", "must have an entry, or no client could connect")
+	v.require(len(c.Listeners)+len(c.Remotes) > 0, "listeners", "must have an entry, or no client could connect")
 	for i, l := range c.Listeners {
 		l.validate(v.entry("listeners", i), c.Listeners[:i], c.Auth)
 	}
@@ -150,6 +152,7 @@ func (c Config) validate(prefix string) error {
 	v.table("home_assistant").topicPrefix("prefix", c.HomeAssistant.Prefix)
 	c.Auth.validate(v.table("auth"), c.Listeners)
 	c.Uplink.validate(v.table("uplink"))
+	c.validateRemotes(v)
 	c.validateNotify(v)
 	c.validateIncidents(v)
 	c.validateMaintenance(v)

@@ -2,8 +2,6 @@ package config
 
 import (
 	"net/url"
-	"slices"
-	"strings"
 	"time"
 
 	"example.com/rollcall/gateway/internal/sources"
@@ -33,7 +31,8 @@ type PresenceConfig struct {
 	// ForgetAfter, unless 0, forgets the devices that have been gone this long.
 	ForgetAfter time.Duration `toml:"forget_after"`
 
-	// Sources names the kinds of firmware whose status topics bind and unbind.
+	// Sources names the kinds of firmware whose status topics bind and unbind. With "sites",
+	// the gateway also reads what uplinks write on its broker.
 	Sources []string `toml:"sources"`
 }
 
@@ -44,10 +43,7 @@ func (p PresenceConfig) validate(v validator) {
 	v.require(0 <= p.FlapCount && p.FlapCount <= 100, "flap_count", "must be from 1 to 100, or 0 for off, not %d", p.FlapCount)
 	v.require(p.FlapWindow > 0, "flap_window", "must be more than 0s, not %v", p.FlapWindow)
 	v.require(p.ForgetAfter == 0 || p.ForgetAfter >= time.Second, "forget_after", "must be at least 1s, or 0s for off, not %v", p.ForgetAfter)
-	for _, name := range p.Sources {
-		presets := sources.Presets()
-		v.require(slices.Contains(presets, name), "sources", "has no preset %q; there are %s", name, strings.Join(presets, ", "))
-	}
+	v.sourceNames(p.Sources)
 }
 
 // A Rule says how the devices are evaluated whose id fits the glob Match, and that have

@@ -2,13 +2,13 @@ package config
 
 import (
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 
 	"example.com/rollcall/gateway/internal/mqttclient"
 	"example.com/rollcall/gateway/internal/uplink"
 	"example.com/rollcall/internal/topic"
+	"example.com/rollcall/internal/wire"
 )
 
 // UplinkConfig links the site to a central broker. It is off without a URL.
@@ -56,24 +56,26 @@ func (u *URLs) UnmarshalTOML(value any) error {
 	return nil
 }
 
-// siteName is what every broker takes, both in a topic and in a client id.
-var siteName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+// broker checks the keys that say how someone else's broker is reached.
+func (v validator) broker(table string, urls URLs, protocol string, l mqttclient.Login) {
+	for _, text := range urls {
+		u, err := mqttclient.ParseURL(text)
+		v.require(err == nil, "url", "%v", err)
+		v.require(err != nil || mqttclient.Encrypted(u) || l.CAFile+l.CertFile == "", "url", "must be mqtts:// or wss:// for ca_file or cert_file to apply")
+	}
+	p := mqttclient.Protocol(protocol)
+	v.require(p == mqttclient.MQTT5 || p == mqttclient.MQTT311, "protocol", `must be "5" or "3.1.1", not %q`, protocol)
+	v.require(l.Password == "" || l.PasswordFile == "", "password", `and "%s.password_file" exclude each other`, table)
+	v.require(l.Username != "" || l.Password+l.PasswordFile == "", "username", "must be given with a password")
+	v.require((l.CertFile == "") == (l.KeyFile == ""), "cert_file", `and "%s.key_file" go together`, table)
+}
 
 func (c UplinkConfig) validate(v validator) {
 	if len(c.URL) == 0 {
 		return
 	}
-	for _, text := range c.URL {
-		u, err := mqttclient.ParseURL(text)
-		v.require(err == nil, "url", "%v", err)
-		v.require(err != nil || mqttclient.Encrypted(u) || c.CAFile+c.CertFile == "", "url", "must be mqtts:// or wss:// for ca_file or cert_file to apply")
-	}
-	v.require(siteName.MatchString(c.Site), "site", `must be 1 to 64 letters, digits, - and _, such as "plant-1", not %q`, c.Site)
-	protocol := mqttclient.Protocol(c.Protocol)
-	v.require(protocol == mqttclient.MQTT5 || protocol == mqttclient.MQTT311, "protocol", `must be "5" or "3.1.1", not %q`, c.Protocol)
-	v.require(c.Password == "" || c.PasswordFile == "", "password", `and "uplink.password_file" exclude each other`)
-	v.require(c.Username != "" || c.Password+c.PasswordFile == "", "username", "must be given with a password")
-	v.require((c.CertFile == "") == (c.KeyFile == ""), "cert_file", `and "uplink.key_file" go together`)
+	v.broker("uplink", c.URL, c.Protocol, c.login())
+	v.require(wire.IsSiteName(c.Site), "site", `must be 1 to 64 letters, digits, - and _, such as "plant-1", not %q`, c.Site)
 	for _, filter := range c.Forward {
 		v.uplinkFilter("forward", filter)
 	}

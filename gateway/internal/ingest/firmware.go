@@ -43,7 +43,7 @@ func (f firmware) apply(m Message) error {
 	case m.Kind == sources.ListsDevices, m.Kind == sources.ListsGroups:
 		f.list(m)
 	}
-	if m.State == sources.Heard {
+	if m.State == sources.Heard && !m.Retained {
 		hear(f.carrier, m)
 	} else {
 		f.carrier.Active()
@@ -81,7 +81,7 @@ func (f firmware) online(m Message) error {
 		f.statuses.withoutLock(func() { f.carrier.ExpectBinds(m.ID, earlier, birthWindow) })
 	}
 	link := f.carrier.Relay(m.Hub)
-	if err := f.bind(link, m.ID, m.Hub, attributes); err != nil {
+	if err := f.bind(link, m, m.Hub, attributes); err != nil {
 		return err
 	}
 
@@ -121,7 +121,11 @@ func (f firmware) allowed(devices []presence.Handle) []presence.Handle {
 
 // bind binds a device through a link, unless its hub has said that it is offline. A bridge
 // sends the retained messages of a dead hub's devices, which still say online.
-func (f firmware) bind(link *presence.Link, id, hub string, attributes wire.Attributes) error {
+func (f firmware) bind(link *presence.Link, m Message, hub string, attributes wire.Attributes) error {
+	id, bind := m.ID, link.Bind
+	if m.Retained {
+		bind = link.Restate
+	}
 	if link != f.carrier && f.statuses.peekLocked(hub).saidOffline {
 		err := link.BindLost(id)
 		if attributes != "" {
@@ -129,11 +133,11 @@ func (f firmware) bind(link *presence.Link, id, hub string, attributes wire.Attr
 		}
 		return err
 	}
-	err := link.Bind(id, wire.Bind{Attributes: attributes, SetAttributes: attributes != ""})
+	err := bind(id, wire.Bind{Attributes: attributes, SetAttributes: attributes != ""})
 	if err != nil && attributes != "" {
-		err = link.Bind(id, wire.Bind{}) // If the attributes do not fit, the device is bound without them.
+		err = bind(id, wire.Bind{}) // If the attributes do not fit, the device is bound without them.
 	}
-	if err == nil && hub != "" {
+	if err == nil && hub != "" && !m.Retained {
 		f.carrier.Heard(hub)
 	}
 	return err
@@ -182,7 +186,8 @@ func (f firmware) offline(m Message) error {
 	// Some firmware says "offline" before each sleep. If a rule gives the device a ttl,
 	// its own word for offline therefore leaves the lease running.
 	s, _ := link.Standing(m.ID)
-	sleeps := s.Leased && (m.State == sources.Asleep || m.Status && m.ID == link.PeerID() && s.AlwaysLeased)
+	isOwnWord := m.ID == link.PeerID() || link.IsRemote() && m.Hub == ""
+	sleeps := s.Leased && (m.State == sources.Asleep || m.Status && isOwnWord && s.AlwaysLeased)
 	switch {
 	case sleeps && !link.Open():
 		return presence.ErrLinkEnded
@@ -194,6 +199,9 @@ func (f firmware) offline(m Message) error {
 	}
 
 	f.loseHub(m, s)
+	if link.IsRemote() {
+		return f.offlineAtRemote(m, link)
+	}
 	if err := link.Remove(m.ID); err != nil || !m.Status {
 		return err
 	}
@@ -237,7 +245,7 @@ func (f firmware) cleared(m Message) {
 	link := f.carrier.Relay(m.Hub)
 	s, _ := link.Standing(m.ID)
 	removesItself := m.Kind == sources.Homie && m.ID == f.carrier.PeerID()
-	if !s.IsHub && !removesItself {
+	if !s.IsHub && !removesItself || link.IsRemote() && m.Hub == "" && m.Kind != sources.Homie {
 		return
 	}
 	f.loseHub(m, s)
@@ -263,7 +271,7 @@ func (f firmware) describe(m Message) {
 	f.statuses.setHubLocked(f.statuses.entryLocked(m.ID, s.Handle), hub)
 	if s.IsHub {
 		// The device is known, so only a link that has ended meanwhile can refuse it.
-		_ = f.bind(f.carrier.Relay(hub), m.ID, hub, "")
+		_ = f.bind(f.carrier.Relay(hub), m, hub, "")
 	}
 }
 

@@ -8,6 +8,8 @@
 //     device whose presence depends on being heard.
 //   - An offline message or a will that is out of date is reported as such, so that
 //     the front end does not pass it on.
+//   - A site's message changes only that site's devices, and never their label "site".
+//   - A site's older record never replaces a newer one under the same store id.
 package ingest
 
 import (
@@ -49,6 +51,9 @@ type Message struct {
 
 	// Native is set for a topic under devices/, and not for a source's.
 	Native bool
+
+	// Retained is set for a message that a remote has replayed.
+	Retained bool
 }
 
 // Read finds out what a message or a will means. It changes nothing.
@@ -74,6 +79,11 @@ func (in *Ingest) Read(topic string, payload []byte) Message {
 
 func (m Message) binds() bool  { return m.State == sources.Online }
 func (m Message) leaves() bool { return m.State == sources.Offline || m.State == sources.Asleep }
+
+// isDocument reports whether the message is a hub's list or a device's description.
+func (m Message) isDocument() bool {
+	return m.Kind == sources.ListsDevices || m.Kind == sources.ListsGroups || m.Kind == sources.Describes
+}
 
 // ChangesBinding reports whether the message says that a device has come or gone.
 func (m Message) ChangesBinding() bool { return m.binds() || m.leaves() }

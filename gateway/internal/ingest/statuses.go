@@ -62,6 +62,12 @@ type status struct {
 	births []uint64
 	// bornThrough is the link that delivered those births.
 	bornThrough *presence.Link
+
+	// The rest is kept only for a remote. The last word came through that link, and was not a
+	// retained one if live is set. Source names the source that read the first.
+	through *presence.Link
+	live    bool
+	source  string
 }
 
 // isDevice is false for a stranger, and for an id of which nothing is known.

@@ -32,8 +32,8 @@ type client interface {
 	// window is how many messages may be without an answer.
 	window() int
 
-	// subscribe returns ErrRefused if any filter is refused.
-	subscribe(ctx context.Context, qos byte, filters []string) error
+	// subscribe returns ErrRefused if any filter is refused. Without replay, it asks for no retained messages if it can.
+	subscribe(ctx context.Context, qos byte, replay bool, filters []string) error
 	unsubscribe(ctx context.Context, filters []string) error
 }
 

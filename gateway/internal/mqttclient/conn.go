@@ -148,11 +148,34 @@ func (c *Conn) AwaitSilence(d time.Duration, done <-chan struct{}) bool {
 	return true
 }
 
+// KeepChecking pings the broker whenever it has sent nothing for pingAfter, and ends the connection after deadAfter.
+// Any byte counts, so unlike a short keepalive this does not mind a slow link. It returns when the connection ends.
+func (c *Conn) KeepChecking(pingAfter, deadAfter time.Duration) {
+	// The silence is counted in steps, so that a stall of this process does not pass for one of the broker.
+	const step = time.Second
+	for silence, read := time.Duration(0), c.socket.read.Load(); backoff.Sleep(c.ctx, step); {
+		silence += step
+		switch now := c.socket.read.Load(); {
+		case now != read:
+			silence, read = 0, now
+		case silence >= deadAfter:
+			c.end(fmt.Errorf("nothing from the %s for %v", c.peer, deadAfter))
+		case silence == pingAfter:
+			c.socket.ping()
+		}
+	}
+}
+
 // Subscribe asks for one or more filters in one packet, with No Local under MQTT 5. It returns
 // [ErrRefused] if the broker refuses any of them, so a caller that has to know which asks for
 // one at a time. After any other error the connection is of no more use.
-func (c *Conn) Subscribe(qos byte, filters ...string) error {
-	if err := c.request(func(ctx context.Context) error { return c.client.subscribe(ctx, qos, filters) }); err != nil {
+func (c *Conn) Subscribe(qos byte, filters ...string) error { return c.subscribe(qos, true, filters) }
+
+// SubscribeLive is Subscribe at QoS 0. Under MQTT 5 it brings no retained messages.
+func (c *Conn) SubscribeLive(filter string) error { return c.subscribe(0, false, []string{filter}) }
+
+func (c *Conn) subscribe(qos byte, replay bool, filters []string) error {
+	if err := c.request(func(ctx context.Context) error { return c.client.subscribe(ctx, qos, replay, filters) }); err != nil {
 		return fmt.Errorf("subscribe to %s: %w", filters[0], err)
 	}
 	return nil

@@ -50,7 +50,7 @@ func (c mqtt311) publish(m Message) Receipt {
 	return func(ctx context.Context) error { return awaitToken(ctx, token) }
 }
 
-func (c mqtt311) subscribe(ctx context.Context, qos byte, filters []string) error {
+func (c mqtt311) subscribe(ctx context.Context, qos byte, _ bool, filters []string) error {
 	levels := map[string]byte{}
 	for _, filter := range filters {
 		levels[filter] = qos

@@ -152,10 +152,14 @@ func refusedIfInvalid(err error) error {
 	return err
 }
 
-func (c *mqtt5) subscribe(ctx context.Context, qos byte, filters []string) error {
+func (c *mqtt5) subscribe(ctx context.Context, qos byte, replay bool, filters []string) error {
 	var request paho.Subscribe
+	handling := byte(packets.RetainDoNotSend)
+	if replay {
+		handling = packets.RetainSendOnSubscribe
+	}
 	for _, filter := range filters {
-		request.Subscriptions = append(request.Subscriptions, paho.SubscribeOptions{Topic: filter, QoS: qos, NoLocal: true})
+		request.Subscriptions = append(request.Subscriptions, paho.SubscribeOptions{Topic: filter, QoS: qos, NoLocal: true, RetainHandling: handling})
 	}
 	ack, err := c.client.Subscribe(ctx, &request)
 	if err != nil && ack != nil {

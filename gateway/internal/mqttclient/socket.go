@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/rollcall/internal/wakeup"
@@ -23,6 +24,7 @@ type socket struct {
 	limit  int
 	peer   string
 	filled wakeup.Signal
+	read   atomic.Uint64 // read counts the bytes that have come.
 
 	mu     sync.Mutex
 	unsent []byte // Writes fail once unsent exceeds limit.
@@ -36,6 +38,7 @@ func newSocket(ctx context.Context, conn net.Conn, limit int, peer string) *sock
 // [net.ErrClosed], and would keep its goroutines until a ping had timed out.
 func (s *socket) Read(p []byte) (int, error) {
 	n, err := s.in.Read(p)
+	s.read.Add(uint64(n))
 	if err != nil && s.ctx.Err() != nil {
 		return n, ErrClosed
 	}
@@ -86,6 +89,13 @@ func (s *socket) disconnect() {
 	s.Lock()
 	defer s.Unlock()
 	_, _ = s.Write([]byte{0xe0, 0})
+}
+
+// ping sends PINGREQ, which is the same in both protocols. Neither library minds an answer that it has not asked for.
+func (s *socket) ping() {
+	s.Lock()
+	defer s.Unlock()
+	_, _ = s.Write([]byte{0xc0, 0})
 }
 
 // Close discards what the kernel has yet to send, which could otherwise arrive

@@ -22,8 +22,8 @@ type device struct {
 	direct *Link
 	// holder is the link that holds the explicit binding, unless that is a lease.
 	holder *Link
-	// origin is shared by all the devices of a hub.
-	origin unique.Handle[origin]
+	// route is shared by all the devices of a hub.
+	route unique.Handle[route]
 	// ownAttributes is nil if there are none. It is a pointer since that takes half the room.
 	ownAttributes *wire.Attributes
 
@@ -63,36 +63,52 @@ type device struct {
 	inBacklog bool
 }
 
-// An origin says where a device's binding comes from.
-type origin struct {
+// A route says where a device's binding comes from.
+type route struct {
 	// via is the hub that holds the device, or last held it.
 	via string
 	// address is that of the link that last bound the device in this run.
 	address string
 	// boundBy is the id of the peer that has the address. It is empty if that is the device itself.
 	boundBy string
+
+	// origin is nil unless the device is a remote's or a site's.
+	origin *Origin
+	// unseen, unless it is zero, is what the device reads while its origin cannot be seen.
+	unseen wire.Reason
+	mirror mirror
 }
 
-func (d *device) via() string { return d.origin.Value().via }
+func (d *device) via() string         { return d.route.Value().via }
+func (d *device) origin() *Origin     { return d.route.Value().origin }
+func (d *device) unseen() wire.Reason { return d.route.Value().unseen }
+func (d *device) mirror() mirror      { return d.route.Value().mirror }
 
 func (d *device) setVia(via string) {
-	o := d.origin.Value()
-	o.via = via
-	d.setOrigin(o)
+	r := d.route.Value()
+	r.via = via
+	d.setRoute(r)
+}
+
+func (d *device) setUnseen(reason wire.Reason, m mirror) {
+	r := d.route.Value()
+	r.unseen, r.mirror = reason, m
+	d.setRoute(r)
 }
 
 // setBoundThrough notes the link that has bound the device, and the hub that its record is to name.
 func (d *device) setBoundThrough(l *Link, via string) {
-	o := origin{via: via, address: l.peer.Address}
+	r := d.route.Value()
+	r.via, r.address, r.boundBy = via, l.peer.Address, ""
 	if peer := l.carrier().peer; peer.ID != d.id {
-		o.boundBy = cmp.Or(peer.ID, peer.Address) // A tool may have no id.
+		r.boundBy = cmp.Or(peer.ID, peer.Address) // A tool may have no id.
 	}
-	d.setOrigin(o)
+	d.setRoute(r)
 }
 
-func (d *device) setOrigin(o origin) {
-	if d.origin.Value() != o {
-		d.origin = unique.Make(o)
+func (d *device) setRoute(r route) {
+	if d.route.Value() != r {
+		d.route = unique.Make(r)
 	}
 }
 
@@ -120,6 +136,9 @@ type timing struct {
 
 	// rebindEnd is set only while the holder is a relay, or there is none. See [Link.ExpectBinds].
 	rebindEnd time.Duration
+
+	// hiddenAt is when the device's origin was last lost from sight.
+	hiddenAt time.Duration
 
 	graceEnd    time.Duration
 	retryAt     time.Duration
@@ -202,16 +221,21 @@ func (d *device) leasedBy(l *Link) bool { return d.leased() && d.ownedBy(l) }
 // cutOff reports whether the device lost its binding only because a link ended
 // that was not its own, or because the gateway did.
 func (d *device) cutOff() bool {
-	return !d.bound() && !d.blocked && (d.loss == wire.HubLost || d.loss == wire.Shutdown || d.loss == wire.Restart)
+	return !d.bound() && !d.blocked && (d.loss == wire.HubLost || d.loss == wire.RemoteLost || d.loss == wire.Shutdown || d.loss == wire.Restart)
 }
 
 // status is what the bindings and the heartbeat say. During a grace, that is
 // what they said before it.
 func (d *device) status() Status {
-	s := Status{Bound: d.countsAsBound(), Flapping: d.flapping(), Via: d.via(), Attributes: d.attributes()}
+	r := d.route.Value()
+	s := Status{Bound: d.countsAsBound(), Flapping: d.flapping(), Via: r.via, Attributes: d.attributes(), Origin: r.origin.label()}
 	switch {
 	case d.blocked:
 		s.Reason = wire.Blocked
+	case r.unseen != 0 && !d.inGrace():
+		s.Bound, s.Reason = false, r.unseen
+	case r.mirror.set:
+		s.Reporting, s.Bound, s.Flapping, s.Reason = r.mirror.reporting, r.mirror.bound, r.mirror.flapping, d.loss
 	case !s.Bound && d.silent && (d.loss == wire.Shutdown || d.loss == wire.Restart):
 		s.Reason = wire.Silent // The device had gone before the gateway did.
 	case !s.Bound:
@@ -319,7 +343,7 @@ func (d *device) leaseEnd() time.Duration { return d.heard() + d.timing.ttl }
 
 // heartbeatEnd returns when the heartbeat runs out, or zero if none is running.
 func (d *device) heartbeatEnd() time.Duration {
-	if d.rule.Strategy != Heartbeat || d.silent || !d.countsAsBound() {
+	if d.rule.Strategy != Heartbeat || d.silent || !d.countsAsBound() || d.unseen() != 0 || d.origin().isSite() {
 		return 0
 	}
 	return d.heard() + d.rule.Timeout
@@ -330,7 +354,7 @@ func (d *device) deadlines() Deadlines {
 	if t := d.timing; t != nil {
 		all.Grace, all.Retry, all.Flapping, all.rebind = t.graceEnd, t.retryAt, t.flappingEnd, t.rebindEnd
 	}
-	if d.leased() {
+	if d.leased() && d.unseen() == 0 {
 		all.Lease = d.leaseEnd()
 	}
 	return all

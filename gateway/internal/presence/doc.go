@@ -13,6 +13,8 @@
 //   - Work that the engine makes in bulk, such as evaluating a lost hub's
 //     devices, does not overload the pool.
 //   - A blocked id is never bound, and a device that is on the roster or blocked is never forgotten.
+//   - An id follows one origin at a time, and the word of another is reported.
+//   - While an origin cannot be seen, none of its devices' heartbeats and leases runs out.
 //   - Deadlines count only the time on the run clock, and none passes while the
 //     process is catching up after a stall.
 //

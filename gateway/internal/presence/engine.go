@@ -7,6 +7,7 @@ import (
 	"time"
 	"unique"
 
+	"example.com/rollcall/internal/report"
 	"example.com/rollcall/internal/timers"
 	"example.com/rollcall/internal/wire"
 	"example.com/rollcall/ordering"
@@ -35,19 +36,24 @@ type Engine struct {
 	lastLink uint64
 	// staleUnbinds counts the unbinds whose sender held nothing that it could end.
 	staleUnbinds uint64
-	stopped      bool
+	// origins has the remotes and sites that are in use, or that a record names.
+	origins map[wire.Origin]*Origin
+	// conflicts is newest first. It has one entry for an id, and at most [report.MaxListed].
+	conflicts     []report.Conflict
+	conflictCount uint64
+	stopped       bool
 }
 
 // New returns an engine that carries on from a snapshot. Before it returns, each
 // device that only a link of the last run held is saved as not bound, unless its
 // rule gives it a grace. The caller must call [Engine.Close].
 func New(cfg Config, deps Dependencies, last Snapshot) (*Engine, error) {
-	e := &Engine{clock: deps.Clock, cfg: cfg}
+	e := &Engine{clock: deps.Clock, cfg: cfg, origins: map[wire.Origin]*Origin{}}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.fleet = &fleet{
 		cfg: &e.cfg, store: deps.Store, timers: timers.New(deps.Clock, &e.mu, e.deadlinePassedLocked),
-		devices: newTable(), noOrigin: unique.Make(origin{}),
+		devices: newTable(), noRoute: unique.Make(route{}),
 	}
 	e.fleet.timers.Postpone = deps.Clock.CatchingUp
 	evaluator, err := newEvaluator(deps, &e.cfg, e.fleet, &e.mu)
@@ -70,14 +76,21 @@ func (e *Engine) restoreLocked(saved SavedDevice, stoppedInOrder bool) {
 	if hasRecord {
 		d.setVia(r.Via)
 		d.loss, d.blocked = r.Loss, r.Listing.Blocked
+		d.setOrigin(e.originLocked(r.Origin))
+		if r.Reason.Unseen() {
+			d.setUnseen(r.Reason, mirror{})
+		}
 		d.silent = r.Reason == wire.Silent && d.rule.Strategy == Heartbeat
 		e.fleet.setAttributes(d, r.Attributes)
 		d.newAttributes = false // Restored attributes are not new, or a lowered MaxAttributeBytes would reject the recheck below.
 	}
+	if d.origin().isSite() && d.loss == wire.Bound {
+		d.loss = wire.Restart // The site had the device bound, under a record that hid this.
+	}
 	if r.Reason == wire.NeverSeen {
 		d.loss = wire.NeverSeen // The run may have ended while its first bind was in the pool.
 	}
-	if r.Flapping {
+	if r.Flapping && !d.origin().isSite() {
 		d.ensureTiming().flappingEnd = now + e.cfg.FlapWindow
 	}
 	if r.Loss == wire.LeaseExpired && d.rule.TTL > 0 && r.Via != "" {
@@ -127,7 +140,7 @@ func (e *Engine) Close() {
 func (e *Engine) saveFinalLocked(d *device) {
 	s := d.status()
 	// Only the Service can say whether such a device reports, and it is not asked now.
-	needsService := d.rule.Strategy == External && s.Bound
+	needsService := d.rule.Strategy == External && s.Bound && !d.origin().isSite()
 	switch {
 	case d.leased():
 		e.leases.flush(d)
@@ -200,7 +213,7 @@ func (e *Engine) chooseRuleLocked(d *device, labels wire.Labels) {
 // be none, since hearing a device does not move its timer.
 func (e *Engine) deadlinePassedLocked(d *device) {
 	now, t, before := e.clock.Now(), d.timing, d.status()
-	if d.leased() && passed(d.leaseEnd(), now) {
+	if passed(d.deadlines().Lease, now) {
 		e.leases.end(d)
 		d.bindingEnded(wire.LeaseExpired, now, &e.cfg)
 	}
@@ -272,12 +285,12 @@ func (e *Engine) Forget(id string) error {
 		return ErrStopped
 	case d == nil:
 		return fmt.Errorf("forget %q: %w", id, ErrUnknownDevice)
-	case e.fleet.record(d).Listing != wire.Listing{}:
+	case e.fleet.record(d).Listing.Kept():
 		return fmt.Errorf("forget %q: %w", id, ErrListed)
-	case d.countsAsBound():
+	case d.countsAsBound() || d.status().Bound:
 		return fmt.Errorf("forget %q: %w", id, ErrBound)
 	default:
-		e.fleet.remove(d)
+		e.forgetLocked(d)
 		return nil
 	}
 }

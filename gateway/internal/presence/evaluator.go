@@ -230,7 +230,7 @@ func (ev *evaluator) finish(id string, e event, result Status) {
 // decide returns e's status as its strategy sees it.
 func (ev *evaluator) decide(id string, e event) Status {
 	s := e.status
-	if e.rule.Strategy != External || s.Reason == wire.Blocked || s.Reason == wire.NeverSeen {
+	if e.rule.Strategy != External || s.Reason == wire.Blocked || s.Reason == wire.NeverSeen || s.Origin.Site != "" {
 		return s
 	}
 	asked := ev.deps.Clock.Now()
@@ -267,6 +267,8 @@ func (ev *evaluator) applyLocked(e event, result Status) {
 
 	var retry time.Duration
 	switch {
+	case result.Undecided() && result == e.status:
+		// The device's site could not decide, and tries again itself.
 	case result.Reason == wire.Overloaded:
 		retry = ev.cfg.RetryRejectedAfter
 	case result.Reason == wire.StrategyError:

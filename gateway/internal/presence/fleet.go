@@ -29,14 +29,14 @@ type fleet struct {
 	timers *timers.Queue[*device]
 
 	devices *table
-	// noOrigin is that of a new device.
-	noOrigin unique.Handle[origin]
+	// noRoute is that of a new device.
+	noRoute unique.Handle[route]
 	// attributeBytes is the sum over all devices.
 	attributeBytes int
 }
 
 func (f *fleet) add(id string, slot Slot, labels wire.Labels) *device {
-	d := &device{id: id, slot: slot, origin: f.noOrigin, loss: wire.Unbound}
+	d := &device{id: id, slot: slot, route: f.noRoute, loss: wire.Unbound}
 	d.rule, _ = f.cfg.ruleFor(id, labels)
 	f.devices.add(d)
 	return d
@@ -58,24 +58,27 @@ func (f *fleet) isBlocked(id string) bool {
 // admit returns the device that is about to be bound with the given attributes,
 // if it is not blocked, and there is room for it and for them.
 func (f *fleet) admit(id string, attributes wire.Attributes) (*device, error) {
-	d, growth := f.devices.get(id), len(attributes)
-	if d != nil {
-		growth -= len(d.attributes())
-	}
+	d := f.devices.get(id)
 	switch {
 	case d != nil && d.blocked:
 		return nil, ErrBlocked
 	case d == nil && f.devices.len >= f.cfg.MaxDevices:
 		return nil, &LimitError{SettingMaxDevices, f.cfg.MaxDevices}
-	case growth > 0 && f.attributeBytes+growth > f.cfg.MaxAttributeBytes:
+	case !f.hasRoomFor(d, attributes):
 		return nil, &LimitError{SettingMaxAttributeBytes, f.cfg.MaxAttributeBytes}
 	case d == nil:
 		d = f.addNeverSeen(id)
 	}
-	if d.neverSeen() {
-		d.loss = wire.Unbound
-	}
 	return d, nil
+}
+
+// hasRoomFor reports whether a device, which is nil if it is new, may have other attributes.
+func (f *fleet) hasRoomFor(d *device, attributes wire.Attributes) bool {
+	growth := len(attributes)
+	if d != nil {
+		growth -= len(d.attributes())
+	}
+	return growth <= 0 || f.attributeBytes+growth <= f.cfg.MaxAttributeBytes
 }
 
 func (f *fleet) setAttributes(d *device, attributes wire.Attributes) {
@@ -106,8 +109,14 @@ func (f *fleet) record(d *device) Record {
 // save makes s the device's record.
 func (f *fleet) save(d *device, s Status) {
 	d.slot = f.store.Save(d.slot, d.result(s))
-	if s.Attributes != "" && s.Attributes == d.attributes() {
-		// The record holds the same text, and one copy in memory is enough.
+	if s.Attributes == d.attributes() {
+		f.shareAttributes(d)
+	}
+}
+
+// shareAttributes is called once the record holds the device's attributes, since one copy in memory is enough.
+func (f *fleet) shareAttributes(d *device) {
+	if d.attributes() != "" {
 		*d.ownAttributes = f.record(d).Attributes
 	}
 }
@@ -123,6 +132,7 @@ func (f *fleet) remove(d *device) {
 	if d.timing != nil {
 		f.timers.Stop(&d.timing.timer)
 	}
+	d.setOrigin(nil)
 	f.devices.remove(d)
 	f.store.Delete(d.slot)
 }

@@ -43,6 +43,9 @@ type Link struct {
 	// number is higher for each newer link.
 	number uint64
 
+	// origin is nil unless the link is a remote's.
+	origin *Origin
+
 	// relay is nil unless [Link.Relay] has returned this link.
 	relay *relay
 
@@ -101,7 +104,7 @@ func (l *Link) release(d *device) {
 
 // via returns the Via of d's record if this link binds d: the peer's id for a hub, else "".
 func (l *Link) via(d *device) string {
-	if l.peer.Tool || l.peer.ID == d.id {
+	if l.peer.Tool || l.peer.ID == d.id && l.origin == nil {
 		return ""
 	}
 	return l.peer.ID
@@ -130,7 +133,7 @@ func (l *Link) Become(id string) (changed bool, err error) {
 
 // Bind says that a device is there. With a TTL, in b or in the device's rule, the
 // binding is a lease; otherwise it lasts as long as the link. A bind is also a
-// sign of life from the peer. The error is [ErrLinkEnded], [ErrBlocked] or a [LimitError].
+// sign of life from the peer. The error is [ErrLinkEnded], [ErrBlocked], [ErrConflict] or a [LimitError].
 func (l *Link) Bind(id string, b wire.Bind) error {
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()
@@ -146,18 +149,18 @@ func (l *Link) Bind(id string, b wire.Bind) error {
 
 func (l *Link) bindLocked(id string, b wire.Bind) error {
 	e := l.engine
-	d, err := e.fleet.admit(id, b.Attributes)
+	before := e.statusOfLocked(id)
+	d, err := e.admitLocked(id, b.Attributes, l.origin, true)
 	if err != nil {
 		return err
 	}
-	before := d.status()
 	if b.SetAttributes {
 		e.fleet.setAttributes(d, b.Attributes)
 	}
 	l.renewLocked(d)
 	via := d.via()
 
-	isOwn := id == l.peer.ID && !l.peer.Tool && l.relay == nil
+	isOwn := id == l.peer.ID && !l.peer.Tool && l.relay == nil && l.origin == nil
 	if isOwn {
 		l.own.Store(d)
 	}
@@ -182,9 +185,19 @@ func (l *Link) bindLocked(id string, b wire.Bind) error {
 	d.endGrace()
 	e.fleet.changed(d)
 	if d.status() != before || !e.fleet.record(d).Reporting {
-		e.evaluator.submitLocked(d, Bind)
+		l.submitLocked(d, Bind)
 	}
 	return nil
+}
+
+// submitLocked evaluates a device of which the peer has spoken. A remote speaks for a whole
+// fleet at once, so its events wait for room in the pool.
+func (l *Link) submitLocked(d *device, kind EventKind) {
+	if l.origin != nil {
+		l.engine.evaluator.submitWhenRoomLocked(d, kind)
+	} else {
+		l.engine.evaluator.submitLocked(d, kind)
+	}
 }
 
 // Unbind ends those of a device's bindings that the peer may end. If there are
@@ -196,7 +209,7 @@ func (l *Link) Unbind(id string) error {
 	if !l.openLocked() {
 		return ErrLinkEnded
 	}
-	if d := e.fleet.devices.get(id); d == nil || !l.unbindLocked(d, e.evaluator.submitLocked) {
+	if d := l.deviceLocked(id); d == nil || !l.unbindLocked(d, e.evaluator.submitLocked) {
 		e.staleUnbinds++
 	}
 	return nil
@@ -256,7 +269,7 @@ func (l *Link) heardLocked(id string) (lostWithPeer bool) {
 	if !l.openLocked() {
 		return false
 	}
-	d := l.engine.fleet.devices.get(id)
+	d := l.deviceLocked(id)
 	if d != nil && (l.holds(d) || d.ownedBy(l) && (d.leased() || !d.bound())) {
 		l.hearLocked(d)
 	}
@@ -300,7 +313,7 @@ func (l *Link) ownLocked() *device {
 	if d == nil || !d.forgotten() {
 		return d
 	}
-	d = l.engine.fleet.devices.get(l.peer.ID)
+	d = l.deviceLocked(l.peer.ID)
 	if d != nil {
 		l.own.Store(d)
 	}
@@ -309,6 +322,7 @@ func (l *Link) ownLocked() *device {
 
 func (l *Link) hearLocked(d *device) {
 	switch {
+	case d.origin() != l.origin:
 	case d.countsAsBound():
 		wasSilent := d.silent
 		l.renewLocked(d)
@@ -434,7 +448,7 @@ func (l *Link) dropIfLocked(match func(id string) bool, reason wire.Reason) {
 func (l *Link) DropChildren(parent, prefix string) {
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()
-	d := l.engine.fleet.devices.get(parent)
+	d := l.deviceLocked(parent)
 	if d == nil || !l.openLocked() {
 		return
 	}

@@ -16,7 +16,7 @@ var (
 )
 
 // List puts a device on the roster or, if the listing is not Listed, takes it off. It leaves
-// the device's block as it is. A device that is new reads never_seen, and is forgotten if it
+// the device's block, and what its site says, as they are. A device that is new reads never_seen, and is forgotten if it
 // is taken off before it has been bound. New labels choose the device's rule at once.
 //
 // List does not keep to MaxDevices, so that an import cannot fail halfway. Its caller
@@ -40,6 +40,9 @@ func (e *Engine) List(id string, listing wire.Listing) error {
 		last.Status = Status{Reason: wire.NeverSeen}
 	}
 	listing.Blocked = d.blocked
+	if d.origin().isSite() {
+		listing = listing.WithSite(last.Listing.AtSite())
+	}
 	e.saveListingLocked(d, listing, last.Status)
 	if !d.forgotten() {
 		e.chooseRuleLocked(d, listing.Labels)

@@ -32,7 +32,7 @@ func (l *Link) Relay(hub string) *Link {
 		return r
 	}
 	// The carrier learns of the relay once that holds a device. See [Link.hold].
-	r := &Link{engine: l.engine, peer: l.peer, number: l.number, relay: &relay{carrier: l}}
+	r := &Link{engine: l.engine, peer: l.peer, number: l.number, origin: l.origin, relay: &relay{carrier: l}}
 	r.peer.ID = hub
 	return r
 }
@@ -73,14 +73,14 @@ func (l *Link) ExpectBinds(hub string, earlier []Handle, window time.Duration) {
 	// An earlier connection of the hub may still hold its devices.
 	for _, carrier := range append(e.carriersLocked(hub), l) {
 		r := carrier.relays[hub]
-		if r == nil {
+		if r == nil || r.origin != l.origin {
 			continue
 		}
 		r.relay.bindWindow, r.relay.lastBind = window, e.clock.Now()
 		r.eachHeldLocked(expect)
 	}
 	for d := range e.mu.inBatches(devicesOf(earlier)) {
-		if l.openLocked() && !d.forgotten() && d.via() == hub && d.cutOff() {
+		if l.openLocked() && !d.forgotten() && d.origin() == l.origin && d.via() == hub && d.cutOff() {
 			expect(d)
 		}
 	}
@@ -158,7 +158,8 @@ func (l *Link) Resume(devices []Handle) {
 			return
 		}
 		heldByOlder := d.holder != nil && d.holder.number < l.number
-		if !d.forgotten() && d.via() == l.peer.ID && (heldByOlder || d.cutOff()) {
+		// What has become of a device while its remote was lost, only a word of the device itself can tell.
+		if !d.forgotten() && d.origin() == l.origin && d.via() == l.peer.ID && (heldByOlder || d.cutOff() && d.loss != wire.RemoteLost) {
 			l.resumeLocked(d)
 		}
 	}
@@ -166,6 +167,7 @@ func (l *Link) Resume(devices []Handle) {
 
 func (l *Link) resumeLocked(d *device) {
 	e, before := l.engine, d.status()
+	e.revealLocked(d)
 	d.setHolder(l)
 	d.setBoundThrough(l, d.via())
 	d.endGrace()
@@ -190,11 +192,11 @@ func (l *Link) BindLost(id string) error {
 	if !l.openLocked() {
 		return ErrLinkEnded
 	}
-	d, err := e.fleet.admit(id, "")
+	before := e.statusOfLocked(id)
+	d, err := e.admitLocked(id, "", l.origin, false)
 	if err != nil {
 		return err
 	}
-	before := d.status()
 	if l.holds(d) {
 		d.setHolder(nil)
 	}
@@ -204,7 +206,7 @@ func (l *Link) BindLost(id string) error {
 	}
 	e.fleet.changed(d)
 	if d.status() != before {
-		e.evaluator.submitLocked(d, Unbind)
+		l.submitLocked(d, Unbind)
 	}
 	return nil
 }
@@ -218,7 +220,7 @@ func (l *Link) Remove(id string) error {
 	if !l.openLocked() {
 		return ErrLinkEnded
 	}
-	switch d := e.fleet.devices.get(id); {
+	switch d := l.deviceLocked(id); {
 	case d != nil && l.unbindLocked(d, e.evaluator.submitWhenRoomLocked):
 	case d != nil && d.cutOff() && d.via() == l.peer.ID:
 		d.loss = wire.Unbound
@@ -235,7 +237,7 @@ func (l *Link) Remove(id string) error {
 func (l *Link) HeardAgain(id string) {
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()
-	if d := l.engine.fleet.devices.get(id); d != nil && l.openLocked() && d.via() == l.peer.ID && (d.cutOff() || l.relay == nil && !d.bound()) {
+	if d := l.deviceLocked(id); d != nil && l.openLocked() && d.via() == l.peer.ID && (d.cutOff() || l.relay == nil && !d.bound()) {
 		_ = l.bindLocked(id, wire.Bind{}) // A known device without new attributes is never refused.
 	}
 	l.heardLocked(id)
@@ -247,7 +249,7 @@ func (l *Link) Describe(id string, attributes wire.Attributes) {
 	e := l.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	d := e.fleet.devices.get(id)
+	d := l.deviceLocked(id)
 	if d == nil || !l.openLocked() || d.via() != l.peer.ID || d.attributes() == attributes {
 		return
 	}

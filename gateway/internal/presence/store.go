@@ -51,6 +51,7 @@ type Status struct {
 	Reason                     wire.Reason
 	Via                        string
 	Attributes                 wire.Attributes
+	Origin                     wire.Origin
 }
 
 // Undecided reports whether the evaluation was rejected or failed, so that the true state is unknown.

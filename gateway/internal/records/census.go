@@ -2,6 +2,7 @@ package records
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -23,12 +24,16 @@ type census struct {
 	lostByHub map[string]lossTimes
 	// behind counts the reporting devices by their hub, and by their parent.
 	behind map[string]int
+	// byOrigin has an entry for each remote and each site with a device.
+	byOrigin map[wire.Origin]report.DeviceCounts
 }
 
 // lossTimes counts devices by the Unix second in which they were lost.
 type lossTimes map[int64]int
 
-func newCensus() *census { return &census{lostByHub: map[string]lossTimes{}, behind: map[string]int{}} }
+func newCensus() *census {
+	return &census{lostByHub: map[string]lossTimes{}, behind: map[string]int{}, byOrigin: map[wire.Origin]report.DeviceCounts{}}
+}
 
 // add counts a value of the records table or, with a sign of -1, takes it back.
 func (c *census) add(value string, sign int) {
@@ -40,6 +45,14 @@ func (c *census) add(value string, sign int) {
 		return
 	}
 	c.total += sign
+	if r.Origin != (wire.Origin{}) {
+		counts := c.byOrigin[r.Origin]
+		counts.Count(r.Reporting, r.Reason, sign)
+		c.byOrigin[r.Origin] = counts
+		if counts.Devices == 0 {
+			delete(c.byOrigin, r.Origin)
+		}
+	}
 	if r.Listing.Listed {
 		c.listed += sign
 	}
@@ -119,4 +132,10 @@ func (c *census) lostHubs() []report.Outage {
 	c.mu.Unlock()
 	slices.SortFunc(outages, func(a, b report.Outage) int { return cmp.Or(b.Devices-a.Devices, strings.Compare(a.Hub, b.Hub)) })
 	return outages
+}
+
+func (c *census) origins() map[wire.Origin]report.DeviceCounts {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return maps.Clone(c.byOrigin)
 }

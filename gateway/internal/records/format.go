@@ -52,7 +52,7 @@ func salvageRecord(_, value string, whole bool) string {
 		if r.Reporting {
 			r.since = r.time
 		}
-		r.Status, r.Loss = presence.Status{Reason: wire.Restart, Via: r.Via, Attributes: r.Attributes}, wire.Restart
+		r.Status, r.Loss = presence.Status{Reason: wire.Restart, Via: r.Via, Attributes: r.Attributes, Origin: r.Origin}, wire.Restart
 		r.up, r.down = 0, 0 // They may be another day's.
 	}
 	return r.encode()
@@ -87,8 +87,9 @@ func (r *record) neverSeen() bool {
 // encode writes the time last heard and the listing only if they are there, as its flags say.
 // A record without either is as format 1 has it.
 func (r record) encode() string {
-	l, hasTexts := r.Listing, r.Listing.Listed || r.formerLabels != ""
-	b := pack.AppendUint(make([]byte, 0, 128), pack.Flags(r.Reporting, r.Bound, r.Flapping, r.heard != 0, hasTexts, l.Listed, l.Retired, l.Blocked))
+	l, hasTexts := r.Listing, r.Listing.Listed || r.Listing.Labels != "" || r.formerLabels != ""
+	hasOrigin, hasParts := r.Origin != wire.Origin{}, l.Parts != wire.ListingParts{}
+	b := pack.AppendUint(make([]byte, 0, 128), pack.Flags(r.Reporting, r.Bound, r.Flapping, r.heard != 0, hasTexts, l.Listed, l.Retired, l.Blocked, hasOrigin, hasParts))
 	b = pack.AppendUint(pack.AppendUint(b, uint64(r.Reason)), uint64(r.Loss))
 	b = pack.AppendInt(pack.AppendInt(b, r.time), r.time-r.since)
 	b = pack.AppendInt(appendDurations(b, r.At, r.up, r.down), r.time/1000-r.firstSeen)
@@ -100,15 +101,31 @@ func (r record) encode() string {
 		b = pack.AppendString(pack.AppendString(b, l.Name), l.Parent)
 		b = pack.AppendString(pack.AppendString(b, string(l.Labels)), string(r.formerLabels))
 	}
+	if hasOrigin {
+		b = pack.AppendString(pack.AppendString(b, r.Origin.Remote), r.Origin.Site)
+	}
+	if hasParts {
+		b = appendDescription(appendDescription(b, l.Parts.Site), l.Parts.Own)
+	}
 	return string(b)
+}
+
+func appendDescription(b []byte, d wire.Description) []byte {
+	return pack.AppendUint(pack.AppendString(pack.AppendString(b, d.Name), string(d.Labels)), pack.Flags(d.Retired))
+}
+
+func readDescription(p *pack.Reader[string]) (d wire.Description) {
+	d.Name, d.Labels = p.String(), wire.Labels(p.String())
+	p.Flags(&d.Retired)
+	return d
 }
 
 // decodeRecord returns a record that shares the memory of value.
 func decodeRecord(value string) (r record, err error) {
 	p := pack.NewReader(value)
-	var hasHeard, hasTexts bool
+	var hasHeard, hasTexts, hasOrigin, hasParts bool
 	l := &r.Listing
-	p.Flags(&r.Reporting, &r.Bound, &r.Flapping, &hasHeard, &hasTexts, &l.Listed, &l.Retired, &l.Blocked)
+	p.Flags(&r.Reporting, &r.Bound, &r.Flapping, &hasHeard, &hasTexts, &l.Listed, &l.Retired, &l.Blocked, &hasOrigin, &hasParts)
 	reason, loss := p.Uint(), p.Uint()
 	if reason >= wire.Reasons || loss >= wire.Reasons {
 		return record{}, errUnknownReason
@@ -124,6 +141,12 @@ func decodeRecord(value string) (r record, err error) {
 	}
 	if hasTexts {
 		l.Name, l.Parent, l.Labels, r.formerLabels = p.String(), p.String(), wire.Labels(p.String()), wire.Labels(p.String())
+	}
+	if hasOrigin {
+		r.Origin = wire.Origin{Remote: p.String(), Site: p.String()}
+	}
+	if hasParts {
+		l.Parts = wire.ListingParts{Site: readDescription(&p), Own: readDescription(&p)}
 	}
 	return r, p.Err()
 }
@@ -145,7 +168,7 @@ func (r record) published(seq uint64, topic string) wire.Record {
 	return wire.Record{
 		Device: deviceOf(topic), IsReporting: r.Reporting, IsBound: r.Bound, Reason: r.Reason, Seq: seq,
 		Since: time.UnixMilli(r.since), Time: time.UnixMilli(r.time),
-		Via: r.Via, Attributes: r.Attributes, Flapping: r.Flapping, Listing: r.Listing,
+		Via: r.Via, Attributes: r.Attributes, Flapping: r.Flapping, Origin: r.Origin, Listing: r.Listing,
 	}
 }
 

@@ -135,15 +135,27 @@ func (t *Table) Census() (report.Census, []report.Outage) { return t.report(t.ce
 // ReportingBehind counts the reporting devices that have a device as their hub or their parent.
 func (t *Table) ReportingBehind(id string) int { return t.census.reportingBehind(id) }
 
+// CensusByOrigin counts the devices of each remote and each site, without a scan.
+func (t *Table) CensusByOrigin() map[wire.Origin]report.DeviceCounts { return t.census.origins() }
+
 // CensusOf is [Table.Census] for some of the devices. It goes through them all.
 func (t *Table) CensusOf(match func(id string, labels wire.Labels) bool) (report.Census, []report.Outage) {
+	return t.report(t.count(match))
+}
+
+// CensusByOriginOf is [Table.CensusByOrigin] for some of the devices. It goes through them all.
+func (t *Table) CensusByOriginOf(match func(id string, labels wire.Labels) bool) map[wire.Origin]report.DeviceCounts {
+	return t.count(match).origins()
+}
+
+func (t *Table) count(match func(id string, labels wire.Labels) bool) *census {
 	c := newCensus()
 	for e := range t.entries.From("") {
 		if match(deviceOf(e.Key), decodeChecked(e.Value).Listing.Labels) {
 			c.add(e.Value, 1)
 		}
 	}
-	return t.report(c)
+	return c
 }
 
 func (t *Table) report(c *census) (report.Census, []report.Outage) {

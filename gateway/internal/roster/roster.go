@@ -184,7 +184,7 @@ func (r *Roster) settleLocked() error {
 func (r *Roster) listing(id string) wire.Listing {
 	record, _ := r.cfg.Records.Get(id)
 	record.Blocked = false
-	return record.Listing
+	return record.Own()
 }
 
 // changesFor returns the removals, and then the rows that differ from the roster.

@@ -117,6 +117,7 @@ func (p preset) instance(prefix, idPrefix string) (all []definition) {
 		return moved
 	}
 	for _, d := range p.definitions {
+		d.Preset = p.name
 		d.IDPrefix, d.ID, d.Hub = idPrefix, strings.ReplaceAll(d.ID, "<hub>", hub), strings.ReplaceAll(d.Hub, "<hub>", hub)
 		d.Topic, d.OnlineTopic, d.OfflineTopic = under(d.Topic), under(d.OnlineTopic), under(d.OfflineTopic)
 		d.Heard, d.Ignore, d.documents = eachUnder(d.Heard), eachUnder(d.Ignore), maps.Clone(d.documents)

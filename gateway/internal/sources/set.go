@@ -65,7 +65,7 @@ type Set struct{ rules []*rule }
 func New(presets []string, entries []Source) (*Set, error) {
 	var errs []error
 	for _, name := range presets {
-		if known := Presets(); !slices.Contains(known, name) {
+		if known := append(Presets(), Sites); !slices.Contains(known, name) {
 			errs = append(errs, fmt.Errorf("unknown preset %q; the presets are %s", name, strings.Join(known, ", ")))
 		}
 	}

@@ -24,15 +24,8 @@ const (
 	lostPause = lossPause / 4
 )
 
-// A status is the payload of sites/<site>/status. A will cannot know Seq or Devices.
-type status struct {
-	StoreID  string      `json:"storeId"`
-	Online   bool        `json:"online"`
-	Reason   wire.Reason `json:"reason,omitzero"` // Reason says why the site is not online.
-	CaughtUp bool        `json:"caughtUp"`
-	Seq      *uint64     `json:"seq,omitempty"`
-	Devices  *int        `json:"devices,omitempty"`
-}
+// A status is the payload of sites/<site>/status.
+type status = wire.SiteStatus
 
 // A checkpoint is the payload of sites/<site>/checkpoint. It is kept at the centre,
 // so it is lost or rolled back together with the records that it speaks of, and

@@ -4,27 +4,15 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
-	"math"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"example.com/rollcall/gateway/internal/mqttclient"
 	"example.com/rollcall/internal/wire"
 )
 
-const (
-	// maxStrays caps the strays that one audit notes. The next finds the rest.
-	maxStrays = 100_000
-
-	// maxResumptions caps the connections of one audit. Each gets at least 1,000 messages
-	// from a Mosquitto with default limits, and no more than 65,535 can be in flight.
-	maxResumptions = 100
-
-	// auditSessionExpiry is how long the centre keeps an audit's session between two connections.
-	auditSessionExpiry = time.Minute
-)
+// maxStrays caps the strays that one audit notes. The next finds the rest.
+const maxStrays = 100_000
 
 var errNotShown = errors.New("the centre does not show the site's status")
 
@@ -82,42 +70,13 @@ func (a *audit) read() error {
 	return nil
 }
 
-// readResuming gets a replay that is too long for one connection. Mosquitto drops the packets
-// that fit neither its socket nor its queue. At QoS 1 the messages are still in flight, so it
-// sends them again to the session's next connection. This takes MQTT 5 whatever the configured
-// protocol, since only its Receive Maximum lets more than a few messages be in flight.
+// readResuming gets a replay that is too long for one connection, as a second client.
 func (a *audit) readResuming() error {
-	for n := range maxResumptions {
-		before := a.shown.Load()
-		if err := a.readPart(n > 0); err != nil {
-			return fmt.Errorf("as client %s: %w", a.clientID(), err)
-		}
-		if a.shown.Load() == before {
-			break
-		}
-	}
-	return nil
-}
-
-func (a *audit) clientID() string { return a.cfg.ClientID + "-audit" }
-
-func (a *audit) readPart(resume bool) error {
-	c := newConnection(a.ctx, a.Uplink, a.address)
-	defer c.close()
-	defer context.AfterFunc(a.stopping, func() { c.end(errStopped) })()
-	err := c.connect(mqttclient.Options{
-		Protocol: mqttclient.MQTT5, ClientID: a.clientID(), Received: a.see,
-		ReceiveMaximum: math.MaxUint16, SessionExpiry: auditSessionExpiry, Resume: resume,
-	})
-	if err == nil && !resume {
-		err = c.client.Subscribe(1, a.topics.presence+"+")
-	}
-	if err != nil {
-		return err
-	}
-	c.client.AwaitSilence(mqttclient.ReplayTime, nil)
-	c.client.Disconnect()
-	return nil
+	ctx, cancel := context.WithCancelCause(a.ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(a.stopping, func() { cancel(errStopped) })()
+	o := a.options(mqttclient.Options{ClientID: a.cfg.ClientID + "-audit", Received: a.see})
+	return mqttclient.ReadResuming(ctx, a.address, o, a.topics.presence+"+")
 }
 
 func (a *audit) see(m message) {

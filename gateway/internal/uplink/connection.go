@@ -25,10 +25,15 @@ func newConnection(ctx context.Context, u *Uplink, address *url.URL) *connection
 	return &connection{Uplink: u, address: address, client: client, ctx: client.Context(), wake: wakeup.New()}
 }
 
-// connect dials the centre and logs in. It adds the options that every connection shares.
-func (c *connection) connect(o mqttclient.Options) error {
+// options adds those that every connection shares.
+func (c *connection) options(o mqttclient.Options) mqttclient.Options {
 	o.Login, o.MaxPacketSize, o.Peer, o.Dial = c.cfg.Login, c.cfg.MaxPacketSize, "centre", c.cfg.dial
-	return c.client.Connect(c.stopping, c.address, o)
+	return o
+}
+
+// connect dials the centre and logs in.
+func (c *connection) connect(o mqttclient.Options) error {
+	return c.client.Connect(c.stopping, c.address, c.options(o))
 }
 
 func (c *connection) end(cause error) { c.client.End(cause) }

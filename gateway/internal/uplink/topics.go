@@ -4,7 +4,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"unicode"
 
 	"example.com/rollcall/internal/topic"
 	"example.com/rollcall/internal/wire"
@@ -31,26 +30,13 @@ func matchAny(filters []string, name string) bool {
 type topics struct{ prefix, status, checkpoint, presence string }
 
 func newTopics(site string) topics {
-	prefix := "sites/" + site + "/"
+	prefix := wire.SitesRoot + "/" + site + "/"
 	return topics{prefix, prefix + statusTopic, prefix + checkpointTopic, prefix + wire.PresenceRoot + "/"}
 }
 
-// record returns the topic of a device's record. It escapes what the site does, and
-// also the characters that make some brokers hang up, or that they take for a wildcard.
+// record returns the topic of a device's record.
 func (t topics) record(id string) string {
-	level := wire.Escape(id)
-	if level == "*" || level == ">" {
-		return t.presence + url.QueryEscape(level)
-	}
-	b := append(make([]byte, 0, len(t.presence)+len(level)), t.presence...)
-	for _, r := range level {
-		if unicode.IsSpace(r) || unicode.IsControl(r) || unicode.Is(unicode.Noncharacter_Code_Point, r) {
-			b = append(b, url.PathEscape(string(r))...)
-		} else {
-			b = append(b, string(r)...)
-		}
-	}
-	return string(b)
+	return t.presence + wire.EscapeForAnyBroker(id)
 }
 
 // device is the inverse of record. It returns "" for a topic that no record has.

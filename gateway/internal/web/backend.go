@@ -65,6 +65,7 @@ func (b backend) Status() report.Status {
 	b.cfg.UnknownPayloads.FillStatus(&s)
 	b.cfg.Notifier.FillStatus(&s)
 	s.Incidents = b.cfg.Incidents.Counts(nil)
+	b.fillRemotes(&s)
 	s.Devices.Max, s.Broker.StaleUnbinds = engine.Config.MaxDevices, engine.StaleUnbinds
 	if err := b.Health(); err != nil {
 		s.Problem = err.Error()

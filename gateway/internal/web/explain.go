@@ -35,6 +35,10 @@ func (x explanation) report() report.Device {
 		Address: x.details.Address, Duplicate: x.duplicate,
 		LastHeard: cmp.Or(x.dateIfKnown(x.details.Heard), report.Time(x.storedHeard)), LastEvaluated: x.dateIfKnown(x.details.Evaluated),
 	}
+	d.Site = x.record.Origin.Site
+	if x.mayName(x.record.Origin.Remote) {
+		d.Remote = x.record.Origin.Remote
+	}
 	if x.hidesHub() {
 		d.Record.Via = ""
 	}
@@ -42,7 +46,7 @@ func (x explanation) report() report.Device {
 		d.Address = ""
 	}
 	if x.record.Listed {
-		d.Roster = new(report.EntryOf(x.record.Device, x.record.Listing))
+		d.Roster = new(report.EntryOf(x.record.Device, x.record.Own()))
 		if !x.mayName(d.Roster.Parent) {
 			d.Roster.Parent = ""
 		}
@@ -128,6 +132,9 @@ func (x explanation) inWords() string {
 }
 
 func (x explanation) reasonInWords() string {
+	if words := x.originInWords(); words != "" {
+		return words
+	}
 	switch x.record.Reason {
 	case wire.Bound:
 		return x.bindingInWords()
@@ -171,6 +178,26 @@ func (x explanation) reasonInWords() string {
 		return "It is on the roster, but has never connected or been bound."
 	case wire.Blocked:
 		return "An admin has blocked it, so it can neither connect nor be bound."
+	}
+	return ""
+}
+
+// originInWords explains the reasons that mean something else for a device of a remote or a site. It returns "" for the others.
+func (x explanation) originInWords() string {
+	switch origin, reason := x.record.Origin, x.record.Reason; {
+	case reason == wire.RemoteLost:
+		return "The broker that it is on cannot be reached, or has said nothing of it since it could not. Its state is unknown."
+	case reason == wire.SiteLost:
+		return "Its site is not online, or has said nothing of it since it was not. Its state is unknown."
+	case reason == wire.Blocked && x.record.Blocked || x.details.Deadlines.Grace > 0:
+	case origin.Site != "" && (reason == wire.Shutdown || reason == wire.Restart):
+		return fmt.Sprintf("It has not come back since a %v of this gateway or of its site's.", reason)
+	case origin.Site != "":
+		return fmt.Sprintf("The gateway of its site %q gives the reason %v, and can explain it.", origin.Site, reason)
+	case origin.Remote != "" && reason == wire.Bound && x.record.Via == origin.Remote && x.details.Lease.TTL == 0:
+		return "The last word of it on its remote broker is that it is there."
+	case origin.Remote != "" && reason == wire.Unbound:
+		return "The last word of it on its remote broker is that it is gone. That may be its will, after a lost connection."
 	}
 	return ""
 }

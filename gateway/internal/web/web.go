@@ -50,6 +50,10 @@ type Config struct {
 	Incidents *incidents.Tracker
 	Calendar  *maintenance.Calendar
 
+	// Remotes returns the state of each remote. Sites lists the sites without their counts, or returns nil if that source is off.
+	Remotes func() []report.Remote
+	Sites   func() []report.Site
+
 	// Backup writes a zip archive.
 	Backup func(io.Writer) error
 
@@ -90,6 +94,7 @@ func Serve(l net.Listener, cfg Config) (stop func()) {
 	server := httpapi.Serve(l, httpapi.Config{
 		Incidents: cfg.Incidents, Calendar: cfg.Calendar,
 		Backend: b, Ledger: cfg.Ledger, Channels: cfg.Notifier, Roster: cfg.Roster, Metrics: cfg.Metrics.Handler(b.Status), Dashboard: dashboard.Handler(), Log: cfg.Log,
+		Sites:    b.listSites,
 		Refusals: cfg.Clients.Refusals(),
 		TLS:      secure,
 		Hosts:    func() []string { return cfg.Guard.Policy().HTTPHosts },

@@ -394,6 +394,20 @@ paths:
         "204": { description: The change is on disk. }
         default: { $ref: "#/components/responses/Failure" }
 
+  /api/v1/sites:
+    get:
+      operationId: listSites
+      summary: List the sites whose uplinks the gateway reads.
+      description: With a selector, and for a confined observer, only those devices are counted, and a site without one is left out.
+      parameters:
+        - $ref: "#/components/parameters/match"
+        - $ref: "#/components/parameters/label"
+      responses:
+        "200":
+          description: The sites.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Sites" } } }
+        default: { $ref: "#/components/responses/Failure" }
+
   /api/v1/status:
     get:
       operationId: getStatus
@@ -587,7 +601,8 @@ components:
     Reason:
       type: string
       enum: [bound, unbound, disconnected, connection_lost, keepalive_timeout, kicked, hub_lost,
-        lease_expired, silent, strategy, strategy_error, overloaded, shutdown, restart, never_seen, blocked]
+        lease_expired, silent, strategy, strategy_error, overloaded, shutdown, restart, never_seen, blocked,
+        remote_lost, site_lost]
     Labels:
       description: At most 16. A key is in lower case and has at most 64 bytes, and a value at most 256.
       type: object
@@ -740,6 +755,8 @@ components:
         lastEvaluated: { type: string, format: date-time }
         duplicate: { $ref: "#/components/schemas/Duplicate" }
         deadlines: { type: array, items: { $ref: "#/components/schemas/Deadline" }, description: Soonest first. }
+        remote: { type: string, description: The remote that it is read from. }
+        site: { type: string, description: The site whose gateway decides its state. }
         statusTopic: { type: string, description: The firmware status topic that it was read from. }
         unknownPayload: { $ref: "#/components/schemas/UnknownPayload" }
         refusal: { $ref: "#/components/schemas/Refused" }
@@ -966,6 +983,10 @@ components:
         outageArchive: { $ref: "#/components/schemas/OutageArchive" }
         uplink: { $ref: "#/components/schemas/Uplink" }
         incidents: { $ref: "#/components/schemas/IncidentCounts" }
+        remotes: { type: array, items: { $ref: "#/components/schemas/Remote" }, description: "The [[remotes]] entries, if there are any." }
+        sites: { $ref: "#/components/schemas/SiteCounts" }
+        conflicts: { type: array, maxItems: 100, items: { $ref: "#/components/schemas/Conflict" }, description: Newest first. }
+        conflictCount: { type: integer, format: int64, description: The messages that made or repeated a conflict. }
         channels: { type: array, items: { $ref: "#/components/schemas/Channel" }, description: "The [[notify]] entries, if there are any." }
         deadman: { $ref: "#/components/schemas/Deadman" }
     IncidentCounts:
@@ -1184,6 +1205,78 @@ components:
         commits: { type: integer, format: int64 }
         failures: { type: integer, format: int64 }
         backlog: { type: integer, description: Changes that wait for a commit. }
+    Remote:
+      description: Someone else's broker, which the gateway reads as a client.
+      type: object
+      additionalProperties: false
+      required: [name, url, connected, since, caughtUp, refused, cutShort, devices, reporting, notReporting, unseen, sources, received, rejected, published]
+      properties:
+        name: { type: string }
+        url: { type: string, description: "In use or last tried, without credentials." }
+        connected: { type: boolean }
+        since: { type: string, format: date-time, description: When connected last changed. }
+        error: { type: string, description: Why it is not connected. }
+        caughtUp: { type: boolean, description: This connection has read the retained messages that it was given. }
+        refused: { type: array, items: { type: string }, description: The topic filters that the broker does not grant. }
+        cutShort: { type: array, items: { type: string }, description: Those whose retained messages it has not sent in full. }
+        devices: { type: integer, description: "Those that are not retired, its sites' included." }
+        reporting: { type: integer }
+        notReporting: { type: integer }
+        unseen: { type: integer, description: Those of notReporting that read remote_lost or site_lost. }
+        sources: { type: array, items: { $ref: "#/components/schemas/SourceCount" }, description: Most first. }
+        received: { type: integer, format: int64 }
+        rejected: { type: integer, format: int64, description: "Messages that were malformed, or that met a limit." }
+        published: { type: integer, format: int64, description: Records that the broker has taken. }
+    SourceCount:
+      description: The devices of which a source has spoken since the gateway started.
+      type: object
+      additionalProperties: false
+      required: [source, devices]
+      properties:
+        source: { type: string, description: "A preset's name, a custom source's topic, or bind." }
+        devices: { type: integer }
+    Conflict:
+      description: An id of which two brokers or sites have spoken.
+      type: object
+      additionalProperties: false
+      required: [device, holder, other, time]
+      properties:
+        device: { type: string }
+        holder: { type: string, description: "The one that the record follows, in words." }
+        other: { type: string }
+        time: { type: string, format: date-time }
+    SiteCounts:
+      description: Left out unless the source sites is on. A site that is catching up is online.
+      type: object
+      additionalProperties: false
+      required: [online, offline, unknown]
+      properties:
+        online: { type: integer }
+        offline: { type: integer }
+        unknown: { type: integer }
+    Sites:
+      type: object
+      additionalProperties: false
+      required: [sites]
+      properties:
+        sites: { type: array, items: { $ref: "#/components/schemas/Site" }, description: By name. }
+    Site:
+      description: Another gateway, whose uplink this one reads.
+      type: object
+      additionalProperties: false
+      required: [name, state, since, devices, reporting, notReporting, unseen]
+      properties:
+        name: { type: string }
+        remote: { type: string, description: Left out on the gateway's own broker. }
+        state: { type: string, enum: [online, catching_up, offline, unknown], description: It is unknown while its remote cannot be reached. }
+        reason: { $ref: "#/components/schemas/Reason" }
+        since: { type: string, format: date-time, description: "When the gateway saw it go online, offline or out of sight." }
+        lastContact: { type: string, format: date-time, description: "Now, or when the gateway last knew it to be online. Left out if that was before its start." }
+        storeId: { type: string }
+        devices: { type: integer, description: Those that are not retired. }
+        reporting: { type: integer }
+        notReporting: { type: integer }
+        unseen: { type: integer, description: Those of notReporting that read remote_lost or site_lost. }
     Uplink:
       type: object
       additionalProperties: false

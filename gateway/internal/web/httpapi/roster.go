@@ -35,7 +35,11 @@ func (s *Server) exportRoster(w http.ResponseWriter, r *request) error {
 			wanted = !rec.Listed && !rec.Blocked
 		}
 		if wanted && r.selects(rec.Device, rec.Labels) {
-			entries = append(entries, report.EntryOf(rec.Device, r.redact(rec).Listing))
+			listing := r.redact(rec).Listing
+			if rec.Listed {
+				listing = listing.Own() // An import of this must not make a site's words the admins' own.
+			}
+			entries = append(entries, report.EntryOf(rec.Device, listing))
 		}
 	}
 	if format != "csv" {

@@ -75,6 +75,7 @@ func (s *Server) routeTable() []route {
 		{method: post, path: maintenancePath, admin: true, serve: s.addWindow},
 		{method: del, path: maintenancePath + "/{id}", params: params("erase"), admin: true, serve: s.endWindow},
 
+		{method: get, path: "/api/v1/sites", params: params("match label"), customers: true, records: true, serve: s.sites},
 		{method: get, path: "/api/v1/status", customers: true, serve: s.status},
 		{method: get, path: "/api/v1/trend", params: params("window match label"), customers: true, serve: s.trend},
 		{method: get, path: "/api/v1/events", params: params("after match label"), customers: true, slots: &s.streams, serve: s.events},

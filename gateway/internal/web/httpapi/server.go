@@ -38,6 +38,9 @@ type Config struct {
 	Incidents Incidents
 	Calendar  Calendar
 
+	// Sites may be nil if there are none.
+	Sites ListSites
+
 	// Refusals is what MQTT clients have been refused. Nil stands for nothing.
 	Refusals *refusals.Table
 

@@ -47,6 +47,7 @@ func (s *Server) status(w http.ResponseWriter, r *request) error {
 		}
 		st.Pool.LastRejection = &shown
 	}
+	st.Conflicts = keep(st.Conflicts, func(c report.Conflict) bool { return sees(c.Device) })
 	return reply(w, st)
 }
 

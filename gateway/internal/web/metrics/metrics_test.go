@@ -22,6 +22,9 @@ func busyStatus() report.Status {
 		Broker:     report.Broker{Refusals: []report.Refusal{{Kind: "bad_login", Count: 9}}},
 		Uplink:     &report.Uplink{Connected: true, Lag: 11},
 		Channels:   []report.Channel{{Name: "oncall", Waiting: 12, Error: "503"}},
+		Remotes:    []report.Remote{{Name: "pi", Connected: true, Refused: []string{"+/status"}}},
+		Sites:      &report.SiteCounts{Offline: 2},
+		Conflicts:  []report.Conflict{{Device: "id-of-namesake"}},
 		Deadman:    &report.Deadman{},
 	}
 }
@@ -51,6 +54,7 @@ func TestScrapeComesFromOneStatus(t *testing.T) {
 		`pool_workers 4`, `pool_blocked_tasks 5`, `pool_max_blocked 6`, `pool_rejections_total{limit="max_blocked_per_device"} 8`,
 		`refusals_total{kind="bad_login"} 9`, `uplink_connected 1`, `uplink_lag 11`,
 		`notify_waiting{channel="oncall"} 12`, `notify_failing{channel="oncall"} 1`, `deadman_failing 0`,
+		`remote_connected{remote="pi"} 1`, `remote_incomplete_filters{remote="pi"} 1`, `sites{state="offline"} 2`,
 		`evaluation_duration_seconds_sum 2`, `commit_duration_seconds_sum 0.5`,
 	} {
 		if !strings.Contains(text, "\n"+prefix+line+"\n") {

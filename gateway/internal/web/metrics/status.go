@@ -29,6 +29,7 @@ func (status statusCollector) Collect(ch chan<- prometheus.Metric) {
 	}
 	s.incidents(st.Incidents)
 	s.notify(st)
+	s.remotes(st)
 	if st.Uplink != nil {
 		s.uplink(*st.Uplink)
 	}
