@@ -39,16 +39,14 @@ type Status struct {
 	Incidents IncidentCounts `json:"incidents"`
 	Channels  []Channel      `json:"channels,omitempty"`
 	Deadman   *Deadman       `json:"deadman,omitempty"`
-	Remotes   []Remote       `json:"remotes,omitempty"`
-	Sites     *SiteCounts    `json:"sites,omitempty"` // left out unless the source "sites" is on
+
+	Remotes []Remote    `json:"remotes,omitempty"`
+	Sites   *SiteCounts `json:"sites,omitempty"` // left out unless the source "sites" is on
 
 	// Conflicts holds the last 100 ids of which two brokers or sites have spoken, newest
 	// first. ConflictCount counts each such message.
 	Conflicts     []Conflict `json:"conflicts,omitempty"`
 	ConflictCount uint64     `json:"conflictCount,omitempty"`
-
-	Channels []Channel `json:"channels,omitempty"`
-	Deadman  *Deadman  `json:"deadman,omitempty"`
 }
 
 // A Listener is where MQTT clients connect.

@@ -10,7 +10,7 @@ import (
 func TestRecordOnTheWire(t *testing.T) {
 	at := time.Date(2026, 12, 25, 11, 0, 0, 7_900_000, time.FixedZone("CET", 3600))
 	short := Record{Device: "a\"\n", Reason: HubLost, Seq: 1, Since: at, Time: at.Add(time.Second / 2)}
-	full := Record{"pump-1", true, true, Bound, 42, at, at, "hub-3", `{"fw":"1.2"}`, true, Listing{true, "Feed", "line\x00north\x00", "router", true, false}}
+	full := Record{"pump-1", true, true, Bound, 42, at, at, "hub-3", `{"fw":"1.2"}`, true, Origin{"pi", "plant"}, Listing{Listed: true, Name: "Feed", Labels: "line\x00north\x00", Parent: "router", Retired: true, Blocked: false}}
 	for want, r := range map[string]Record{
 		`{"device":"a\"\n","isReporting":false,"isBound":false,"reason":"hub_lost","seq":1,` +
 			`"since":"2026-12-25T10:00:00.007Z","time":"2026-12-25T10:00:00.507Z"}`: short,

@@ -76,7 +76,9 @@ func newBoard(settings Settings, f fleet, nextID func() uint64, now moment) *boa
 }
 
 // isExempt reports whether a device is in no incident, whatever the rules say.
-func isExempt(r wire.Record) bool { return r.Retired || r.Blocked || r.Reason == wire.NeverSeen }
+func isExempt(r wire.Record) bool {
+	return r.Retired || r.Blocked || r.Reason == wire.Blocked || r.Reason == wire.NeverSeen
+}
 
 // observe takes in a device's current record.
 func (b *board) observe(r wire.Record) {
@@ -92,8 +94,7 @@ func (b *board) observe(r wire.Record) {
 	if d == nil {
 		d = newDevice(r.Device)
 	}
-	// An overload hid this device, and now it is known to be down for a reason of its own.
-	if d.incident != nil && d.incident.cause == poolCause && !r.IsReporting && r.Reason != wire.Overloaded {
+	if d.incident != nil && d.incident.isOutlivedBy(r) {
 		b.leave(d, split)
 	}
 	b.change(d, func() {
@@ -102,8 +103,11 @@ func (b *board) observe(r wire.Record) {
 			d.since, d.changedAt, d.lostAt, d.alone = r.Since, b.now.run, b.now.runTimeOf(r.Since), false
 			d.overdue = d.overdue && d.incident != nil
 		}
+		if r.Reason.Unseen() && r.Reason != d.reason {
+			d.hiddenAt = b.now.run
+		}
 		d.down, d.reason, d.flapping = !r.IsReporting, r.Reason, r.Flapping
-		d.via, d.parent, d.labels = r.Via, r.Parent, r.Labels
+		d.via, d.parent, d.labels, d.origin = hubOf(r), r.Parent, r.Labels, r.Origin
 		d.rule, d.planned = rule, b.isPlanned(d.id, d.labels)
 	})
 }
@@ -252,7 +256,7 @@ func (b *board) splitsAt(inc *incident) (at time.Duration, ok bool) {
 		hub, known := b.fleet.Get(inc.Subject)
 		isAway := known && isLost(hub) || inc.members.byID[inc.Subject] != nil
 		ok = !isAway && (inc.Reason != wire.Bound || mostAreBack)
-	case inc.cause == massCause, inc.cause == restartCause:
+	case inc.cause == massCause, inc.cause == restartCause, inc.Kind == report.KindRemote, inc.Kind == report.KindSite:
 		ok = mostAreBack
 	}
 	var settle time.Duration

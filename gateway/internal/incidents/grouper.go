@@ -34,13 +34,41 @@ type grouper struct {
 // nothing about itself, so no hub or neighbour is considered. A reason that stands for
 // something that hides many devices belongs here.
 func sharedCause(d *device) (cause, bool) {
-	switch d.reason {
-	case wire.Overloaded:
+	switch atSite := d.origin.Site != ""; {
+	case d.reason == wire.RemoteLost && d.origin.Remote != "":
+		return cause{report.KindRemote, d.origin.Remote}, !d.alone
+	case atSite && isSiteTrouble(d.reason):
+		return cause{report.KindSite, d.origin.Site}, !d.alone
+	case d.reason == wire.Overloaded && !atSite:
 		return poolCause, true
-	case wire.Restart, wire.Shutdown:
+	case d.reason == wire.Restart, d.reason == wire.Shutdown:
 		return restartCause, !d.alone
 	}
 	return cause{}, false
+}
+
+// isSiteTrouble reports whether the reason of a site's device speaks of that site's gateway, or of the way to it.
+func isSiteTrouble(r wire.Reason) bool { return r.Unseen() || r == wire.Restart || r == wire.Shutdown }
+
+// isOutlivedBy reports whether c only hid a device, which is now known to be down for a reason of its own.
+func (c cause) isOutlivedBy(r wire.Record) bool {
+	switch {
+	case r.IsReporting:
+		return false
+	case c.Kind == report.KindRemote:
+		return r.Reason != wire.RemoteLost
+	case c.Kind == report.KindSite:
+		return !isSiteTrouble(r.Reason)
+	}
+	return c == poolCause && r.Reason != wire.Overloaded
+}
+
+// hubOf returns a device's hub. The record of a remote's device names the remote where there is none.
+func hubOf(r wire.Record) string {
+	if r.Via == r.Origin.Remote {
+		return ""
+	}
+	return r.Via
 }
 
 // isLost reports whether a hub or parent is known to be down.
@@ -133,7 +161,7 @@ func (g *grouper) lostAbove(d *device) (top string, _ *incident) {
 		if wentWith {
 			top = id
 		}
-		via, parent = above.Via, above.Parent
+		via, parent = hubOf(above), above.Parent
 	}
 	return top, nil
 }
@@ -209,7 +237,7 @@ func (g *grouper) openHub(d *device, id string, hub wire.Record, lost bool) *inc
 		return inc
 	}
 	inc := g.b.open(hubCause(id), d.since)
-	g.file(inc, cmp.Or(hub.Via, hub.Parent))
+	g.file(inc, cmp.Or(hubOf(hub), hub.Parent))
 	return inc
 }
 
@@ -241,7 +269,7 @@ func (g *grouper) widen(inc *incident, hub string) {
 	}
 	if inc.Subject != hub {
 		above, _ := b.fleet.Get(hub)
-		g.file(inc, cmp.Or(above.Via, above.Parent))
+		g.file(inc, cmp.Or(hubOf(above), above.Parent))
 		inc.Reason, inc.widened = wire.Bound, true
 	}
 	if b.latest[inc.cause] == inc {

@@ -38,6 +38,8 @@ func (s story) summary() string {
 		return s.name + " " + what + "."
 	case s.Kind == report.KindHub:
 		return s.ofHub(what)
+	case s.Kind == report.KindRemote, s.Kind == report.KindSite:
+		return fmt.Sprintf("Contact with %s %s was lost. %s not been seen since.", s.Kind, s.Subject, s.counted("has", "have"))
 	case s.cause == massCause:
 		return s.counted("was lost along with others.", "were lost at about the same time.")
 	case s.cause == restartCause:
@@ -79,6 +81,8 @@ func (s story) ending() string {
 		return s.name + " is no longer watched: it was retired, blocked or forgotten, or its alerts are off."
 	case s.outcome == removed:
 		return "Its devices are back or no longer watched."
+	case s.Kind == report.KindRemote, s.Kind == report.KindSite:
+		over = fmt.Sprintf("Contact with %s %s is back.", s.Kind, s.Subject)
 	case s.outcome == split:
 	case s.Kind == report.KindDevice:
 		return s.name + " is back."
@@ -104,6 +108,10 @@ func (s story) likelyCause() string {
 	case s.isAboutDevice():
 		_, why := wordsFor(s.reason)
 		return why
+	case s.Kind == report.KindRemote:
+		return "That broker or the way to it has failed, or it refuses the gateway. The devices may be fine."
+	case s.Kind == report.KindSite:
+		return "The site has lost its link or its power, or its gateway was stopped. The devices may be fine."
 	case s.cause == massCause:
 		return "Something that many devices share has failed, such as power, a switch or Wi-Fi."
 	case s.cause == restartCause:
@@ -137,6 +145,8 @@ func wordsFor(reason wire.Reason) (what, why string) {
 		return "is not reporting", "Its rule's web service says so."
 	case wire.StrategyError:
 		return "cannot be checked", "Its rule's web service gives no usable answer. The device may be fine."
+	case wire.RemoteLost, wire.SiteLost:
+		return "has not been seen since contact with its broker or site was lost", "Most other devices have, so it may have gone meanwhile."
 	case wire.Restart, wire.Shutdown:
 		return "has not come back since the gateway was restarted", "Most other devices have, so it may not reconnect by itself."
 	}

@@ -28,6 +28,7 @@ func (m moment) runTimeOf(date time.Time) time.Duration {
 type device struct {
 	id, via, parent string
 	labels          wire.Labels
+	origin          wire.Origin
 	rule            *Rule
 	incident        *incident
 
@@ -37,7 +38,10 @@ type device struct {
 	changedAt time.Duration
 	// lostAt is since on the run clock. Devices are grouped by it.
 	lostAt time.Duration
-	timer  timers.Timer[*device]
+	// hiddenAt is when the device began to read remote_lost or site_lost. The rule's After then counts
+	// from there, so that a blip of a link opens nothing for a device that was down already.
+	hiddenAt time.Duration
+	timer    timers.Timer[*device]
 
 	reason         wire.Reason
 	down, flapping bool
@@ -114,6 +118,8 @@ func (w *watchlist) change(d *device, edit func()) {
 	w.index(d, true)
 	w.all.set(d, d.down || d.incident != nil)
 	switch {
+	case d.down && !d.overdue && !d.planned && d.reason.Unseen():
+		w.timers.Set(&d.timer, max(d.changedAt, d.hiddenAt)+d.rule.After)
 	case d.down && !d.overdue && !d.planned:
 		w.timers.Set(&d.timer, d.changedAt+d.rule.After)
 	case !d.down && d.incident != nil && !d.flapping:

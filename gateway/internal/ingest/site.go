@@ -27,7 +27,7 @@ type site struct {
 	records map[string]siteRecord
 	// connection counts the connections to the remote that have ended.
 	connection uint32
-	// confirmed counts the records that have come on this connection, and latest is their highest seq.
+	// confirmed counts the records that have come on this connection, and latest is the highest seq in records.
 	confirmed int
 	latest    uint64
 	// swept is set once this connection has shown which devices the site no longer has.
@@ -63,7 +63,7 @@ func (s *site) loseStatus() {
 }
 
 func (s *site) loseRemote() {
-	s.hasStatus, s.statusIsLive, s.confirmed, s.latest, s.swept = false, false, 0, 0, false
+	s.hasStatus, s.statusIsLive, s.confirmed, s.swept = false, false, 0, false
 	s.connection++
 	s.setState(report.SiteUnknown)
 	s.origin.Hide(wire.RemoteLost) // A site begins as unknown, with its devices as the last run left them.

@@ -44,7 +44,9 @@ func conditionOf(r wire.Record) condition {
 }
 
 // cannotTell reports whether a reason speaks of our own trouble, and not of the device.
-func cannotTell(r wire.Reason) bool { return r == wire.Overloaded || r == wire.StrategyError }
+func cannotTell(r wire.Reason) bool {
+	return r == wire.Overloaded || r == wire.StrategyError || r.Unseen()
+}
 
 // An openPiece is a piece that has yet to end.
 type openPiece struct {
