@@ -46,6 +46,7 @@ func squeeze(kind string) func(*server) {
 // Half of each have a stored session. A third ask for every device's record as well.
 func (p port) connectSlowSubscribers() {
 	p.connectAll(3000, func(i int) login { return login{id: fmt.Sprint("mosq-slow-", i), persistent: i%2 == 0} }, func(c *client, i int) {
+		c.send("hello", 1, 64<<10, false) // TLS keeps a buffer for the largest record that it has read.
 		check(c.conn.SetReadBuffer(8 << 10))
 		c.subscribe(fmt.Sprintf("flood/%d/#", i%100), byte(min(i%7, 1)))
 		if i%3 == 0 {
