@@ -18,12 +18,13 @@ const (
 
 // A feedReader is one session's position in the Feed. Nothing is queued for it. One
 // Follower serves all of the session's filters, which keeps a topic's messages in
-// order where filters overlap. The session's lock guards it.
+// order where filters overlap. The session's lock guards it. A nil feedReader
+// follows nothing, and is what most sessions have.
 type feedReader struct {
 	source  Feed
 	scope   *readScope
-	subs    *topic.Tree[*subscription] // subs holds the subscriptions that match a topic of the Feed. It is nil before the first.
-	watched map[string]int             // watched counts them by topic, or under allFeedTopics.
+	subs    topic.Tree[*subscription] // subs holds the subscriptions that match a topic of the Feed.
+	watched map[string]int            // watched counts them by topic, or under allFeedTopics.
 
 	wake     func()   // wake is nil while the session has no connection.
 	follower Follower // follower is nil while wake is, or while watched is empty.
@@ -37,28 +38,30 @@ type feedReader struct {
 	after, deletedAfter uint64
 }
 
-func (f *feedReader) subscribed() bool { return len(f.watched) > 0 }
+func (f *feedReader) subscribed() bool { return f != nil && len(f.watched) > 0 }
 
 // changes returns the cursor on what the client has yet to be sent, or nil if there is none.
-func (f *feedReader) changes() Follower { return f.follower }
+func (f *feedReader) changes() Follower {
+	if f == nil {
+		return nil
+	}
+	return f.follower
+}
 
 // lag returns how far behind head a connected client is.
 func (f *feedReader) lag(head uint64) uint64 {
-	if f.follower == nil {
+	if f.changes() == nil {
 		return 0
 	}
 	return head - min(head, f.follower.Position())
 }
 
-// add follows the Feed for sub, if its filter matches any of the Feed's topics.
+// add follows the Feed for sub, whose filter must match one of the Feed's topics.
 func (f *feedReader) add(sub *subscription) {
-	name, matches := sub.feedTopic(f.source.Root())
-	if !matches {
-		return
-	}
+	name, _ := sub.feedTopic(f.source.Root())
 	if !f.subscribed() {
 		head := f.source.Head()
-		f.subs, f.watched, f.after, f.deletedAfter = new(topic.Tree[*subscription]), map[string]int{}, head, head
+		f.watched, f.after, f.deletedAfter = map[string]int{}, head, head
 	}
 	f.subs.Add(sub.filter, sub)
 	f.watched[name]++
@@ -72,6 +75,9 @@ func (f *feedReader) add(sub *subscription) {
 }
 
 func (f *feedReader) remove(sub *subscription) {
+	if f == nil {
+		return
+	}
 	name, matches := sub.feedTopic(f.source.Root())
 	if !matches {
 		return
@@ -120,7 +126,7 @@ func (f *feedReader) watch(name string, on bool) {
 // rescope has the Follower watch as much of the Feed as the subscriptions to all of its
 // topics need. A device that may read only its own is then not woken by every other's change.
 func (f *feedReader) rescope() {
-	if f.follower == nil {
+	if f.changes() == nil {
 		return
 	}
 	old, few := f.scoped, true
@@ -152,6 +158,9 @@ func (f *feedReader) isCatchingUp(e Entry) bool { return e.Seq <= f.deletedAfter
 // newReplay returns a replay of the Feed's current values for sub, or nil if its
 // filter matches none of the Feed's topics.
 func (f *feedReader) newReplay(sub *subscription) *replay {
+	if f == nil {
+		return nil
+	}
 	name, matches := sub.feedTopic(f.source.Root())
 	if !matches {
 		return nil
@@ -175,6 +184,9 @@ func (f *feedReader) resume(wake func()) {
 // Feed's messages that it has not acknowledged. Its next connection is then sent
 // current values, and never a stale copy.
 func (f *feedReader) suspend(unacknowledged []inflight, subs iter.Seq[*subscription]) {
+	if f == nil {
+		return
+	}
 	f.wake = nil
 	if f.follower != nil {
 		f.after = f.follower.Position()
@@ -202,4 +214,8 @@ func (f *feedReader) suspend(unacknowledged []inflight, subs iter.Seq[*subscript
 }
 
 // rewind has the next connection sent all current values.
-func (f *feedReader) rewind() { f.after = 0 }
+func (f *feedReader) rewind() {
+	if f != nil {
+		f.after = 0
+	}
+}

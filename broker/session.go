@@ -83,9 +83,9 @@ type session struct {
 	outbox     outbox
 	unreleased unreleasedIDs
 	scope      readScope
-	feed       feedReader
-	listed     bool // listed is set while the session is among the budget's holders.
-	broken     bool // broken is set if the client may have missed a message that cannot be sent again.
+	feed       *feedReader // feed is nil until a subscription matches a topic of the Feed.
+	listed     bool        // listed is set while the session is among the budget's holders.
+	broken     bool        // broken is set if the client may have missed a message that cannot be sent again.
 }
 
 // newSession gives a persistent session the durableQueue with queueID, or a new one if that is zero.
@@ -95,7 +95,6 @@ func newSession(deps *sessionDeps, id, user string, number uint64, persistent bo
 		outbox: outbox{budget: deps.budget, resumable: persistent},
 	}
 	s.writer.session = s
-	s.feed = feedReader{source: deps.feed, scope: &s.scope}
 	if persistent && deps.journal != nil {
 		s.durable, s.outbox.spills = newDurableQueue(s, deps.journal, queueID), true
 	}
@@ -142,7 +141,9 @@ func (s *session) attach(c consumer) {
 	defer s.mu.Unlock()
 	s.consumer = c
 	s.scope = readScope{peer: *s.peer.Load()}
-	s.feed.resume(c.wake)
+	if s.feed != nil {
+		s.feed.resume(c.wake)
+	}
 	if s.durable != nil {
 		s.outbox.backlog.startReading()
 	}
@@ -284,7 +285,7 @@ func (s *session) nextBatch(encoder codec.Encoder, pace pace, queue func([]byte,
 		return false, false, nil
 	}
 	b := batches.Get().(*batch)
-	b.outbox, b.feed, b.retained = &s.outbox, &s.feed, s.deps.retained
+	b.outbox, b.feed, b.retained = &s.outbox, s.feed, s.deps.retained
 	b.peer, b.encoder, b.pace = *s.peer.Load(), encoder, pace
 
 	// A panic would lose what the batch has read, so the session counts as broken meanwhile.
@@ -476,6 +477,15 @@ func (s *session) addLocked(sub *subscription) {
 	s.subs[sub.fullFilter()] = sub
 	s.subBytes += sub.size()
 	s.deps.index.addLocked(sub)
+	if _, matches := sub.feedTopic(s.feedRoot()); !matches {
+		return
+	}
+	if s.feed == nil {
+		s.feed = &feedReader{source: s.deps.feed, scope: &s.scope}
+		if s.consumer != nil {
+			s.feed.resume(s.consumer.wake)
+		}
+	}
 	s.feed.add(sub)
 }
 
@@ -495,7 +505,10 @@ func (s *session) save(numberOf func(*Message) uint64) *storedOutbox {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Detaching has turned the Feed's replays and unacknowledged messages into this position.
-	stored := &storedOutbox{after: s.feed.after, deletedAfter: s.feed.deletedAfter, unreleased: s.unreleased.sorted(false)}
+	stored := &storedOutbox{unreleased: s.unreleased.sorted(false)}
+	if s.feed != nil {
+		stored.after, stored.deletedAfter = s.feed.after, s.feed.deletedAfter
+	}
 	saveOutbox(&s.outbox, stored, numberOf)
 	if len(stored.unreleased)+len(stored.inflight)+len(stored.queue) == 0 && !s.feed.subscribed() {
 		return nil
@@ -518,7 +531,9 @@ func (s *session) restore(loaded *loadedSession) (dropped int) {
 			// any packet id, and of the first ones most likely, so the ids start at random.
 			stored = &storedOutbox{deletedAfter: loaded.feedHorizon, nextNumber: rand.Uint64N(math.MaxUint16)}
 		}
-		s.feed.after, s.feed.deletedAfter = stored.after, stored.deletedAfter
+		if s.feed != nil {
+			s.feed.after, s.feed.deletedAfter = stored.after, stored.deletedAfter
+		}
 		if loaded.logged != nil {
 			s.durable.recoverLocked(loaded.logged)
 		}

@@ -1,10 +1,16 @@
 package transport
 
 import (
+	"bytes"
+	"crypto/tls"
 	"errors"
 	"net"
 	"os"
+	"reflect"
 )
+
+// maxKeptRecordBuffer is the most that a drained TLS connection keeps for reading.
+const maxKeptRecordBuffer = 2 << 10
 
 // errDry is what a recordConn answers in place of reading. It is a timeout, the one kind of
 // error after which crypto/tls keeps what it has of a record and can be read again.
@@ -41,5 +47,22 @@ func (c *tlsConn) drained() bool {
 	if !errors.Is(err, errDry) {
 		c.aheadErr = err
 	}
-	return !c.hasAhead && c.aheadErr == nil
+	if c.hasAhead || c.aheadErr != nil {
+		return false
+	}
+	if input := recordBuffer(c.Conn); input != nil && input.Len() == 0 && input.Cap() > maxKeptRecordBuffer {
+		*input = bytes.Buffer{}
+	}
+	return true
+}
+
+// recordBuffer returns the buffer into which crypto/tls reads records. It grows to the largest
+// record so far, and the package offers no way to free it, so one large message would cost its
+// connection 20 KB for good. Only Read uses it. If a later Go has no such field the result is nil.
+func recordBuffer(c *tls.Conn) *bytes.Buffer {
+	field := reflect.ValueOf(c).Elem().FieldByName("rawInput")
+	if !field.IsValid() || field.Type() != reflect.TypeFor[bytes.Buffer]() {
+		return nil
+	}
+	return (*bytes.Buffer)(field.Addr().UnsafePointer())
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"io"
 	"net"
+	"strings"
 	"testing"
 )
 
@@ -35,6 +36,22 @@ func TestBytesBehindAProxyHeaderAreNotHidden(t *testing.T) {
 		must(t, readError(conn))
 		if got := Drained(conn); got != want {
 			t.Errorf("Drained is %v", got)
+		}
+	}
+}
+
+// If this fails with a new Go, see whether crypto/tls now frees the buffer itself.
+func TestDrainedFreesTheBufferOfALargeRecord(t *testing.T) {
+	c, conn := listen(t, "tls").connect()
+	for _, letter := range []string{"a", "b"} {
+		sent := strings.Repeat(letter, 2*MaxRecordSize)
+		must(t, c.send(sent))
+		got := make([]byte, len(sent))
+		if _, err := io.ReadFull(conn, got); string(got) != sent {
+			t.Fatalf("the message changed: %v", err)
+		}
+		if !Drained(conn) || recordBuffer(conn.(*tlsConn).Conn).Cap() > maxKeptRecordBuffer {
+			t.Fatal("the connection keeps its large buffer")
 		}
 	}
 }
