@@ -30,11 +30,20 @@ type Device struct {
 	StatusTopic string        `json:"statusTopic,omitempty"`
 	History     []wire.Record `json:"history"` // the latest 20, newest first
 
+	// Stops has the latest times at which the gateway did not run, newest first. No record speaks for those.
+	Stops []Stop `json:"stops,omitempty"`
+
 	// Refusal is the latest that kept the device's client out or closed it, until that is let in.
 	Refusal *Refused `json:"refusal,omitempty"`
 
 	// UnknownPayload is set while the device is in the list of that name in the [Status].
 	UnknownPayload *UnknownPayload `json:"unknownPayload,omitempty"`
+}
+
+// A Stop is a stretch of time in which the gateway did not run.
+type Stop struct {
+	From time.Time `json:"from"`
+	To   time.Time `json:"to"`
 }
 
 // A Rule is the [[devices]] entry that applies. Its times are in seconds.

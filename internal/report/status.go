@@ -18,6 +18,7 @@ type Status struct {
 	StoreID   string     `json:"storeId"`
 	Started   time.Time  `json:"started"`
 	Now       time.Time  `json:"now"`
+	Timezone  string     `json:"timezone"`          // the zone of reports that ask for none
 	Problem   string     `json:"problem,omitempty"` // why commits or writes to the queue log fail
 	Listeners []Listener `json:"listeners"`
 

@@ -17,6 +17,9 @@ type Uptime struct {
 	Days    []DayUptime    `json:"days"`            // of all these devices together
 	Devices []DeviceUptime `json:"devices"`         // by id; those first seen later are left out
 	Groups  []GroupUptime  `json:"groups,omitzero"` // by value, if a label to group by was given
+
+	// Rows is set if a limit was given. It counts the groups, or else the devices, before they were cut to that.
+	Rows *int `json:"rows,omitempty"`
 }
 
 // Totals are seconds, counted from when a device was first seen. Unknown is the

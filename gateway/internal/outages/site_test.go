@@ -120,6 +120,10 @@ func TestTheGatewaysDowntimeIsUnknown(t *testing.T) {
 		s.expectDays("sleeper", first, second, day{2 * hour, 0, 2 * hour})
 		s.expectOutages("hub", "20h0m0s-51h0m0s 1h0m0s shutdown")
 		s.expectOutages("sleeper")
+		stops := s.ledger.Archive.Stops(10)
+		if len(stops) != 1 || stops[0].From.Sub(s.start).Round(time.Second) != 20*hour || stops[0].To.Sub(s.start).Round(time.Second) != 50*hour {
+			t.Errorf("the stops are %v", stops)
+		}
 	})
 }
 

@@ -116,6 +116,7 @@ func (b backend) Device(ctx context.Context, id string, mayName func(id string) 
 
 	device := x.report()
 	device.StatusTopic, device.UnknownPayload, device.History = b.cfg.StatusTopic(id), b.cfg.UnknownPayloads.Of(id), history
+	device.Stops = b.cfg.Ledger.Archive.Stops(recentHistory)
 	return device, nil
 }
 

@@ -209,8 +209,7 @@ func (x explanation) bindingInWords() string {
 	case d.Direct != nil:
 		return "It is connected."
 	case d.Lease.TTL > 0:
-		return fmt.Sprintf("It has a lease of %s, which needs no connection. That ends in %s, unless the device is heard or bound again.",
-			inWords(d.Lease.TTL), inWords(max(0, d.Lease.Ends-x.clock.Now()).Round(time.Second)))
+		return fmt.Sprintf("It has a lease of %s, which needs no connection, and ends unless the device is heard or bound again.", inWords(d.Lease.TTL))
 	}
 	return "It is held by " + x.holderInWords() + "."
 }

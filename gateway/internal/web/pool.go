@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 	"time"
 
 	"example.com/rollcall/gateway/internal/presence"
@@ -55,13 +56,13 @@ func explainRejection(s presence.Strain) *report.Rejection {
 		r.Limit, r.Why = "presence.max_attribute_bytes", "The events in the pool carried too many bytes of attributes."
 		r.Fix = "Send smaller attributes, or raise presence.max_attribute_bytes."
 	}
-	const cure = "Make that service faster, or lower its rule's timeout. Otherwise: "
+	cure := "Make that service faster, or lower its rule's timeout. Failing that, " + strings.ToLower(r.Fix[:1]) + r.Fix[1:]
 	switch slow := s.Slowest; {
 	case slow.Took >= slowAnswer && (s.Rejected.At-slow.At).Abs() < 2*time.Minute:
-		r.SlowDevice, r.Fix = slow.Device, cure+r.Fix
-		r.Why += fmt.Sprintf(" The http strategy waited up to %s for %s.", inWords(slow.Took), publicURL(slow.Rule.URL))
+		r.SlowDevice, r.Fix = slow.Device, cure
+		r.Why += fmt.Sprintf(" The http strategy waited up to %s for %s.", inWords(slow.Took.Round(slowAnswer)), publicURL(slow.Rule.URL))
 	case s.Rejected.Rule.Strategy == presence.External:
-		r.Fix = cure + r.Fix
+		r.Fix = cure
 		r.Why += fmt.Sprintf(" The rejected device uses the http strategy, which waits for %s.", publicURL(s.Rejected.Rule.URL))
 	}
 	return r

@@ -280,6 +280,8 @@ paths:
           description: A percentage above 0 and up to 100. Only the rows below it are listed; fleet stays that of all.
           schema: { type: number }
         - { name: detail, in: query, description: "Adds name, planned, outages and longest.", schema: { type: boolean, default: false } }
+        - { name: sort, in: query, description: Lists the devices and groups with the lowest uptime first., schema: { type: string, enum: [percent] } }
+        - { name: limit, in: query, description: "Lists only so many devices and groups, and adds rows.", schema: { type: integer, minimum: 1, maximum: 10000 } }
         - { name: format, in: query, schema: { type: string, enum: [json, csv], default: json } }
       responses:
         "200":
@@ -757,10 +759,18 @@ components:
         deadlines: { type: array, items: { $ref: "#/components/schemas/Deadline" }, description: Soonest first. }
         remote: { type: string, description: The remote that it is read from. }
         site: { type: string, description: The site whose gateway decides its state. }
+        stops: { type: array, items: { $ref: "#/components/schemas/Stop" }, description: "The latest 20 times at which the gateway did not run, newest first." }
         statusTopic: { type: string, description: The firmware status topic that it was read from. }
         unknownPayload: { $ref: "#/components/schemas/UnknownPayload" }
         refusal: { $ref: "#/components/schemas/Refused" }
         history: { type: array, maxItems: 20, items: { $ref: "#/components/schemas/Record" }, description: Newest first. }
+    Stop:
+      type: object
+      additionalProperties: false
+      required: [from, to]
+      properties:
+        from: { type: string, format: date-time }
+        to: { type: string, format: date-time }
     Rule:
       description: The entry of [[devices]] that applies. Its times are in seconds.
       type: object
@@ -850,6 +860,7 @@ components:
         devices: { type: array, items: { $ref: "#/components/schemas/DeviceUptime" }, description: By id; those first seen later are left out. }
         groups: { type: array, items: { $ref: "#/components/schemas/GroupUptime" }, description: "By value, if group was given." }
         timezone: { type: string, description: "Left out for UTC, unless tz was given." }
+        rows: { type: integer, description: "Given a limit, how many groups, or else devices, there are in all." }
         utc_days_through:
           type: string
           format: date
@@ -970,6 +981,7 @@ components:
         storeId: { type: string }
         started: { type: string, format: date-time }
         now: { type: string, format: date-time }
+        timezone: { type: string, description: The setting uptime.timezone. }
         problem: { type: string, description: Why commits or writes to the queue log fail. }
         listeners: { type: array, items: { $ref: "#/components/schemas/Listener" } }
         devices: { $ref: "#/components/schemas/Census" }

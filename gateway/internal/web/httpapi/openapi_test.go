@@ -123,7 +123,7 @@ func TestFieldsAreThoseOfTheFile(t *testing.T) {
 		other := rec
 		other.Device = "y"
 		r.put(rec, other)
-		for _, target := range []string{"devices?limit=1&retired=any", "devices/x", "devices/x/history", "uptime?detail&group=x&tz=UTC", "outages?limit=1&month=last", "status", "trend"} {
+		for _, target := range []string{"devices?limit=1&retired=any", "devices/x", "devices/x/history", "uptime?limit=9&detail&group=x&tz=UTC", "outages?limit=1&month=last", "status", "trend"} {
 			a := r.expect(200, "GET /api/v1/"+target)
 			c.Check(t, a.Response, a.text)
 		}

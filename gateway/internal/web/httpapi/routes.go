@@ -64,7 +64,7 @@ func (s *Server) routeTable() []route {
 		{method: put, path: rosterPath + "/{id}", params: params("id"), admin: true, records: true, serve: s.setEntry},
 		{method: del, path: rosterPath + "/{id}", params: params("id"), admin: true, records: true, serve: s.removeEntry},
 
-		{method: get, path: "/api/v1/uptime", params: params("from to month tz match label device by group below detail format"), customers: true, slots: &s.uptimes, records: true, serve: s.uptime},
+		{method: get, path: "/api/v1/uptime", params: params("from to month tz match label device by group below detail sort limit format"), customers: true, slots: &s.uptimes, records: true, serve: s.uptime},
 		{method: get, path: "/api/v1/outages", params: params("from to month tz match label device limit after format"), customers: true, slots: &s.outageLists, records: true, serve: s.outages},
 
 		{method: get, path: "/api/v1/refusals", params: params("match label"), customers: true, serve: s.refusals},

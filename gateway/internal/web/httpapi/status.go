@@ -33,6 +33,7 @@ func (s *Server) status(w http.ResponseWriter, r *request) error {
 	if r.viewer.Confined() {
 		st = s.cfg.Backend.StatusOf(r.viewer.Sees)
 	}
+	st.Timezone = s.cfg.Ledger.Zone().String()
 	st.Outages = keep(st.Outages, func(o report.Outage) bool { return o.Hub == "" || sees(o.Hub) })
 	st.Duplicates = keep(st.Duplicates, func(d report.Duplicate) bool { return sees(d.Client) })
 	st.Tools = keep(st.Tools, func(t report.Tool) bool { return sees(t.Client) })

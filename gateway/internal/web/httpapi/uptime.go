@@ -46,7 +46,8 @@ func (s *Server) uptime(w http.ResponseWriter, r *request) error {
 	q, err := r.query.uptime(s.cfg.Ledger.Zone())
 	by, byErr := r.query.oneOf("by", "device", "day")
 	format, formatErr := r.query.oneOf("format", "json", "csv")
-	if err := errors.Join(err, byErr, formatErr); err != nil {
+	ranking, rankingErr := r.query.ranking()
+	if err := errors.Join(err, byErr, formatErr, rankingErr); err != nil {
 		return err
 	}
 	if by == "day" && q.Group != "" {
@@ -63,6 +64,7 @@ func (s *Server) uptime(w http.ResponseWriter, r *request) error {
 	if by == "day" {
 		u.Devices, u.Days = nil, slices.DeleteFunc(u.Days, func(d report.DayUptime) bool { return !q.Wants(d.Totals) })
 	}
+	ranking.apply(&u)
 	if format != "csv" {
 		u.Days, u.Devices = orEmpty(u.Days), orEmpty(u.Devices)
 		return reply(w, u)

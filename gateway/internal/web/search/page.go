@@ -14,8 +14,8 @@ type Order string
 
 // The orders.
 const (
-	// Trouble has the latest losses first, then the devices that were never seen or are
-	// blocked, then those that are flapping, and then the rest.
+	// Trouble has the latest losses first, then the devices that only went with their hub, then
+	// those that were never seen or are blocked, then those that are flapping, and then the rest.
 	Trouble Order = "trouble"
 
 	// Name goes by the id where there is no name. It ignores case, and puts pump-9 before pump-10.
@@ -32,7 +32,7 @@ func (o Order) compare(a, b *wire.Record) int {
 	switch o {
 	case Trouble:
 		first = cmp.Compare(calm(a), calm(b))
-		if first == 0 && calm(a) == 0 {
+		if first == 0 && calm(a) <= 1 {
 			first = bySince(b, a)
 		}
 	case Oldest:
@@ -52,13 +52,15 @@ func (o Order) compare(a, b *wire.Record) int {
 func calm(r *wire.Record) int {
 	switch {
 	case r.Reason == wire.NeverSeen || r.Reason == wire.Blocked:
+		return 2
+	case r.Reason == wire.HubLost:
 		return 1
 	case !r.IsReporting:
 		return 0
 	case r.Flapping:
-		return 2
+		return 3
 	}
-	return 3
+	return 4
 }
 
 // bySince compares whole seconds, since devices that were lost together are milliseconds apart.

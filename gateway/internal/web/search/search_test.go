@@ -52,13 +52,14 @@ func TestOrders(t *testing.T) {
 		{Device: "new", Reason: wire.NeverSeen, Since: time.Unix(9, 0)},
 		{Device: "early", Reason: wire.Silent, Since: time.Unix(3, 0)},
 		{Device: "late", Reason: wire.Silent, Since: time.Unix(4, 0)},
+		{Device: "behind", Reason: wire.HubLost, Since: time.Unix(5, 0)},
 	}
 	for order, want := range map[Order]string{
-		Trouble:      "late early new z Pump-9 pump-10",
-		Name:         "z early late new Pump-9 pump-10",
-		NameReversed: "pump-10 Pump-9 new late early z",
-		Oldest:       "Pump-9 pump-10 z early late new",
-		Newest:       "new late early z Pump-9 pump-10",
+		Trouble:      "late early behind new z Pump-9 pump-10",
+		Name:         "behind z early late new Pump-9 pump-10",
+		NameReversed: "pump-10 Pump-9 new late early z behind",
+		Oldest:       "Pump-9 pump-10 z early late behind new",
+		Newest:       "new behind late early z Pump-9 pump-10",
 	} {
 		if got := strings.Join(pageOf(records, order, 0, 10), " "); got != want {
 			t.Errorf("%s: got %s", order, got)
