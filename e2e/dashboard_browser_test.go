@@ -62,7 +62,6 @@ func startChromium(t *testing.T) context.Context {
 type tab struct {
 	t   *testing.T
 	ctx context.Context
-	url string
 
 	// mayFailRequests lets the browser log requests that got an error or no answer.
 	mayFailRequests atomic.Bool
@@ -70,10 +69,19 @@ type tab struct {
 
 func (s *site) dashboardURL() string { return "http://" + s.gw.HTTPAddr().String() + "/" }
 
+// openTab returns once the page is live.
 func openTab(t *testing.T, browser context.Context, url string) *tab {
 	t.Helper()
+	p := newTab(t, browser)
+	p.do(chromedp.Navigate(url))
+	p.awaitLive()
+	return p
+}
+
+func newTab(t *testing.T, browser context.Context) *tab {
+	t.Helper()
 	ctx, closeTab := chromedp.NewContext(browser, chromedp.WithNewWindow(true))
-	p := &tab{t: t, ctx: ctx, url: url}
+	p := &tab{t: t, ctx: ctx}
 	console := chromedp.Console(ctx)
 	var reading sync.WaitGroup
 	reading.Go(func() {
@@ -98,8 +106,7 @@ func openTab(t *testing.T, browser context.Context, url string) *tab {
 	if _, err := chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true}); err != nil {
 		t.Fatal(err)
 	}
-	p.do(chromedp.EmulateViewport(1280, 800), chromedp.Navigate(url))
-	p.awaitLive()
+	p.do(chromedp.EmulateViewport(1280, 800))
 	return p
 }
 
@@ -176,25 +183,71 @@ func (p *tab) seeNo(selector string) {
 // seeRows waits until the list shows exactly these ids.
 func (p *tab) seeRows(ids ...string) {
 	p.t.Helper()
-	p.await(script(`[...document.querySelectorAll('.window .id')].map((e) => e.textContent).join('\n') === %s`, strings.Join(ids, "\n")))
+	p.await(script(`[...document.querySelectorAll('.devices .id .name')].map((e) => e.textContent).join('\n') === %s`, strings.Join(ids, "\n")))
 }
 
-func rowOf(id string) string { return fmt.Sprintf(`.row[data-key=%q]`, id) }
+func rowOf(id string) string { return fmt.Sprintf(`tr[data-key=%q]`, id) }
 
 // click clicks what is on top at the middle of an element. Finding it and
 // clicking are one step, or a live change could move it in between.
 func (p *tab) click(selector string) {
 	p.t.Helper()
 	p.await(script(`((element) => {
-		if (!element) return false;
-		element.scrollIntoView({block: 'nearest'});
-		const box = element.getBoundingClientRect();
+		if (!element || element.disabled) return false;
+		element.scrollIntoView({block: 'center'});
+		const box = element.getClientRects()[0];
+		if (!box) return false;
 		const top = document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2);
 		if (!element.contains(top)) return false;
 		top.closest('a, button, input')?.focus();
 		top.click();
 		return true;
 	})(document.querySelector(%s))`, selector))
+}
+
+// fill gives a field a value, as a person who then leaves it does.
+func (p *tab) fill(selector, value string) {
+	p.t.Helper()
+	p.await(script(`((field, value) => {
+		if (!field) return false;
+		field.value = value;
+		return field.value === value && ['input', 'change'].every((type) => field.dispatchEvent(new Event(type, {bubbles: true})));
+	})(document.querySelector(%s), %s)`, selector, value))
+}
+
+// upload puts a file with this text into the page's file field.
+func (p *tab) upload(text string) {
+	p.t.Helper()
+	inTab[bool](p, script(`((field, transfer) => {
+		transfer.items.add(new File([%s], 'roster.csv'));
+		field.files = transfer.files;
+		return field.dispatchEvent(new Event('change', {bubbles: true}));
+	})(document.querySelector('[type=file]'), new DataTransfer())`, text))
+}
+
+// act clicks the button of an action, and confirms the dialog that this opens.
+func (p *tab) act(action string) {
+	p.t.Helper()
+	p.click(button(action))
+	p.click(confirmButton)
+	p.seeNo("dialog")
+}
+
+const confirmButton = "dialog .actions > :nth-child(2)"
+
+func button(action string) string { return "[data-action=" + action + "]" }
+
+func (p *tab) logIn(user, password string) {
+	p.t.Helper()
+	p.fill(".login [name=user]", user)
+	p.fill(".login [name=password]", password)
+	p.click(".login button")
+}
+
+// hurry makes the page ask for the status now, and not at its next poll.
+func (p *tab) hurry() {
+	p.t.Helper()
+	inTab[bool](p, `dispatchEvent(new Event('online'))`)
 }
 
 func (p *tab) press(keys string) {
@@ -215,7 +268,12 @@ func (p *tab) search(text string) {
 
 func (p *tab) visit(fragment string) {
 	p.t.Helper()
-	inTab[string](p, script(`location.hash = %s`, fragment))
+	inTab[bool](p, script(`new Promise((done) => {
+		const before = location.href;
+		addEventListener('hashchange', () => done(true), {once: true});
+		location.hash = %s;
+		if (location.href === before) done(true);
+	})`, fragment))
 }
 
 // A frontDoor is a reverse proxy that serves the dashboard under a prefix. It

@@ -122,7 +122,7 @@ func TestDashboardBehindNginx(t *testing.T) {
 	s.Connect("pump-1").Close()
 	p := openTab(t, startChromium(t), url+devicePage("pump-1"))
 	p.mayFailRequests.Store(true)
-	p.click(".forget")
+	p.click(button("forget"))
 	p.click("dialog .danger")
 	p.see("dialog[open]", "http.hosts")
 

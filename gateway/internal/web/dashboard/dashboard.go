@@ -6,9 +6,11 @@
 //   - A browser never runs the files of one build against the page of another.
 //   - The page loads nothing from elsewhere, and works under any path prefix.
 //   - What devices send is shown as text: no script builds markup from a string.
+//   - The browser is sent only what it shows: the gateway searches, sorts and counts.
 //
 // In site/assets, core holds the data and the link to the gateway, pages has a
 // module for each page, and parts has what they are made of.
+// scripts/lint-dashboard checks them by the rules in biome.json.
 package dashboard
 
 import (

@@ -2,17 +2,34 @@
 
 import { queryString } from './route.js';
 
-// Not the document's base URL: that may hold a login, which fetch refuses.
+// The document's own base URL may hold a login, which fetch refuses.
 const root = location.origin + location.pathname;
 
 export function apiURL(path, query = {}) {
   return new URL(`api/v1/${path}${queryString(query)}`, root).href;
 }
 
-export function deviceURL(id, tail = '', query = {}) {
+// Returns the URL of one device in a collection, which is "devices" or "roster".
+export function itemURL(collection, id, tail = '', query = {}) {
   // A browser resolves these two in a path, however they are escaped.
-  if (id === '.' || id === '..') return apiURL(`devices/-${tail}`, { ...query, id });
-  return apiURL(`devices/${encodeURIComponent(id)}${tail}`, query);
+  if (id === '.' || id === '..') return apiURL(`${collection}/-${tail}`, { ...query, id });
+  return apiURL(`${collection}/${encodeURIComponent(id)}${tail}`, query);
+}
+
+// Splits ids into lists that each fit into one URL.
+export function batches(ids) {
+  const all = [];
+  let room = 0;
+  for (const id of ids) {
+    const length = encodeURIComponent(id).length + '&only='.length;
+    if (length > room || all.at(-1).length === 64) {
+      all.push([]);
+      room = 6000;
+    }
+    all.at(-1).push(id);
+    room -= length;
+  }
+  return all;
 }
 
 // An APIError's status is 0 if there was no answer.
@@ -23,32 +40,43 @@ class APIError extends Error {
   }
 }
 
-export async function request(url, { method = 'GET', timeout = 60_000, reviver } = {}) {
-  let response, text;
+// Sends `json` or a CSV `file` as the body, and returns the answer's JSON.
+export async function request(url, { method = 'GET', json, file, csrfToken, timeout = 120_000, signal } = {}) {
+  // The first header keeps the browser from opening a login box of its own.
+  const headers = { 'X-Requested-With': 'rollcall' };
+  if (csrfToken) headers['X-CSRF-Token'] = csrfToken;
+  if (json || file) headers['Content-Type'] = json ? 'application/json' : 'text/csv';
+  let response;
+  let text;
   try {
-    // A change has to name its origin, which some browsers withhold under the page's own policy.
-    const referrerPolicy = method === 'GET' ? 'no-referrer' : 'same-origin';
-    response = await fetch(url, { method, referrerPolicy, cache: 'no-store', signal: AbortSignal.timeout(timeout) });
+    response = await fetch(url, {
+      method,
+      headers,
+      body: json ? JSON.stringify(json) : file,
+      // A change has to name its origin, which some browsers withhold under the page's own policy.
+      referrerPolicy: method === 'GET' ? 'no-referrer' : 'same-origin',
+      cache: 'no-store',
+      signal: signal ?? AbortSignal.timeout(timeout),
+    });
     text = await response.text();
   } catch {
     throw new APIError('the gateway does not answer', 0);
   }
   if (response.status === 204) return undefined;
-  let body;
-  try {
-    body = JSON.parse(text, reviver);
-  } catch {
-    // A proxy's own page.
-  }
+  const body = parse(text);
   if (response.ok && body) return body;
-  throw new APIError(body?.error ?? `unexpected answer (HTTP ${response.status})`, response.status);
+  throw new APIError(body?.error ?? `the answer was not the gateway’s (HTTP ${response.status})`, response.status);
 }
 
-// A reviver that keeps the digits of integers too large for a Number, such as
-// a SIM card's among the attributes, in browsers that can.
-export function exactIntegers(_, value, context) {
-  const rounded = Number.isInteger(value) && !Number.isSafeInteger(value);
-  return rounded && context?.source ? JSON.rawJSON(context.source) : value;
+// Turns a number that JavaScript would round or rewrite, such as a SIM card's, into a string
+// with the digits as they were sent. It returns undefined for what is not JSON, such as a proxy's own page.
+function parse(text) {
+  const exact = (token) => (token[0] === '"' || String(Number(token)) === token ? token : `"${token}"`);
+  try {
+    return JSON.parse(text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g, exact));
+  } catch {
+    return undefined;
+  }
 }
 
 // Reloads the page if the gateway no longer serves this build of it.

@@ -1,8 +1,8 @@
 // Builds and updates elements. A string only ever becomes a text node or an
 // attribute's value, never markup.
 
-// h('a.button.small', { href }, 'text', child). Absent children are skipped, lists
-// are flattened, and `style` is an object of properties.
+// Builds an element, as in h('a.button.small', { href }, 'text', child). Absent children are
+// skipped, lists are flattened, and `style` is an object of properties.
 export function h(selector, ...rest) {
   return build((tag) => document.createElement(tag), selector, rest);
 }
@@ -27,7 +27,9 @@ function build(create, selector, rest) {
 }
 
 function toNodes(children) {
-  return children.flat(Infinity).filter((child) => present(child) && child !== '')
+  return children
+    .flat(Infinity)
+    .filter((child) => present(child) && child !== '')
     .map((child) => (child instanceof Node ? child : new Text(child)));
 }
 
@@ -35,17 +37,10 @@ const keyOf = (node) => node.dataset?.key;
 
 // Makes parent's content equal to children by changing what differs, so that focus,
 // a selection and a click under way survive. Siblings with a data-key are matched
-// by it, others by position. Listeners are not copied: put them on parent.
+// by it, others by position. Listeners are not copied, so use onAction.
 export function patch(parent, ...children) {
   const wanted = toNodes(children);
-  const wantedKeys = new Set(wanted.map(keyOf));
-  const keyed = new Map();
-  for (const old of [...parent.children]) {
-    if (keyOf(old) === undefined) continue;
-    if (wantedKeys.has(keyOf(old))) keyed.set(keyOf(old), old);
-    else old.remove();
-  }
-
+  const keyed = keepWanted(parent, wanted);
   let at = parent.firstChild;
   for (const next of wanted) {
     const old = keyOf(next) === undefined ? at : keyed.get(keyOf(next));
@@ -61,6 +56,18 @@ export function patch(parent, ...children) {
   }
 }
 
+// Removes the keyed children that are no longer wanted, and returns the others by their keys.
+function keepWanted(parent, wanted) {
+  const wantedKeys = new Set(wanted.map(keyOf));
+  const keyed = new Map();
+  for (const old of [...parent.children]) {
+    if (keyOf(old) === undefined) continue;
+    if (wantedKeys.has(keyOf(old))) keyed.set(keyOf(old), old);
+    else old.remove();
+  }
+  return keyed;
+}
+
 function update(old, next) {
   if (old === next || old.isEqualNode(next)) return old;
   if (old instanceof Text) {
@@ -68,13 +75,24 @@ function update(old, next) {
     return old;
   }
   for (const name of old.getAttributeNames()) {
-    if (!next.hasAttribute(name)) old.removeAttribute(name);
+    // Whether a <details> is open is the user's choice.
+    if (name !== 'open' && !next.hasAttribute(name)) old.removeAttribute(name);
   }
   for (const { name, value } of next.attributes) {
     if (old.getAttribute(name) === value) continue;
-    if (name === 'style') old.style.cssText = value; // the CSP forbids the attribute
+    // The content security policy forbids setting the style as an attribute.
+    if (name === 'style') old.style.cssText = value;
     else old.setAttribute(name, value);
   }
+  if (old.type === 'checkbox') old.checked = next.checked;
   patch(old, [...next.childNodes]);
   return old;
+}
+
+// Calls the handler that a clicked element's data-action names, with that element's dataset.
+export function onAction(parent, handlers) {
+  parent.addEventListener('click', (event) => {
+    const { dataset } = event.target.closest('[data-action]') ?? {};
+    if (dataset && Object.hasOwn(handlers, dataset.action)) handlers[dataset.action](dataset);
+  });
 }

@@ -1,107 +1,103 @@
-// The link to the gateway: its status, its devices and its clock.
+// The link to the gateway: who is logged in, its status and its clock.
 
 import { apiURL, reloadIfUpgraded, request } from './api.js';
-import { Devices } from './devices.js';
-import { Stream } from './stream.js';
+import { restAfter } from './resource.js';
 
 const pollGap = 2000;
 const pollTimeout = 10_000;
-const refusedGap = 30_000; // each try may make the browser ask for a password
-const longestSilence = 40_000; // the stream has a ping every 15 s
 
 export class Gateway {
-  status; // the latest; undefined before the first
-  devices = new Devices();
-  trouble; // why the data is stale; undefined while it is not
+  // These are the latest answers. Both are undefined before the first.
+  session;
+  status;
 
-  #changed;
-  #stream;
-  #offset = 0; // from performance.now() to the gateway's clock
-  #contact = 0; // when the data was last known to be current
-  #heard = 0; // when the stream was last known to be alive
-  #wasReady = false;
+  // Trouble says why the data is stale, and is undefined while it is not.
+  trouble;
+  loggedOut = false;
+
+  // The epoch rises whenever every answer should be asked for again.
+  epoch = 0;
+
+  // The offset leads from performance.now() to the gateway's clock.
+  #offset = 0;
+  #lastContact = 0;
   #wake = () => {};
 
-  constructor(changed) {
-    this.#changed = changed;
-    this.#stream = new Stream(this.devices, {
-      event: () => this.#hear(),
-      ready: () => this.#recover(),
-      broken: () => this.#lose('its stream of changes broke off'),
-    });
+  constructor(render) {
+    this.render = render;
     document.addEventListener('visibilitychange', () => this.#wake());
     addEventListener('online', () => this.#wake());
   }
 
-  get state() {
-    if (this.trouble) return 'lost';
-    if (this.#stream.ready) return 'live';
-    return this.devices.loaded ? 'behind' : 'loading';
+  // Reports whether the user may use a route, as in may('POST', 'devices/{id}/kick').
+  may(method, path) {
+    return this.session?.may.includes(`${method} /api/v1/${path}`) ?? false;
   }
 
-  // The time on the gateway's clock. It stands still while the gateway is lost,
-  // so that "up for 5m" does not grow without evidence.
+  // Returns the time on the gateway's clock.
+  clock() {
+    return performance.now() + this.#offset;
+  }
+
+  // Returns the time that the data is from. It stands still while the gateway is lost,
+  // so that "reporting for 5 min" does not grow without evidence.
   now() {
-    return this.trouble ? this.#contact : this.#clock();
+    return this.trouble ? this.#lastContact : this.clock();
+  }
+
+  // Sends a request that changes something, and then refreshes what is on the screen.
+  async change(method, url, body = {}) {
+    try {
+      return await request(url, { ...body, method, csrfToken: this.session.csrfToken });
+    } finally {
+      this.epoch++;
+      this.#wake();
+      this.render();
+    }
+  }
+
+  // Reloads the page afterwards, so that it keeps nothing that the user was shown.
+  async logOut() {
+    await request(apiURL('session'), { method: 'DELETE', csrfToken: this.session.csrfToken });
+    location.reload();
   }
 
   async run() {
     for (;;) {
-      const gap = await this.#poll();
-      this.#changed();
+      const began = performance.now();
+      await this.#poll();
+      this.render();
       await new Promise((resolve) => {
         this.#wake = resolve;
-        setTimeout(resolve, gap);
+        setTimeout(resolve, this.trouble ? pollGap : restAfter(performance.now() - began, pollGap));
       });
     }
   }
 
-  #clock() {
-    return performance.now() + this.#offset;
-  }
-
-  // Returns how long to wait for the next poll.
   async #poll() {
     try {
-      this.status = await request(apiURL('status'), { timeout: pollTimeout });
+      const ask = (path) => request(apiURL(path), { timeout: pollTimeout });
+      this.#accept(...(await Promise.all([ask('session'), ask('status')])));
     } catch (error) {
-      this.#lose(error.status ? error.message : 'it does not answer');
-      return error.status === 401 || error.status === 403 ? refusedGap : pollGap;
-    }
-    this.#offset = Date.parse(this.status.now) - performance.now();
-    this.#tendStream();
-    if (this.state === 'live' || this.state === 'loading') this.#contact = this.#clock();
-    return pollGap;
-  }
-
-  #tendStream() {
-    if (document.hidden) {
-      // A browser has six connections to a host, and each tab's stream would hold one.
-      this.#stream.pause();
-      this.trouble = undefined;
-    } else if (!this.#stream.isOpen) {
-      this.#heard = this.#clock();
-      this.#stream.open();
-    } else if (this.#clock() - this.#heard > longestSilence) {
-      this.#lose('its stream of changes went silent');
+      // A gateway that does not answer leaves a login page as it is, with what has been typed.
+      this.loggedOut ||= error.status === 401;
+      this.trouble = error.status === 401 ? undefined : error.message;
     }
   }
 
-  #hear() {
-    this.#heard = this.#clock();
-    if (this.#stream.ready) this.#contact = this.#heard;
-    this.#changed();
-  }
-
-  #lose(why) {
-    this.trouble = why;
-    this.#stream.abandon();
-    this.#changed();
-  }
-
-  #recover() {
-    if (this.#wasReady || this.trouble) reloadIfUpgraded();
-    this.#wasReady = true;
+  #accept(session, status) {
+    // Another tab may have logged in as someone else, or a reload may have changed the role.
+    const rights = (s) => JSON.stringify([s.user, s.role, s.confined]);
+    if (this.session && rights(session) !== rights(this.session)) location.reload();
+    if (this.trouble || this.loggedOut) {
+      this.epoch++;
+      reloadIfUpgraded();
+    }
+    this.session = session;
+    this.status = status;
     this.trouble = undefined;
+    this.loggedOut = false;
+    this.#offset = Date.parse(status.now) - performance.now();
+    this.#lastContact = this.clock();
   }
 }

@@ -1,66 +1,103 @@
-// The gateway's own state: each part beside its limits, and the clients it ignored.
+// The gateway's own state: its channels, and each part beside its limits.
 
-import { h, patch } from '../core/dom.js';
-import { age, bytes, count, plural } from '../core/format.js';
-import { ago, badge, card, facts, meter, name, note, table } from '../parts/bits.js';
-import { poolCard, uplinkCard } from '../parts/health.js';
-import { duplicatesCard } from '../parts/trouble.js';
+import { apiURL } from '../core/api.js';
+import { h, onAction, patch } from '../core/dom.js';
+import { age, bytes, count, plural, sentence } from '../core/format.js';
+import { href } from '../core/route.js';
+import { action, ago, at, badge, card, download, facts, meter, name, note, pageTitle, table } from '../parts/bits.js';
+import { channelVerdict, poolCard, storageVerdict, uplinkCard } from '../parts/health.js';
 import { listenerFacts } from '../parts/welcome.js';
-
-const whyIgnored = {
-  assigned_id: 'It gave no client id',
-  home_assistant: 'Its will is Home Assistant’s',
-  ignore_clients: 'Its id is in ignore_clients',
-  role: 'It is an observer or admin',
-};
 
 export class GatewayPage {
   title = 'Gateway';
-  element = h('div.page.gateway');
+  element = h('div.page.narrow.gateway');
 
   #gateway;
 
+  // This holds the outcome of each channel's test by its name. One that is under way has none yet.
+  #tests = new Map();
+
   constructor(gateway) {
     this.#gateway = gateway;
+    onAction(this.element, { test: ({ id }) => this.#test(id) });
   }
 
-  leave() {}
+  leave() {
+    this.#tests.clear();
+  }
 
   render() {
-    const { status } = this.#gateway;
-    const { pool, uplink } = status;
-    const now = this.#gateway.now();
-    patch(this.element,
-      h('header.title', h('h1', 'Gateway'),
-        h('span.dim', `Version ${status.version} · running for ${age(now - Date.parse(status.started))} · counts are since its start`)),
-      h('div.cards',
-        poolCard(pool, poolFacts(pool)),
-        brokerCard(status),
-        storageCard(status),
-        uplink && uplinkCard(uplink, now, ['Centre', name(uplink.url)], ['Site', name(uplink.site)],
-          ['Forwarded', uplink.forwarded], ['Received', uplink.received], ['Refused by the centre', uplink.refused],
-          ['Expired in the spool', uplink.expired])),
-      duplicatesCard(status.duplicates, Infinity),
-      toolsCard(status.tools, now));
+    const gateway = this.#gateway;
+    const { status, session } = gateway;
+    if (session.confined) {
+      patch(this.element, pageTitle('Gateway'), note('Your login sees only its own devices, and nothing of the gateway itself.'));
+      return;
+    }
+    const now = gateway.now();
+    patch(
+      this.element,
+      pageTitle(
+        'Gateway',
+        h('span.dim', `Version ${status.version} · running for ${age(now - Date.parse(status.started))} · counts are since its start`),
+        gateway.may('GET', 'backup') && download(apiURL('backup'), 'Download a backup'),
+      ),
+      this.#channelsCard(status, now),
+      h('div.cards', poolCard(status.pool, now), status.uplink && uplinkCard(status.uplink, now), brokerCard(status), storageCard(status, now)),
+    );
+  }
+
+  async #test(channel) {
+    this.#tests.set(channel, undefined);
+    this.#gateway.render();
+    const sent = this.#gateway.change('POST', apiURL(`notify/${encodeURIComponent(channel)}/test`));
+    this.#tests.set(channel, await sent.catch((error) => ({ delivered: false, answer: error.message })));
+    this.#gateway.render();
+  }
+
+  #channelsCard({ channels = [], deadman }, now) {
+    const rows = channels.map((channel) => this.#channelRow(channel, now));
+    return card(
+      'Notification channels',
+      { kind: 'channels' },
+      rows.length
+        ? table(['Channel', 'State', 'Last sent', '#Waiting', '#Sent', '#Lost', '#'], rows)
+        : note('Nobody is notified. Add a ', h('code', '[[notify]]'), ' entry to the config, and name it in ', h('code', '[[alerts]]'), '.'),
+      deadman && deadmanNote(deadman, now),
+    );
+  }
+
+  #channelRow(channel, now) {
+    const id = channel.name;
+    const outcome = this.#tests.get(id);
+    const testing = this.#tests.has(id) && !outcome;
+    return [
+      [name(id), h('span.dim', ` ${channel.type}`)],
+      [
+        channelVerdict(channel),
+        channel.error && h('p.note.bad', sentence(channel.error), channel.failingSince && [' Since ', at(channel.failingSince, now), '.']),
+        outcome &&
+          h('p.note', { role: 'status' }, h('b', outcome.delivered ? 'The test was delivered. ' : 'The test failed. '), sentence(outcome.answer)),
+      ],
+      channel.lastSent ? ago(channel.lastSent, now) : '–',
+      count(channel.waiting),
+      count(channel.sent),
+      count(channel.refused + channel.dropped),
+      this.#gateway.may('POST', 'notify/{name}/test') && action('test', testing ? 'Testing…' : 'Test', { id, kind: 'small', disabled: testing }),
+    ];
   }
 }
 
-function poolFacts({ running, minWorkers, maxBlockedPerDevice, completed, rejected }) {
-  const by = (limit, n) => [['Rejected by ', h('code', limit)], n];
-  return facts(
-    ['Running tasks', running],
-    ['Minimum of workers', minWorkers],
-    ['Limit of blocked tasks per device', maxBlockedPerDevice || 'No limit'],
-    ['Evaluated', completed],
-    by('max_queued', rejected.maxQueued),
-    by('max_blocked', rejected.maxBlocked),
-    by('max_blocked_per_device', rejected.maxBlockedPerDevice),
-    ['Rejected for queued attributes', rejected.maxAttributeBytes]);
+function deadmanNote({ lastPing, error }, now) {
+  const last = lastPing ? ['Last ping ', ago(lastPing, now), '. '] : 'No ping yet. ';
+  return note('Dead man’s switch: ', error ? badge('warn', 'Not pinging') : badge('good', 'Pinging'), ' ', last, error && sentence(error));
 }
 
 function brokerCard({ broker, listeners }) {
-  const refusals = (broker.refusals ?? []).filter((refusal) => refusal.count > 0);
-  return card('MQTT', {},
+  if (!listeners.length) return null;
+  const refusals = broker.refusals.filter((refusal) => refusal.count > 0);
+  return card(
+    'MQTT',
+    { aside: h('a', { href: href('clients') }, 'Refused clients') },
     broker.maxConnections > 0 ? meter('Connections', broker.connections, broker.maxConnections) : facts(['Connections', broker.connections]),
     facts(
       ['Sessions', broker.sessions],
@@ -72,28 +109,24 @@ function brokerCard({ broker, listeners }) {
       ['Stale unbinds', broker.staleUnbinds],
       ['Duplicate ids', broker.duplicateIds],
       ...refusals.map(({ kind, count: n }) => [['Refused: ', h('code', kind)], n]),
-      ['Refusals', refusals.length === 0 && count(0)]),
-    listenerFacts(listeners));
+    ),
+    listenerFacts(listeners),
+  );
 }
 
-function storageCard({ storage, devices, problem, storeId }) {
-  return card('Storage', { aside: problem ? badge('bad', 'Writes fail') : badge('good', 'Saving') },
-    meter('Devices', devices.total, devices.max),
+function storageCard(status, now) {
+  const { storage, devices, storeId, outageArchive } = status;
+  return card(
+    'Storage',
+    { aside: storageVerdict(status) },
+    meter('Devices', devices.total + devices.retired, devices.max),
     facts(
-      ['File size', bytes(storage.bytes)],
+      ['Database', bytes(storage.bytes)],
+      ['Outages', outageArchive && [`${bytes(outageArchive.bytes)}, since `, at(outageArchive.since, now)]],
       ['Commits', storage.commits],
       ['Failed commits', storage.failures],
       ['Waiting for a commit', plural(storage.backlog, 'change')],
-      ['Sequence number', storage.seq],
-      ['Store id', name(storeId)]));
-}
-
-function toolsCard(tools, now) {
-  const row = (tool) => [
-    name(tool.client), whyIgnored[tool.why] ?? tool.why, tool.user ? name(tool.user) : '–', name(tool.address),
-    tool.connected ? badge('good', 'Connected') : badge('idle', 'Gone'), ago(tool.time, now),
-  ];
-  return card('Clients ignored as tools', { kind: 'tools' },
-    note('A tool gets no presence record. If one of these is a device, give it a client id of its own.'),
-    tools.length ? table(['Client', 'Why', 'User', 'Address', 'State', 'Last connected'], tools.map(row)) : note('None so far.'));
+      ['Store id', name(storeId)],
+    ),
+  );
 }

@@ -1,81 +1,138 @@
-// Uptime over a range of days, for the fleet or part of it.
+// The uptime report, for the fleet or part of it.
 
 import { apiURL } from '../core/api.js';
-import { h, patch } from '../core/dom.js';
-import { duration, percent, plural } from '../core/format.js';
+import { h, onAction, patch } from '../core/dom.js';
+import { count, fullTime, plural, visible } from '../core/format.js';
 import { Resource } from '../core/resource.js';
 import { href } from '../core/route.js';
-import { card, choices, deviceLink, failure, note, table } from '../parts/bits.js';
-import { dayColumns, uptimeTotals } from '../parts/days.js';
+import { action, card, download, loaded, name, note, pageTitle, prose, table } from '../parts/bits.js';
+import { dayColumns, totalsCells, totalsHeadings, uptimeTotals } from '../parts/days.js';
+import { field, textInput } from '../parts/dialog.js';
+import { LabelPicker, refined, selectorChips } from '../parts/filters.js';
+import { chosenRange, RangePicker } from '../parts/range.js';
 
-const ranges = [['Last 30 days', undefined], ['This month', 'this'], ['Last month', 'last']];
-const mostListed = 25;
+const firstRows = 50;
+const mostRows = 5000;
 
-// The report has a row for each device, which is too much to ask for often.
-const maxAge = 300_000;
+// A report goes through every device, which is too much to ask for often.
+const maxAge = 60_000;
 
-const csvLink = (selector, query, text) => h(selector, { href: apiURL('uptime', { ...query, format: 'csv' }), download: '' }, text);
+const option = (value, label = value) => h('option', { value }, label);
 
 export class UptimePage {
   title = 'Uptime';
 
+  #gateway;
   #uptime;
-  #ranges = h('div');
+  #labels;
+  #range = new RangePicker();
+  #heading = h('div');
+  #chips = h('div.chips');
   #report = h('div.stack');
   #fields = {
-    from: h('input', { type: 'date' }),
-    to: h('input', { type: 'date' }),
-    match: h('input', { type: 'text', placeholder: 'pump-*', autocapitalize: 'off', spellcheck: 'false' }),
+    match: textInput({ name: 'match', placeholder: 'All, or such as pump-*' }),
+    group: h('select', { name: 'group' }),
+    below: h('input', { name: 'below', type: 'number', min: 0, max: 100, step: 'any', placeholder: 'Any' }),
+    tz: h('select', { name: 'tz' }),
   };
-  #query; // as drawn
+
+  // These are what the fields and the report were last drawn from.
+  #filled;
   #drawn = [];
 
-  constructor(gateway, render) {
-    this.#uptime = new Resource(gateway, render);
-    const { from, to, match } = this.#fields;
-    const form = h('form', h('label', 'From', from), h('label', 'To', to), h('label', 'Devices', match), h('button', 'Show'));
-    form.addEventListener('submit', (event) => {
-      event.preventDefault();
-      const month = from.value || to.value ? '' : this.#query.month;
-      location.assign(href('uptime', { month, from: from.value, to: to.value, match: match.value.trim() }));
-    });
-    this.element = h('div.page.uptime',
-      h('header.title', h('h1', 'Uptime'), csvLink('a.button', { month: 'last' }, 'Download last month as CSV')),
-      h('div.range', this.#ranges, form), this.#report);
+  constructor(gateway) {
+    this.#gateway = gateway;
+    this.#uptime = new Resource(gateway);
+    this.#labels = new LabelPicker(gateway);
+    const { match, group, below, tz } = this.#fields;
+    const fields = h(
+      'div.options',
+      field('Ids', match),
+      field('Group by', group),
+      field('Only below, in %', below),
+      field('Time zone', tz),
+      this.#labels.element,
+    );
+    fields.addEventListener('change', ({ target }) => location.assign(refined({ [target.name]: target.value.trim(), rows: '' })));
+    this.element = h('div.page.narrow.uptime', this.#heading, h('div.card.controls', this.#range.element, fields, this.#chips), this.#report);
+    onAction(this.element, { print: () => print() });
   }
 
-  leave() {
-    this.#uptime.clear();
-  }
-
-  render({ month, from, to, match }) {
-    const query = { month, from, to, match };
-    const url = apiURL('uptime', query);
+  render(params) {
+    const { preset, ...range } = chosenRange(params, this.#gateway);
+    const { match, label, group, below } = params;
+    const query = { ...range, match, label, group, below, detail: 'true', sort: 'percent' };
+    const limit = Math.min(Number(params.rows) || firstRows, mostRows);
+    const url = apiURL('uptime', { ...query, limit });
     this.#uptime.want(url, maxAge);
-    const { value, error } = this.#uptime;
-    const inputs = [url, value, error];
-    if (inputs.every((input, i) => input === this.#drawn[i])) return;
-    if (url !== this.#drawn[0]) {
-      for (const [key, field] of Object.entries(this.#fields)) field.value = query[key] ?? '';
-    }
-    this.#drawn = inputs;
-    this.#query = query;
+    this.#labels.render();
+    this.#range.render({ ...range, preset });
+    this.#fill(query);
 
-    patch(this.#ranges, choices('Range', ranges.map(([label, m]) => [label, href('uptime', { month: m, match }), m === month && !from && !to])));
-    patch(this.#report, error && h('div.card', failure('load the report', error)), value ? report(value, query) : !error && note('Loading…'));
+    // A long table is drawn again only when it has changed.
+    const inputs = [url, this.#uptime.value, this.#uptime.error];
+    if (inputs.every((input, i) => input === this.#drawn[i])) return;
+    this.#drawn = inputs;
+    const csv = (label, changes) => download(apiURL('uptime', { ...query, ...changes, format: 'csv' }), label);
+    const byDay = { by: 'day', group: '', below: '', sort: '' };
+    patch(this.#heading, pageTitle('Uptime', csv('Download CSV'), csv('CSV by day', byDay), action('print', 'Print')));
+    patch(this.#chips, selectorChips(params));
+    this.#report.classList.toggle('outdated', this.#uptime.outdated);
+    if (!this.#uptime.outdated)
+      patch(
+        this.#report,
+        loaded(this.#uptime, 'the report', (uptime) => report(uptime, query, limit, this.#gateway.now())),
+      );
+  }
+
+  #fill({ match, group = '', below = '', tz }) {
+    const groups = [...new Set([...this.#labels.keys, group])].filter(Boolean);
+    const filled = JSON.stringify([match, group, below, tz, groups]);
+    if (filled === this.#filled) return;
+    this.#filled = filled;
+    const own = Intl.DateTimeFormat().resolvedOptions().timeZone;
+    const zones = new Set([this.#gateway.status.timezone, own, 'UTC', tz, ...Intl.supportedValuesOf('timeZone')]);
+    patch(
+      this.#fields.tz,
+      [...zones].map((zone) => option(zone)),
+    );
+    patch(
+      this.#fields.group,
+      option('', 'Device'),
+      groups.map((key) => option(key, visible(key))),
+    );
+    for (const [key, value] of Object.entries({ match: match[0] ?? '', group, below, tz })) this.#fields[key].value = value;
   }
 }
 
-function report(uptime, query) {
-  const range = `${uptime.from} to ${uptime.to}`;
-  if (!uptime.devices.length) return card(range, {}, note(query.match ? 'No device matches in this range.' : 'No device had been seen by then.'));
-  const worst = uptime.devices.filter((d) => d.down > 0).sort((a, b) => a.percent - b.percent || b.down - a.down);
-  const downloads = h('span.links', csvLink('a', query, 'CSV by device'), csvLink('a', { ...query, by: 'day' }, 'CSV by day'));
-  const row = (d) => [deviceLink(d.device), percent(d.percent, 3), duration(d.down), duration(d.unknown)];
+function report(uptime, query, limit, now) {
+  const chosen = [...query.match, ...query.label].join(', ');
+  const title = [uptime.from === uptime.to ? uptime.from : `${uptime.from} to ${uptime.to}`, chosen ? visible(chosen) : 'all devices'].join(', ');
+  const rule =
+    'Times are summed over the devices. Uptime is the time up, as a share of the time up and down. Planned and unknown time count as neither.';
   return [
-    card(`${plural(uptime.devices.length, 'device')}, ${range}`, { aside: downloads }, uptimeTotals(uptime.fleet), dayColumns(uptime),
-      note('Times are summed over the devices. While the gateway is down or cannot tell, time is unknown and does not count against them.')),
-    card('Lowest uptime', { kind: 'worst', aside: worst.length > mostListed && h('span.dim', `${mostListed} of ${plural(worst.length, 'device')} with downtime`) },
-      worst.length ? table(['Device', 'Uptime', 'Down', 'Unknown'], worst.slice(0, mostListed).map(row)) : note('No device had any downtime.')),
+    card(title, { aside: h('span.dim', `As of ${fullTime(now)}`), kind: 'overall' }, uptimeTotals(uptime.fleet), dayColumns(uptime), note(rule)),
+    rowsCard(uptime, query, limit),
   ];
+}
+
+function rowsCard({ devices, groups, rows: total }, query, limit) {
+  const { from, to, tz, group, below } = query;
+  const deviceRow = (one) => [
+    h('a.device-link', { href: href('device', { id: one.device, from, to, tz }) }, one.name && [prose(one.name), ' '], name(one.device)),
+    ...totalsCells(one),
+  ];
+  const groupLink = (value) => h('a', { href: refined({ group: '', label: [...query.label, `${group}=${value}`] }) }, prose(value));
+  const groupRow = (one) => [one.group ? groupLink(one.group) : 'Without this label', count(one.devices), ...totalsCells(one)];
+  const rows = group ? groups.map(groupRow) : devices.map(deviceRow);
+  const headings = group ? [visible(group), '#Devices'] : ['Device'];
+
+  const title = `${plural(total, group ? 'group' : 'device')}${below ? ` below ${visible(below)}%` : ''}`;
+  const more = limit < mostRows && h('a.screen-only', { href: refined({ rows: limit * 10 }) }, 'Show more');
+  return card(
+    title,
+    { kind: 'rows', aside: rows.length > 1 && h('span.dim', 'Lowest first') },
+    rows.length ? table([...headings, ...totalsHeadings], rows) : note('Nothing matches in this range.'),
+    total > rows.length && note(`These are the lowest ${count(rows.length)}. The CSV file has all ${count(total)}. `, more),
+  );
 }

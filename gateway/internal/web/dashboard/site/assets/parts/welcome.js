@@ -24,24 +24,38 @@ function step(heading, command, ...text) {
 function commands({ type, anonymous, host, port, url }) {
   const tls = type === 'tls';
   const mosquitto = `-h ${host.replace(/[[\]]/g, '')} -p ${port}${tls ? ' --cafile CA.crt' : ''}${anonymous ? '' : ' -u pump-1 -P PASSWORD'}`;
-  return h('ul.steps',
-    step('Connect a device', `mosquitto_sub ${mosquitto} -i pump-1 -t 'devices/pump-1/#'`,
-      'Any MQTT client will do. Its client id is its name, and it is reporting while it stays connected.'),
-    step('Or try a made-up fleet', `rollcall simulate --url ${url}${tls ? ' --ca-file CA.crt' : ''}${anonymous ? '' : ' --user USER'}`,
-      'Some of its devices drop out, and now and then a hub takes its sensors with it.'));
+  return h(
+    'ul.steps',
+    step(
+      'Connect a device',
+      `mosquitto_sub ${mosquitto} -i pump-1 -t 'devices/pump-1/#'`,
+      'Any MQTT client will do. Its client id is its name, and it is reporting while it stays connected.',
+    ),
+    step(
+      'Or try a made-up fleet',
+      `rollcall simulate --url ${url}${tls ? ' --ca-file CA.crt' : ''}${anonymous ? '' : ' --user USER'}`,
+      'Some of its devices drop out, and now and then a hub takes its sensors with it.',
+    ),
+  );
 }
 
 export function welcome({ listeners, tools }) {
   const endpoints = listeners.map(endpoint);
   const best = endpoints.find((e) => e.type === 'tcp') ?? endpoints.find((e) => e.type === 'tls');
-  return h('section.card.welcome',
+  return h(
+    'section.card.welcome',
     h('h1', 'No devices yet'),
     h('p.dim', 'The first one appears here as soon as it connects.'),
     best ? commands(best) : h('p', 'Connect an MQTT client over WebSocket, with the device’s name as its client id.'),
     h('h2', 'The gateway listens on'),
     listenerFacts(listeners),
-    endpoints.every((e) => e.local) && note('Only the gateway’s own machine can connect. For others, add to ',
-      h('code', '[[listeners]]'), ' in ', h('code', 'gateway.toml'), '.'),
-    tools.length > 0 && note('Already connected one? ',
-      h('a', { href: href('gateway') }, `${plural(tools.length, 'client')} ignored as ${tools.length === 1 ? 'a tool' : 'tools'}`), '.'));
+    endpoints.every((e) => e.local) &&
+      note('Only the gateway’s own machine can connect. For others, add to ', h('code', '[[listeners]]'), ' in ', h('code', 'gateway.toml'), '.'),
+    tools.length > 0 &&
+      note(
+        'Already connected one? ',
+        h('a', { href: href('clients') }, `${plural(tools.length, 'client')} ignored as ${tools.length === 1 ? 'a tool' : 'tools'}`),
+        '.',
+      ),
+  );
 }
