@@ -17,6 +17,7 @@ func (p *parts) openIncidents() (err error) {
 	if err != nil {
 		return fmt.Errorf("restore incidents from %s: %w", p.cfg.Storage.Path, err)
 	}
+	p.notifier.ResolveOrphans(p.incidents.WillResolve)
 	p.beforeEngine = append(p.beforeEngine, p.incidents.Close)
 	return nil
 }

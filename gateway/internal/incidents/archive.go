@@ -36,8 +36,8 @@ func Tables() []storage.TableConfig {
 	return []storage.TableConfig{{Name: headersTable, Salvage: serial.Salvage}, {Name: devicesTable, Salvage: storage.Keep}}
 }
 
-// An archive keeps a board in the store. A crash can cut the writes of a round anywhere,
-// so they are ordered such that each start of them is a state that load can go on from.
+// An archive keeps a board in the store. A crash can cut the writes of a round off
+// anywhere, so they are ordered such that load can go on from any such point.
 type archive struct {
 	headers, devices *storage.Table
 
@@ -69,7 +69,7 @@ func (a *archive) load(b *board) error {
 			a.pending[inc] = true
 		}
 		if inc.isOpen() {
-			inc.ongoing, inc.lastLeft = inc.cause == storageCause || inc.cause == uplinkCause, b.now.run
+			inc.ongoing, inc.lastLeft = inc.cause.shown() == storageCause || inc.cause == uplinkCause, b.now.run
 			b.add(inc)
 		} else {
 			a.past = append(a.past, inc)

@@ -13,15 +13,24 @@ import (
 	"example.com/rollcall/internal/wire"
 )
 
-// maxSettle caps how long the last devices of an incident get to follow the others back,
-// if their ClearAfter is shorter, before each is given an incident of its own.
-const maxSettle = 10 * time.Second
+// These say how long the last devices of an incident get to follow the others back, before
+// each is given an incident of its own.
+const (
+	// Their After counts, up to maxSettle, from when the one before them came back.
+	maxSettle = 10 * time.Second
+
+	// While devices come back one by one, the rest get settleGaps times the usual time
+	// between two of them, up to maxSlowSettle.
+	settleGaps    = 8
+	maxSlowSettle = 30 * time.Minute
+)
 
 // A fleet answers questions about the current records, as a [records.Table] does.
 type fleet interface {
 	Get(id string) (wire.Record, bool)
 	LastHeard(id string) time.Time
 	ReportingBehind(id string) int
+	RenewalsBy(hub string) []time.Time
 }
 
 // conditions are what a step takes besides the records.
@@ -29,6 +38,8 @@ type conditions struct {
 	windows []selector.Selector
 	// storage and uplink say why that part fails. They are empty while it works.
 	storage, uplink string
+	// outbox says why the notifier cannot write its log, or is empty.
+	outbox string
 }
 
 // A trouble is the state of one part of the gateway.
@@ -69,7 +80,7 @@ func newBoard(settings Settings, f fleet, nextID func() uint64, now moment) *boa
 		watchlist: watchlist{behind: map[string]*deviceSet{}, touched: map[*incident]bool{}},
 		settings:  settings.normalized(), fleet: f, nextID: nextID, now: now,
 		incidents: map[uint64]*incident{}, latest: map[cause]*incident{}, changed: map[*incident]bool{},
-		troubles: map[cause]trouble{storageCause: {since: now}, uplinkCause: {since: now}},
+		troubles: map[cause]trouble{storageCause: {since: now}, outboxCause: {since: now}, uplinkCause: {since: now}},
 	}
 	b.grouper = &grouper{b: b, below: map[string]*incident{}}
 	return b
@@ -98,7 +109,8 @@ func (b *board) observe(r wire.Record) {
 		b.leave(d, split)
 	}
 	b.change(d, func() {
-		// A cursor that is far behind skips records, so a new since is all that may show of a return.
+		// A cursor that is far behind skips records. If the device came back and went again
+		// meanwhile, only its since has changed.
 		if d.down == r.IsReporting || !d.since.Equal(r.Since) {
 			d.since, d.changedAt, d.lostAt, d.alone = r.Since, b.now.run, b.now.runTimeOf(r.Since), false
 			d.overdue = d.overdue && d.incident != nil
@@ -150,6 +162,11 @@ func (b *board) step(c conditions) {
 	b.applyWindows(c.windows)
 	b.watch(storageCause, c.storage)
 	b.watch(uplinkCause, c.uplink)
+	// A disk that fails both the commits and the notifier's log is one incident.
+	if b.latest[outboxCause] == nil && (c.storage != "" || b.latest[storageCause] != nil) {
+		c.outbox = ""
+	}
+	b.watch(outboxCause, c.outbox)
 	// While commits fail the records stand still, and say nothing about the devices. Those
 	// that fall due wait for the disk's own incident, or for its recovery.
 	frozen := b.troubles[storageCause].failing
@@ -174,7 +191,7 @@ func (b *board) tellAll() {
 			b.scheduleReview(inc, teller{b, inc}.update())
 		}
 	}
-	// An incident that a failing disk has kept from its review is looked at afterwards.
+	// An open incident without devices stays touched, so that it is resolved once commits work again.
 	maps.DeleteFunc(b.touched, func(inc *incident, _ bool) bool { return !inc.isOpen() || inc.members.len() > 0 || inc.ongoing })
 }
 
@@ -259,7 +276,7 @@ func (b *board) splitsAt(inc *incident) (at time.Duration, ok bool) {
 	case inc.cause == massCause, inc.cause == restartCause, inc.Kind == report.KindRemote, inc.Kind == report.KindSite:
 		ok = mostAreBack
 	}
-	var settle time.Duration
+	settle := min(settleGaps*inc.returnGap, maxSlowSettle)
 	for _, d := range inc.members.byID {
 		ok = ok && (d.down || d.flapping)
 		settle = max(settle, min(d.rule.After, maxSettle)-d.rule.ClearAfter)
@@ -320,6 +337,9 @@ func (b *board) leave(d *device, how outcome) {
 	}
 	b.change(d, func() { d.incident, d.overdue = nil, false })
 	inc.members.set(d, false)
+	if how == recovered && len(inc.left) > 0 {
+		inc.returnGap += (b.now.run - inc.lastLeft - inc.returnGap) / 4
+	}
 	if len(inc.left) < maxLeft {
 		inc.left[d.id] = b.now.wall.UnixMilli()
 	}
@@ -333,7 +353,8 @@ func (b *board) leave(d *device, how outcome) {
 	b.moves = append(b.moves, move{inc, d.id})
 }
 
-// resolve ends an incident. Its members that are down are due for others: each for its own, if alone is set.
+// resolve ends an incident. Its members that are still down need a new one. If alone is
+// set, they are not grouped again.
 func (b *board) resolve(inc *incident, alone bool) {
 	for _, d := range inc.members.list() {
 		how := recovered

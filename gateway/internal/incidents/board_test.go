@@ -88,7 +88,7 @@ func TestHubsDevicesAreOneIncident(t *testing.T) {
 	}
 }
 
-func TestLeasesThatRunOutFarApartWidenTheFirstIncident(t *testing.T) {
+func TestLeasesOfASmallHubWidenTheFirstIncident(t *testing.T) {
 	w := newWorld(t)
 	w.up("hub")
 	for _, id := range w.add("pump", 5, via("hub")) {
@@ -161,7 +161,7 @@ func TestFewThatStayDownGetTheirOwn(t *testing.T) {
 	w.up(append(ids[2:], "hub")...)
 	w.wait(10 * minute)
 	told := w.expect("ops resolved 1 hub hub 51", "ops opened 2 device pump-000 1", "ops opened 3 device pump-001 1")
-	equal(t, told[0].Summary, "The cause is over. Devices that are still down get incidents of their own.")
+	equal(t, told[0].Summary, "Hub hub is back. Devices that are still down get incidents of their own.")
 }
 
 func TestMassNeedsMoreThanTheThreshold(t *testing.T) {
@@ -222,6 +222,24 @@ func TestFailingDiskIsNotBlamedOnDevices(t *testing.T) {
 	w.up("back")
 	w.wait(minute)
 	w.expect("admin resolved 1 gateway storage 2", "ops resolved 1 gateway storage 2", "ops opened 2 device gone 1")
+}
+
+func TestFailingNotificationLogHidesNoDevice(t *testing.T) {
+	w := newWorld(t)
+	w.outbox = "permission denied"
+	w.wait(2 * minute)
+	equal(t, w.expect("admin opened 1 gateway storage 0")[0].Cause, "permission denied")
+	w.restart(0)
+	w.down(wire.Silent, "pump")
+	w.wait(minute)
+	w.expect("ops opened 2 device pump 1")
+	w.outbox = ""
+	w.wait(minute)
+	w.expect("admin resolved 1 gateway storage 0")
+
+	w.storage, w.outbox = "no space left", "no space left"
+	w.wait(5 * minute)
+	w.expect("admin opened 3 gateway storage 0")
 }
 
 func TestUplinkIsAnIncidentAcrossARestart(t *testing.T) {

@@ -30,9 +30,9 @@ type grouper struct {
 	recent []time.Duration
 }
 
-// sharedCause returns the cause that a device's reason names outright. Such a device says
-// nothing about itself, so no hub or neighbour is considered. A reason that stands for
-// something that hides many devices belongs here.
+// sharedCause returns the cause of a device whose reason only says that the gateway cannot
+// see it, as in an overload or after a restart. Such a device is not grouped by its hub or
+// its neighbours.
 func sharedCause(d *device) (cause, bool) {
 	switch atSite := d.origin.Site != ""; {
 	case d.reason == wire.RemoteLost && d.origin.Remote != "":
@@ -93,7 +93,7 @@ func (g *grouper) place(due []*device) {
 		return
 	}
 	slices.SortFunc(due, byLoss)
-	for _, pass := range []func([]*device){g.byKnownCause, g.byHubThatStayed, g.asHubs, g.byMass, g.singly} {
+	for _, pass := range []func([]*device){g.byKnownCause, g.byHubThatStayed, g.asHubs, g.byMass, g.byStoppedRenewals, g.singly} {
 		due = waitingOf(due)
 		pass(due)
 	}
@@ -166,7 +166,8 @@ func (g *grouper) lostAbove(d *device) (top string, _ *incident) {
 	return top, nil
 }
 
-// wentWithParent keeps a parent that has long been down from hiding a new failure behind it.
+// wentWithParent reports whether d was lost at about the same time as its parent. A parent
+// that has long been down must not hide a new failure behind it.
 func (g *grouper) wentWithParent(d *device, parent wire.Record) bool {
 	return d.lostAt <= g.lostAt(parent)+parentReach || g.unheardSince(d, parent.Since)
 }
@@ -179,12 +180,12 @@ func (g *grouper) lostAt(r wire.Record) time.Duration {
 	return g.b.now.runTimeOf(r.Since)
 }
 
-// unheardSince reports whether d timed out, and may really have gone by a date.
+// unheardSince reports whether d timed out and has not been heard since a date, so that it may have been gone by then.
 func (g *grouper) unheardSince(d *device, date time.Time) bool {
 	return d.timedOut() && !g.b.fleet.LastHeard(d.id).After(date)
 }
 
-// continues reports whether the loss of d is more of what an open incident is about.
+// continues reports whether d was lost close enough in time to belong to an open incident.
 func (g *grouper) continues(inc *incident, d *device) bool {
 	return inc != nil && (d.lostAt <= inc.LastLoss+g.b.settings.MassWindow || g.unheardSince(d, inc.Since))
 }
@@ -241,8 +242,8 @@ func (g *grouper) openHub(d *device, id string, hub wire.Record, lost bool) *inc
 	return inc
 }
 
-// noticedFirst returns the incident of a device behind a hub or parent that now turns out to
-// have been the first sign of the loss of d, or nil.
+// noticedFirst returns the open incident of another device behind the hub or parent id, if
+// that device and d now turn out to have been lost together. Otherwise it returns nil.
 func (g *grouper) noticedFirst(d *device, id string, hubIsLost bool) *incident {
 	inc := g.below[id]
 	if inc == nil || inc.state() != report.Open {
@@ -346,7 +347,7 @@ func (g *grouper) groupBehind(id string, due []*device) {
 	slices.SortFunc(siblings, byLoss)
 	above := b.settings.MassAbove
 	if b.fleet.ReportingBehind(id) == 0 {
-		above = 1 // However few they are, they are all that it had.
+		above = 1 // The hub has no device left, so two are enough to blame it.
 	}
 	bursts := burstsOf(lossTimes(siblings), above, b.settings.MassWindow)
 	leases := slices.DeleteFunc(slices.Clone(siblings), func(d *device) bool { return d.reason != wire.LeaseExpired })

@@ -30,11 +30,23 @@ var (
 	storageCause = cause{report.KindGateway, "storage"}
 	uplinkCause  = cause{report.KindGateway, "uplink"}
 	restartCause = cause{report.KindGateway, "restart"}
+
+	// outboxCause is a failure to write the notifier's log. Users see it as "storage" too,
+	// but it has a cause of its own since it hides no device.
+	outboxCause = cause{report.KindGateway, "outbox"}
 )
 
 var massCause = cause{Kind: report.KindMass}
 
 func hubCause(id string) cause { return cause{report.KindHub, id} }
+
+// shown returns the cause as users know it.
+func (c cause) shown() cause {
+	if c == outboxCause {
+		return storageCause
+	}
+	return c
+}
 
 // isAboutDevice reports whether the subject is a device's id.
 func (c cause) isAboutDevice() bool { return c.Kind == report.KindDevice || c.Kind == report.KindHub }
@@ -56,6 +68,8 @@ type header struct {
 
 	// Reason is why the subject was lost. It is Bound for a hub that stayed while its devices went.
 	Reason wire.Reason `json:"reason"`
+	// RenewalsStopped is set if the hub was blamed because it no longer renews its leases.
+	RenewalsStopped bool `json:"renewalsStopped,omitempty"`
 	// Detail is the error behind the gateway's own trouble.
 	Detail string `json:"detail,omitempty"`
 
@@ -90,7 +104,9 @@ type incident struct {
 	left map[string]int64
 	// lastLeft is when the latest did, on the run clock.
 	lastLeft time.Duration
-	// roll stands in for members and left once the incident is resolved: it is the packed ids.
+	// returnGap is a moving average of the time between two members that came back.
+	returnGap time.Duration
+	// roll has the packed ids of all former members. It replaces members and left once the incident is resolved.
 	roll string
 
 	// isNew is set until the opening has been logged.

@@ -141,6 +141,19 @@ func (t *Tracker) Acknowledge(id uint64, user string, v Viewer) (report.Incident
 	return t.Get(id, v)
 }
 
+// WillResolve reports whether a channel that was told of an incident is going to be told of its
+// end. It is not if a restore has undone the incident, even if its id has been used again.
+func (t *Tracker) WillResolve(channel string, told report.Incident) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	inc := t.board.incidents[told.ID]
+	if inc == nil || !inc.Opened.Equal(told.Opened) {
+		return false
+	}
+	_, wasTold := inc.Told[channel]
+	return wasTold || slices.ContainsFunc(inc.Pending, func(n *notice) bool { return n.Channel == channel })
+}
+
 // Counts counts the incidents that are not resolved. With a filter, it counts only what
 // concerns the devices that it chooses.
 func (t *Tracker) Counts(sees Filter) (counts report.IncidentCounts) {

@@ -15,6 +15,8 @@ type story struct {
 	reason wire.Reason
 	// isBack is set if the subject is reporting now.
 	isBack bool
+	// renewalsStopped is set if the subject is a hub whose leases are running out.
+	renewalsStopped bool
 	// devices does not count a hub that is the subject.
 	devices  int
 	resolved bool
@@ -48,6 +50,8 @@ func (s story) summary() string {
 		return "The gateway is overloaded. " + s.counted("is", "are") + " in an unknown state."
 	case s.cause == uplinkCause:
 		return "The uplink is not connected, so the centre's picture of this site is old."
+	case s.cause == outboxCause:
+		return "The gateway cannot store notifications. They are still sent, but a restart may lose or repeat some."
 	case s.devices > 0:
 		return "The gateway cannot write to its disk, so its records stand still. " + s.counted("is", "are") + " in an unknown state."
 	}
@@ -58,6 +62,8 @@ func (s story) ofHub(what string) string {
 	switch {
 	case s.name == "":
 		return s.counted("was lost behind a hub.", "were lost behind the same hub.")
+	case s.renewalsStopped:
+		return "Hub " + s.name + " has stopped renewing its leases. " + s.counted("is", "are") + " behind it."
 	case s.reason == wire.Bound:
 		return s.counted("was", "were") + " lost behind hub " + s.name + "."
 	case s.devices == 0:
@@ -73,6 +79,8 @@ func (s story) ending() string {
 	switch {
 	case s.cause == storageCause:
 		over = "The gateway can write to its disk again."
+	case s.cause == outboxCause:
+		over = "The gateway can store notifications again."
 	case s.cause == uplinkCause:
 		over = "The uplink is connected again."
 	case s.cause == poolCause:
@@ -83,6 +91,10 @@ func (s story) ending() string {
 		return "Its devices are back or no longer watched."
 	case s.Kind == report.KindRemote, s.Kind == report.KindSite:
 		over = fmt.Sprintf("Contact with %s %s is back.", s.Kind, s.Subject)
+	case s.outcome == split && s.Kind == report.KindHub && s.name != "" && s.reason == wire.Bound:
+		over = "Most devices are back behind hub " + s.name + "."
+	case s.outcome == split && s.Kind == report.KindHub && s.name != "" && s.isBack:
+		over = "Hub " + s.name + " is back."
 	case s.outcome == split:
 	case s.Kind == report.KindDevice:
 		return s.name + " is back."

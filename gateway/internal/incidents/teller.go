@@ -45,7 +45,7 @@ func (i interest) with(severity report.Severity, repeat time.Duration) interest 
 }
 
 // A teller decides what the channels are told of one incident. It compares what they should
-// know with what they were told, so it also makes up for what a crash or a reload came between.
+// know with what they were told, so it also sends what a crash or a reload has left untold.
 type teller struct {
 	b   *board
 	inc *incident

@@ -29,6 +29,9 @@ type Notifier interface {
 
 	// Sync returns nil once all that was enqueued is on disk.
 	Sync(ctx context.Context) error
+
+	// Err returns why notifications cannot be written to disk, or nil.
+	Err() error
 }
 
 // Config is what a [Tracker] works with. Store must have [Tables].
@@ -92,7 +95,7 @@ func (t *Tracker) Start() {
 	})
 }
 
-// Close ends the rounds. Call it before the engine stops, whose last records are no outage.
+// Close ends the rounds. Call it before the engine stops, or the records of the shutdown would open incidents.
 // Notifications that were not passed on stay in the store for the next start.
 func (t *Tracker) Close() {
 	t.stop()
@@ -185,6 +188,9 @@ func (t *Tracker) conditions(ctx context.Context) (c conditions) {
 	if err != nil {
 		c.storage = "Commits fail: " + err.Error()
 	}
+	if err := t.cfg.Notifier.Err(); err != nil {
+		c.outbox = "It cannot " + err.Error()
+	}
 	if t.cfg.Uplink != nil {
 		if u := t.cfg.Uplink(); !u.Connected {
 			c.uplink = "It cannot reach " + u.URL + ": " + u.Error
@@ -207,9 +213,9 @@ type logLine struct {
 func (t *Tracker) newsLocked() (lines []logLine) {
 	for _, inc := range byID(t.board.changed) {
 		if !inc.isOpen() {
-			lines = append(lines, logLine{"incident resolved", inc.ID, inc.cause, inc.Total})
+			lines = append(lines, logLine{"incident resolved", inc.ID, inc.shown(), inc.Total})
 		} else if inc.isNew {
-			lines = append(lines, logLine{"incident opened", inc.ID, inc.cause, inc.members.len()})
+			lines = append(lines, logLine{"incident opened", inc.ID, inc.shown(), inc.members.len()})
 		}
 		inc.isNew = false
 	}

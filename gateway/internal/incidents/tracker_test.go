@@ -40,6 +40,7 @@ func (o *outbox) Enqueue(_, key string, n report.Notification) {
 }
 
 func (o *outbox) Sync(context.Context) error { return o.syncErr }
+func (o *outbox) Err() error                 { return nil }
 
 func (o *outbox) all() []string {
 	o.mu.Lock()

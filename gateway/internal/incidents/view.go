@@ -12,7 +12,7 @@ import (
 // A Filter chooses devices.
 type Filter func(id string, labels wire.Labels) bool
 
-// A view is an incident as one who may know of only some devices sees it.
+// A view shows an incident to a login or a channel, which may know of only some devices.
 type view struct {
 	b   *board
 	inc *incident
@@ -48,7 +48,7 @@ func (c *count) add(id string, of cause) {
 func (v view) report() (_ report.Incident, concerns bool) {
 	inc := v.inc
 	in := report.Incident{
-		ID: inc.ID, Kind: inc.Kind, Subject: inc.Subject, State: inc.state(), Severity: cmp.Or(inc.Severity, report.Warning),
+		ID: inc.ID, Kind: inc.Kind, Subject: inc.shown().Subject, State: inc.state(), Severity: cmp.Or(inc.Severity, report.Warning),
 		Opened: inc.Opened, Since: inc.Since, Acknowledged: inc.Acknowledged, Resolved: inc.Resolved,
 	}
 	c, lastLeft := v.count()
@@ -81,7 +81,9 @@ func (v view) report() (_ report.Incident, concerns bool) {
 	if inc.Kind == report.KindHub && c.hasSubject {
 		s.devices--
 	}
-	if inc.Kind == report.KindHub && v.sees == nil && !s.resolved && !s.isBack && inc.Reason != wire.Bound {
+	s.renewalsStopped = v.sees == nil && inc.RenewalsStopped && inc.Reason == wire.Bound && len(inc.left) == 0
+	isAway := inc.Kind == report.KindHub && !s.isBack && inc.Reason != wire.Bound
+	if v.sees == nil && !s.resolved && (isAway || s.renewalsStopped) {
 		s.devices += v.b.fleet.ReportingBehind(inc.Subject) // Their leases have yet to run out.
 	}
 	in.Summary, in.Cause = s.summary(), s.likelyCause()
@@ -91,7 +93,7 @@ func (v view) report() (_ report.Incident, concerns bool) {
 	return in, v.sees == nil || c.devices > 0
 }
 
-// outcome keeps from a viewer that devices of others stay down, or were taken away.
+// outcome says how the incident ended for the viewer's devices alone, so that it tells nothing of the others.
 func (v view) outcome(c count) outcome {
 	if v.sees == nil || v.inc.Kind == report.KindDevice {
 		return v.inc.Outcome

@@ -72,6 +72,16 @@ func (w *world) ReportingBehind(id string) (n int) {
 	return n
 }
 
+// RenewalsBy takes every device that is reporting through a hub for a lease.
+func (w *world) RenewalsBy(hub string) (times []time.Time) {
+	for id, r := range w.records {
+		if r.IsReporting && r.Via == hub {
+			times = append(times, w.heard[id])
+		}
+	}
+	return times
+}
+
 // load makes a new board from the store.
 func (w *world) load() {
 	w.archive = archive{headers: w.store.Table(headersTable), devices: w.store.Table(devicesTable), pending: map[*incident]bool{}}

@@ -30,6 +30,10 @@ type slackBlock struct {
 type slackText struct {
 	Type string `json:"type"`
 	Text string `json:"text"`
+
+	// Emoji is false for plain_text, or Slack may show the ":ab:" of a MAC address as a
+	// picture. It must be left out for mrkdwn.
+	Emoji *bool `json:"emoji,omitempty"`
 }
 
 // slackEscape keeps a name such as "<!channel>" from being read as a mention or a link.
@@ -40,11 +44,11 @@ func slackEscape(s string) string {
 func (s slackSender) send(ctx context.Context, m message) (string, error) {
 	// Ids and names go only into plain_text, which has no markup.
 	post := slackMessage{Text: slackEscape(m.title + "\n" + m.body()), Blocks: []slackBlock{
-		{"header", slackText{"plain_text", m.title}},
-		{"section", slackText{"plain_text", clip(m.body(), maxSlackText)}},
+		{"header", slackText{"plain_text", m.title, new(false)}},
+		{"section", slackText{"plain_text", clip(m.body(), maxSlackText), new(false)}},
 	}}
 	if m.link != "" {
-		post.Blocks = append(post.Blocks, slackBlock{"section", slackText{"mrkdwn", "<" + slackEscape(m.link) + "|Open in rollcall>"}})
+		post.Blocks = append(post.Blocks, slackBlock{"section", slackText{"mrkdwn", "<" + slackEscape(m.link) + "|Open in rollcall>", nil}})
 	}
 	r, err := s.post(ctx, s.url, nil, post)
 	return r.text, retryIfSays(err, "invalid_token", "user_not_found")

@@ -56,13 +56,20 @@ func slackStandIn(t *testing.T) func(http.ResponseWriter, request) {
 			Text   string
 			Blocks []struct {
 				Type string
-				Text struct{ Type, Text string }
+				Text struct {
+					Type, Text string
+					Emoji      *bool
+				}
 			}
 		}](t, in.body)
 		valid := post.Text != "" && len(post.Text) <= 40_000 && len(post.Blocks) <= 50
 		for _, b := range post.Blocks {
 			length, limit := utf8.RuneCountInString(b.Text.Text), map[string]int{"header": 150, "section": 3000}[b.Type]
 			valid = valid && 0 < length && length <= limit && (b.Text.Type == "plain_text" || b.Type == "section" && b.Text.Type == "mrkdwn")
+			valid = valid && (b.Text.Emoji == nil || b.Text.Type == "plain_text")
+			if b.Text.Type == "plain_text" && (b.Text.Emoji == nil || *b.Text.Emoji) {
+				t.Errorf("the :ab: of a MAC address may be shown as an emoji in a %s", b.Type)
+			}
 			if b.Text.Type == "mrkdwn" && !strings.HasPrefix(b.Text.Text, "<https://gw.example/#/incidents") {
 				t.Errorf("this is read as markup: %s", b.Text.Text)
 			}

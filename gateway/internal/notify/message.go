@@ -153,8 +153,14 @@ func headline(n report.Notification) string {
 	switch in.Kind {
 	case report.KindHub:
 		what = cmp.Or(what, "a hub") // A channel is not told the name of a hub whose rule does not name it.
-		if in.Down > 1 {
+		// A hub that the incident does not hold may well be there, so it is not called down.
+		switch holdsHub := slices.Contains(in.Devices, in.Subject); {
+		case in.Down > 1 && holdsHub:
 			what += fmt.Sprintf(" (%d devices)", in.Down)
+		case in.Down > 1:
+			what = fmt.Sprintf("%d devices behind %s", in.Down, what)
+		case len(in.Devices) == 1 && in.Subject == "":
+			what = in.Devices[0] + " behind " + what
 		}
 	case report.KindMass:
 		what = "many devices"

@@ -29,6 +29,11 @@ Devices: hub-3, pump-1, pump-2, pump-3, pump-4 and 496 more
 Incident 17 at plant-1, critical
 https://gw.example/#/incidents/17`)
 
+	in.Devices, in.Down = in.Devices[1:], 500 // The hub itself is there.
+	contains(t, read(hub), "] Down: 500 devices behind North hub\n")
+	in.Subject, in.Name, in.Devices, in.Down = "", "", in.Devices[:1], 1 // The channel may not know the hub.
+	contains(t, read(hub), "] Down: pump-1 behind a hub\n")
+
 	contains(t, read(notification("repeated 1")), "] Still down: pump-1\n", "Since: Sun 5 Jul 03:02 CEST (1 h 15 min)\n")
 	end := notification("resolved 1")
 	contains(t, read(end), "] Resolved: pump-1\n", "Resolved: Sun 5 Jul 04:17 CEST (1 h 15 min)\n")

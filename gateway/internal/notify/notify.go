@@ -154,6 +154,29 @@ func notificationID(parts ...string) string {
 // Sync returns nil once all that was enqueued is on disk.
 func (n *Notifier) Sync(ctx context.Context) error { return n.outbox.log.Sync(ctx) }
 
+// Err returns why notifications cannot be written to disk, or nil.
+func (n *Notifier) Err() error { return n.outbox.log.Err() }
+
+// ResolveOrphans ends the alerts at PagerDuty and Alertmanager for which willResolve is false.
+// Nothing else would end them: a restored database, for one, lacks the incidents that opened
+// after its backup. Call it before anything is enqueued.
+func (n *Notifier) ResolveOrphans(willResolve func(channel string, told report.Incident) bool) {
+	workers, _ := n.current()
+	for _, w := range workers {
+		names, entries := n.outbox.told(w.queue)
+		for _, e := range entries {
+			in, now := e.Notification.Data, report.Time(time.Now())
+			if slices.ContainsFunc(names, func(name string) bool { return willResolve(name, in) }) {
+				continue
+			}
+			w.log.Info("resolving the alert of an incident that the database does not have", "incident", in.ID)
+			in.State, in.Resolved = report.Resolved, now
+			in.Summary = "The gateway no longer has this incident, as after a restore. Devices that are still down get a new one."
+			n.Enqueue(w.channel.Name, "orphan/"+e.ID, report.Notification{Type: report.IncidentResolved, Timestamp: now, Data: in})
+		}
+	}
+}
+
 // Test sends a test message at once, ahead of what waits, and returns the channel's answer.
 // The message is neither stored nor retried.
 func (n *Notifier) Test(ctx context.Context, channel string) (report.ChannelTest, error) {
@@ -197,7 +220,7 @@ func (n *Notifier) problem() error {
 			return fmt.Errorf("the channel %q is stuck", w.channel.Name)
 		}
 	}
-	return n.outbox.log.Err()
+	return n.Err()
 }
 
 // Close gives working channels up to two seconds to send what waits. The rest stays

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -154,9 +153,6 @@ func takeRenamed(removed map[string]*queue, destination string) *queue {
 	return new(queue)
 }
 
-// alertPrefix starts the Alert of each incident that this database opened.
-func (o *outbox) alertPrefix() string { return "rollcall-" + o.cfg.StoreID + "-" }
-
 // add queues a notification, and reports whether the channel exists.
 func (o *outbox) add(channel, id string, n report.Notification) bool {
 	o.mu.Lock()
@@ -166,7 +162,7 @@ func (o *outbox) add(channel, id string, n report.Notification) bool {
 		return q != nil
 	}
 	n.Data.Devices = append([]string{}, n.Data.Devices...)
-	e := &entry{ID: id, Notification: n, Alert: fmt.Sprint(o.alertPrefix(), n.Data.ID)}
+	e := &entry{ID: id, Notification: n, Alert: fmt.Sprintf("rollcall-%s-%d", o.cfg.StoreID, n.Data.ID)}
 	if last := q.Firing[n.Data.ID]; last != nil && n.Type != report.IncidentOpened {
 		// The receiver knows the incident by this name, even if a restore has changed the store's id since.
 		e.Alert = last.Alert
@@ -262,12 +258,18 @@ func (o *outbox) finish(q *queue, batch []*entry, err error) (changed bool) {
 	return changed
 }
 
-// firing returns the open incidents that a channel has been told of. Those of another
-// database are left out, since nothing may ever resolve them.
+// told returns the names that a channel has and had, and its latest notification of each open incident.
+func (o *outbox) told(q *queue) (names []string, entries []*entry) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return append([]string{q.name}, q.FormerNames...), slices.Collect(maps.Values(q.Firing))
+}
+
+// firing returns the open incidents that a channel has been told of, and for which nothing waits.
 func (o *outbox) firing(q *queue) []*entry {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return slices.DeleteFunc(q.settled(), func(e *entry) bool { return !strings.HasPrefix(e.Alert, o.alertPrefix()) })
+	return q.settled()
 }
 
 func (o *outbox) status(q *queue) report.Channel {

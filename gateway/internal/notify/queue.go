@@ -163,7 +163,8 @@ func (q *queue) overtaken() (old []*entry) {
 	return old
 }
 
-// outlasts reports whether e is kept for as long as can be. PagerDuty never closes an alert by itself.
+// outlasts reports whether e never expires, and is dropped last from a full queue. That is so
+// for PagerDuty's resolves, since it does not close an alert by itself.
 func (q *queue) outlasts(e *entry) bool { return q.Type == PagerDuty && e.resolves() }
 
 // expired returns the notifications that have been retried for long enough.

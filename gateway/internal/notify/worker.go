@@ -89,7 +89,7 @@ func (w *worker) start() {
 	w.wg.Go(func() { w.run(ctx) })
 }
 
-// stop lets the worker go on for up to drainTime, for as long as it need not pause.
+// stop lets the worker send what waits for up to drainTime. It ends at once where it would pause.
 func (w *worker) stop() {
 	if w.cancel != nil {
 		close(w.stopping)
