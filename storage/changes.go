@@ -13,8 +13,8 @@ const changesSlice = 1024
 
 // Changes returns the next committed changes after a Seq, oldest first, or none if there are no
 // more. Unlike a [Cursor] it does not skip: for a reader that is far behind, or that goes on from
-// before [Open], it reads the journal. That has every change within the table's History, and
-// of older ones at least each key's current entry.
+// before [Open], it reads the journal. That has every change within the table's History or
+// held by [Table.KeepChangesAfter], and of older ones at least each key's current entry.
 //
 // It is for tables without a Lag, ignores [Table.Withhold], and holds up no commit.
 func (t *Table) Changes(after uint64) ([]*Entry, error) {
@@ -31,6 +31,15 @@ func (t *Table) Changes(after uint64) ([]*Entry, error) {
 		return nil, fmt.Errorf("read the changes after seq %d: %w", after, err)
 	}
 	return entries, nil
+}
+
+// KeepChangesAfter tells checkpoints to leave whole the changes after a Seq, which a reader of
+// [Table.Changes] still needs. It holds at most twice the size of the current entries, on top of
+// the table's History. Past that, the oldest changes are compacted as usual.
+func (t *Table) KeepChangesAfter(seq uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.keepAfter = seq
 }
 
 // recentChanges answers from memory, if no change after the Seq can be missing there.

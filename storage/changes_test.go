@@ -2,6 +2,7 @@ package storage
 
 import (
 	"strconv"
+	"strings"
 	"testing"
 )
 
@@ -45,4 +46,40 @@ func TestChangesSkipsNoneWhenFarBehindOrAfterACrash(t *testing.T) {
 	s = open(t, crash(t, cfg))
 	put(3*window+1, 3*window+9)
 	expectChanges(t, s.Table("t"), seq-20, 31, 3*window+9) // That is inside a frame.
+}
+
+func TestCheckpointsKeepTheChangesThatAReaderNeeds(t *testing.T) {
+	const keys, valueSize = 1000, 1000 // A round of changes is far more than the table's History.
+	s := open(t, testConfig(t))
+	table := s.Table("t")
+	rounds := func(n int) {
+		for i := range n * keys {
+			table.Put(strconv.Itoa(i%keys), strings.Repeat("x", valueSize))
+			if i%100 == 99 {
+				must(t, s.Sync())
+			}
+		}
+	}
+	changesAfter := func(seq uint64) (n int) {
+		for {
+			entries, err := table.Changes(seq)
+			must(t, err)
+			if len(entries) == 0 {
+				return n
+			}
+			n, seq = n+len(entries), entries[len(entries)-1].Seq
+		}
+	}
+	rounds(2)
+	seq := table.Head()
+	table.KeepChangesAfter(seq)
+	rounds(2)
+	table.loaded = table.Head() // The changes are now read from the file, as after a crash.
+	if got := changesAfter(seq); got != 2*keys {
+		t.Errorf("%d changes are left, want all %d", got, 2*keys)
+	}
+	rounds(4)
+	if got := changesAfter(seq); got > 4*keys {
+		t.Errorf("%d changes are held for a reader that has stopped", got)
+	}
 }

@@ -65,11 +65,7 @@ func (t *Table) planCheckpoint() *checkpoint {
 	_ = t.store.view(func(tx *bolt.Tx) error {
 		c := tx.Bucket(journalBucket(t.cfg.Name)).Cursor()
 		if j.end == 0 {
-			j.next = 0
-			k, v := c.Last()
-			for n := 0; k != nil && n <= t.cfg.History; k, v = c.Prev() {
-				j.end, n = binary.BigEndian.Uint64(k), n+len(v)
-			}
+			j.next, j.end = 0, t.firstWholeFrame(c)
 		}
 		// The checkpoint must go faster than commits append, or the journal would grow without
 		// limit.
@@ -85,6 +81,21 @@ func (t *Table) planCheckpoint() *checkpoint {
 		return nil
 	})
 	return cp
+}
+
+// firstWholeFrame returns the key of the oldest frame that a new checkpoint must leave as it is.
+func (t *Table) firstWholeFrame(c *bolt.Cursor) (first uint64) {
+	t.mu.Lock()
+	keepAfter, mostKept := t.keepAfter, t.cfg.History+2*t.size
+	t.mu.Unlock()
+	bytes := 0
+	for k, v := c.Last(); k != nil; k, v = c.Prev() {
+		if bytes > t.cfg.History && (first <= keepAfter || bytes > mostKept) {
+			break
+		}
+		first, bytes = binary.BigEndian.Uint64(k), bytes+len(v)
+	}
+	return first
 }
 
 // gather picks what the slice keeps. Checkpoints go from old to new, so by the

@@ -3,6 +3,7 @@ package storage
 import (
 	"cmp"
 	"iter"
+	"math"
 	"slices"
 	"sort"
 	"sync"
@@ -76,6 +77,9 @@ type Table struct {
 	deleted    int      // bytes of the deletions in index
 	untilSweep int      // bytes that log may grow by before the next sweep
 
+	// keepAfter is what [Table.KeepChangesAfter] was last given.
+	keepAfter uint64
+
 	withheld bool   // hides all entries from cursors
 	revealAt uint64 // the first flush whose success ends that
 	revealed uint64 // the head when it ended
@@ -88,10 +92,11 @@ type Table struct {
 
 func newTable(s *Store, cfg TableConfig) *Table {
 	return &Table{
-		cfg:      cfg,
-		store:    s,
-		watchAll: map[*Cursor]struct{}{},
-		watchKey: map[string]map[*Cursor]struct{}{},
+		cfg:       cfg,
+		store:     s,
+		keepAfter: math.MaxUint64,
+		watchAll:  map[*Cursor]struct{}{},
+		watchKey:  map[string]map[*Cursor]struct{}{},
 	}
 }
 

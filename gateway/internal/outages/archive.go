@@ -17,14 +17,15 @@ import (
 
 const (
 	// maxPieces caps the finished pieces in memory. Past it, a segment ends before its day does.
+	// While more devices than that are not up, their number is the cap.
 	maxPieces = 100_000
 
 	// maxUnwritten caps the bytes of segments that wait in memory while the folder cannot be
 	// written. Past it the oldest is dropped, and its time is unknown.
 	maxUnwritten = 16 << 20
 
-	// The state is saved once saveAfterBytes of the journal have been read since the last time, which
-	// is well within what the journal keeps, and otherwise saveInterval after a change.
+	// The state is saved after each saveAfterBytes of changes or, if it is larger than that, after
+	// its own size in changes. Fewer changes are saved within saveInterval.
 	saveAfterBytes = records.JournalHistory / 4
 	saveInterval   = time.Hour
 
@@ -42,6 +43,7 @@ type Journal interface {
 	Now() (time.Time, time.Duration)
 	Bounds() (storeID string, horizon, head uint64)
 	After(seq uint64) ([]records.Entry, error)
+	KeepAfter(seq uint64)
 	Current(id string) iter.Seq[records.Entry]
 	Notify(wake func()) (stop func())
 }
@@ -68,18 +70,21 @@ type Archive struct {
 	closing, stopped chan struct{}
 
 	// mu is held to read the journal, but never to use a file of the archive.
-	mu       sync.Mutex
-	cfg      Config
-	state    *state
-	segments []segment // These are in order, and end no later than the book begins.
-	// unsaved is the bytes of the journal that were read since savedAt, when savedSeq was reached.
-	unsaved  int
+	mu  sync.Mutex
+	cfg Config
+	// pieceLimit is maxPieces, except in tests.
+	pieceLimit int
+	state      *state
+	segments   []segment // The segments are in order, and end no later than the book begins.
+	// unsaved counts the bytes of changes that were read since the last save.
+	unsaved int
+	// savedAt is the time of the last save, and savedSeq is the last change that it held.
 	savedAt  Instant
 	savedSeq uint64
 	// mustSave is set if the state has something that should not wait for saveInterval.
 	mustSave  bool
 	stateSize int64
-	// readErr and saveErr are the outcomes of the last attempts.
+	// readErr is from the last read of the journal, and saveErr from the last save.
 	readErr, saveErr error
 }
 
@@ -88,7 +93,7 @@ type Archive struct {
 // succeed. The caller must call [Archive.Close].
 func Open(cfg Config, journal Journal, log *slog.Logger) (*Archive, error) {
 	a := &Archive{
-		journal: journal, dir: folder(cfg.Dir), log: log, cfg: cfg,
+		journal: journal, dir: folder(cfg.Dir), log: log, cfg: cfg, pieceLimit: maxPieces,
 		changed: wakeup.New(), closing: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	a.mu.Lock()
@@ -96,6 +101,7 @@ func Open(cfg Config, journal Journal, log *slog.Logger) (*Archive, error) {
 	if err := a.loadLocked(); err != nil {
 		return nil, fmt.Errorf("open the outages: %w", err)
 	}
+	journal.KeepAfter(a.state.seq)
 	a.beginRunLocked()
 	a.changed.Notify()
 	go a.run(journal.Notify(a.changed.Notify))
@@ -112,7 +118,7 @@ func (a *Archive) loadLocked() (err error) {
 		return err
 	}
 	if a.state != nil {
-		// A crash may have come between a segment and its state. The journal makes that segment again.
+		// A segment that is newer than the state was written just before a crash. Reading the journal makes it again.
 		a.segments = slices.DeleteFunc(a.segments, func(s segment) bool { return s.to > a.state.book.from })
 		return nil
 	}
@@ -143,7 +149,7 @@ func (a *Archive) beginRunLocked() {
 	s.storeID, s.seq, s.base = storeID, head, start-Instant(runClock.Milliseconds())
 	s.timeline.start(start, wall)
 
-	// After a restore or a salvage the journal does not lead to the records, so they are compared.
+	// After a restore or a salvage the journal lacks some changes, so the book is also set from the current records.
 	gone := maps.Clone(s.book.born)
 	for e := range a.journal.Current("") {
 		if isNew && e.Seen {
@@ -201,14 +207,17 @@ func (a *Archive) applyLocked(e *records.Entry) {
 	s.seq, a.unsaved = e.Seq, a.unsaved+e.Size
 	if e.Seen {
 		s.timeline.observe(t, e.Time)
-		// A day ends with the first record of a later one, so changes that waited for a commit are in it.
+		// A day is sealed by the first record of a later day, and not by a timer. Changes from before
+		// midnight that were still waiting for a commit then land in their own day.
 		if midnight := midnightBefore(e.Time.In(a.cfg.Zone)); midnight != s.midnight {
 			a.sealLocked(t - Instant(e.Time.UnixMilli()-midnight))
 			s.midnight, s.book.today = midnight, map[string]int{}
 		}
 	}
 	s.book.apply(*e, t, s.timeline.instantOf(e.Time, t))
-	if s.book.size >= maxPieces {
+	// A segment repeats every open piece, so it must hold at least as many finished ones. Otherwise
+	// the files of a large fleet that returns would grow with the square of its size.
+	if s.book.size >= max(a.pieceLimit, len(s.book.open)) {
 		a.sealLocked(s.book.latest)
 	}
 }
@@ -248,7 +257,7 @@ func (a *Archive) updateLocked() Instant {
 	a.catchUpLocked()
 	wall, runClock := a.journal.Now()
 	if a.state.timeline.observe(a.instantLocked(runClock), wall) {
-		a.unsaved++
+		a.unsaved++ // A step of the wall clock needs saving, as a change does.
 	}
 	return max(a.state.timeline.now, a.state.book.latest+1)
 }
@@ -276,8 +285,9 @@ func (a *Archive) step(isTick, isLast bool) {
 	a.mu.Lock()
 	now := a.updateLocked()
 	_, horizon, _ := a.journal.Bounds()
+	// A start cannot read on from a seq before the horizon, so such a state is overdue at once.
 	overdue := a.unsaved > 0 && (now-a.savedAt >= Instant(saveInterval.Milliseconds()) || a.savedSeq < horizon)
-	due := isLast || a.mustSave || a.unsaved >= saveAfterBytes || overdue
+	due := isLast || a.mustSave || a.unsaved >= max(saveAfterBytes, int(a.stateSize)) || overdue
 	pruned := isTick && a.pruneLocked()
 	if !due && !pruned || a.saveErr != nil && !isTick {
 		a.mu.Unlock()
@@ -288,13 +298,15 @@ func (a *Archive) step(isTick, isLast bool) {
 		encoded = a.state.encode()
 		a.unsaved, a.savedAt, a.savedSeq, a.mustSave, a.stateSize = 0, now, a.state.seq, false, int64(len(encoded))
 	}
-	segments := slices.Clone(a.segments)
+	segments, savedSeq := slices.Clone(a.segments), a.savedSeq
 	a.mu.Unlock()
 
 	a.saved(segments, a.dir.save(segments, encoded))
+	// This moves on after a failed save too, or a broken folder would keep the database rewriting its journal.
+	a.journal.KeepAfter(savedSeq)
 }
 
-// saved takes note of how the saving of some segments went.
+// saved records the outcome of a save. After a success, the segments that it wrote leave memory.
 func (a *Archive) saved(segments []segment, err error) {
 	a.mu.Lock()
 	wasFailing := a.saveErr != nil

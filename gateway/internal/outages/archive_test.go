@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"testing/fstest"
 	"testing/synctest"
@@ -415,6 +416,16 @@ func TestARestoreKeepsLaterOutagesOfTheSameArchive(t *testing.T) {
 			r.must(backup.Restore(r.cfg.Dir, quiet))
 		})
 		r.expect("2026-03-03 00:00 1h0m0s", "2026-03-02 00:00 1h0m0s", "2026-03-01 00:00 1h0m0s")
+
+		var logged strings.Builder
+		r.Forget("pump")
+		r.whileStopped(func() { r.must(backup.Restore(r.cfg.Dir, slog.New(slog.NewTextHandler(&logged, nil)))) })
+		if !strings.Contains(logged.String(), "forgotten_devices=1") {
+			t.Errorf("the restore does not say that the pump's outages stay forgotten: %q", logged.String())
+		}
+		r.Set("pump", wire.Bound)
+		synctest.Wait()
+		r.Drop()
 
 		r.whileStopped(func() { r.must(os.RemoveAll(r.cfg.Dir)) }) // Another archive begins.
 		r.whileStopped(func() { r.must(backup.Restore(r.cfg.Dir, quiet)) })

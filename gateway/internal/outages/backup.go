@@ -11,7 +11,7 @@ import (
 	"slices"
 )
 
-// Backup gives add the name and the content of each file of a copy of the archive as it is now.
+// Backup copies the archive as it is now. It calls add with the name and the content of each file.
 func (a *Archive) Backup(add func(name string, content io.Reader) error) error {
 	a.mu.Lock()
 	a.updateLocked()
@@ -82,6 +82,9 @@ func (b Backup) Restore(dir string, log *slog.Logger) error {
 		} else if kept != "" {
 			log.Info("replacing the outages by those of the backup", "kept", kept)
 		}
+	} else if n := forgottenSince(b.state.book, present.book); n > 0 {
+		log.Warn("the outages of devices that were forgotten after the backup are not restored; "+
+			"to get them in place of all later outages, move the folder away and restore again", "forgotten_devices", n, "folder", dir)
 	}
 	entries, err := fs.ReadDir(b.files, ".")
 	for _, e := range entries {
@@ -94,4 +97,14 @@ func (b Backup) Restore(dir string, log *slog.Logger) error {
 		return err
 	}
 	return copyFile(b.files, stateFile, f.write)
+}
+
+// forgottenSince counts the devices of an earlier book whose past a later one no longer has.
+func forgottenSince(earlier, later *book) (n int) {
+	for id, born := range earlier.born {
+		if stillBorn, known := later.born[id]; !known || stillBorn != born {
+			n++
+		}
+	}
+	return n
 }

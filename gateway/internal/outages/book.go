@@ -14,10 +14,10 @@ const (
 	foldAfter = 100
 
 	// An outage that lasts for foldBelow stands alone even then, so that a real failure is not
-	// lost among blips. A day has room for only so many.
+	// lost among blips. At most 144 outages of that length fit in a day.
 	foldBelow Instant = 10 * 60 * 1000
 
-	// longAgo is the birth of the devices that were there when the archive began.
+	// longAgo stands in book.born for a device that was first seen before the archive began.
 	longAgo Instant = -1
 )
 
@@ -66,7 +66,7 @@ func (o *openPiece) until(t Instant) Piece {
 	return p
 }
 
-// following returns the piece that comes after last, in the same outage if that goes on.
+// following returns the open piece that begins where last ends. If the outage of last goes on, it belongs to that.
 func following(last Piece, c condition) *openPiece {
 	next := &openPiece{Piece{From: last.To, retired: c == retired}, c}
 	if last.goesOn {
@@ -96,7 +96,8 @@ func newBook() *book {
 	return &book{born: map[string]Instant{}, open: map[string]*openPiece{}, closed: map[string][]Piece{}, today: map[string]int{}}
 }
 
-// apply takes in a record that was made at t. Dated is where its date falls on the same clock.
+// apply takes in a record that was made at t. The argument dated is the record's wall-clock time,
+// converted to the archive's clock. It differs from t by the little that the two clocks have drifted.
 func (b *book) apply(e records.Entry, t, dated Instant) {
 	id := e.Device
 	if !e.Seen {
@@ -135,7 +136,7 @@ func (b *book) apply(e records.Entry, t, dated Instant) {
 	b.open[id] = o
 }
 
-// skew is zero if the two are so far apart that the record's date is not to be believed.
+// skew returns the milliseconds from t to dated, or zero if they are too far apart for the record's date to be right.
 func skew(dated, t Instant) int16 {
 	if max(dated-t, t-dated) > tolerance {
 		return 0
@@ -193,7 +194,7 @@ func (b *book) pieces(id string, now Instant) []Piece {
 	return pieces
 }
 
-// seal moves all before t into a segment. T must be after from, and no earlier than latest.
+// seal moves all the time before t into a segment, and cuts the open pieces there. It needs b.from < t and b.latest <= t.
 func (b *book) seal(t Instant) segment {
 	open := make(map[string]*openPiece, len(b.open)) // A map never shrinks, so it is made anew.
 	for id, o := range b.open {

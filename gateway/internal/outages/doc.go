@@ -11,7 +11,8 @@
 //
 // # Guarantees
 //
-//   - No committed change is missed, also in a burst or after a crash, while the journal has it.
+//   - No committed change is missed, also in a burst or after a crash. The journal keeps what the
+//     state file lacks, up to about two changes for each device on top of its usual history.
 //   - An outage keeps its start and its first reason over restarts, days and unknown time.
 //   - A flapping device's outages are folded past 100 a day, and keep their seconds.
 //   - A step of the wall clock makes no negative outage, and deletes nothing.

@@ -32,7 +32,8 @@ func isMissing(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
 
-// loadState returns nil if no state is whole. It fails if one may be, but cannot be used.
+// loadState returns the newest state that is undamaged, or nil if there is none. It fails if a
+// state is of a newer format or may not be read, since starting anew would then lose good data.
 func (f folder) loadState(log *slog.Logger) (*state, error) {
 	for _, name := range []string{stateFile, previousFile} {
 		var s *state

@@ -99,8 +99,8 @@ func (v *View) List(ctx context.Context, q Listing) (report.Outages, error) {
 
 // find fills the page with the earliest piece of each outage that the span touches.
 func (l *lister) find(ctx context.Context) {
-	// carried has the outages whose first piece has not been met. Going back, the
-	// earliest of their pieces is the last to be met.
+	// carried has the outages that began before the pieces read so far. Reading goes back in
+	// time, so each piece that is found replaces the later one of its outage.
 	carried := map[position]outage{}
 	for _, p := range slices.Backward(l.parts) {
 		onEarlierPage := p.from > l.after.since && p.from.Second() > l.span.From
@@ -152,7 +152,7 @@ func (l *lister) follow(ctx context.Context, withShare bool) {
 	for i := range l.page {
 		o := &l.page[i]
 		l.add(o, &o.last)
-		// An outage that still lasts needs no reading, but for its share.
+		// If the outage reaches the device's latest piece, that has its total. Only a share needs the pieces between.
 		if n := len(o.device.recent); !withShare && n > 0 && o.owns(&o.device.recent[n-1]) {
 			o.last = o.device.recent[n-1]
 		} else if o.last.goesOn {

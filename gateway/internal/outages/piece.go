@@ -45,8 +45,8 @@ type Piece struct {
 	before int64
 	via    string
 	reason wire.Reason
-	// These are the milliseconds by which the records that began and ended the outage were dated
-	// later than the timeline has it. With them an outage shows the very times of its records.
+	// startSkew and endSkew are milliseconds. Added to the timeline's dates for the outage's start
+	// and end, they give the exact times of the two records, as the device's history shows them.
 	startSkew, endSkew int16
 
 	// goesOn is set if the outage does not end with this piece.
@@ -58,7 +58,7 @@ type Piece struct {
 // Range returns the seconds that p covers.
 func (p *Piece) Range() Range { return Range{p.From.Second(), p.To.Second()} }
 
-// Touches reports whether any of p is in r. It does so too if p is too short to cover a second.
+// Touches reports whether any of p is in r. A piece that covers no whole second touches r if it begins there.
 func (p *Piece) Touches(r Range) bool {
 	own := p.Range()
 	return own.From < r.To && (own.To > r.From || own.From >= r.From)

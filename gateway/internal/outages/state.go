@@ -23,7 +23,7 @@ type state struct {
 	storeID string
 	seq     uint64
 
-	// base is the archive's clock less the run clock. It changes only at a start, since a crash
+	// base is the archive's clock minus the run clock. It changes only at a start, since a crash
 	// or a restore sets the run clock back.
 	base Instant
 

@@ -16,7 +16,7 @@ const (
 	// to have been wrong since that start. Boards without a battery boot with an old date.
 	bootTime = 10 * 60 * 1000
 
-	// maxStretches caps a timeline. Past it, the shortest gap is moved to the next one.
+	// maxStretches caps a timeline. Past it, the two stretches with the shortest gap between them become one.
 	maxStretches = 4096
 )
 
@@ -93,9 +93,10 @@ func (l *timeline) add(s stretch) {
 	l.stretches = slices.Delete(l.stretches, least, least+1)
 }
 
-// calendar settles which readings to believe. Where the wall clock was set back, two stretches claim
-// the same dates. The present clock is then believed, unless it is not set, and after it the longer
-// stretches. The others move as little as they must, so a wrong clock does no harm once it is right again.
+// calendar gives the stretches dates that do not overlap. They overlap where the wall clock was set back.
+// The current stretch then keeps its dates, and the others are placed around it, the longest first, each
+// moving as little as it must. A stretch whose clock was not set is placed last. The timeline itself is not
+// changed, so the dates are right again once the clock is.
 func (l *timeline) calendar() Calendar {
 	c := slices.Clone(l.stretches)
 	if slices.IsSortedFunc(c, func(a, b stretch) int { return cmp.Compare(a.offset, b.offset) }) {
@@ -142,7 +143,7 @@ func (c Calendar) Date(t Instant) time.Time { return c.at(t).date(t) }
 // Unix returns the date of the second that an instant is in.
 func (c Calendar) Unix(t Instant) int64 { return int64(t.Second()) + c.at(t).offsetSeconds() }
 
-// Second returns what the archive's clock read at a date in Unix seconds. It stood still between
+// Second returns what the archive's clock read at a date in Unix seconds. That clock stood still between
 // two stretches, and is taken to run on after the last.
 func (c Calendar) Second(unix int64) Second {
 	later := sort.Search(len(c.stretches), func(i int) bool {

@@ -10,8 +10,8 @@ import (
 	"example.com/rollcall/internal/wire"
 )
 
-// A view that reaches manyDevices makes room for all at once. Growing step by step would leave
-// four times its size as garbage.
+// Once a view has manyDevices, its slice is grown to hold the whole fleet. Growing it step by
+// step would leave four times its size as garbage.
 const manyDevices = 4096
 
 // A Choice picks devices by what their records say now.
@@ -37,7 +37,7 @@ type Device struct {
 	recent []Piece
 }
 
-// A View is the archive at one moment, for some devices. It holds up nothing, and needs no closing.
+// A View is the archive at one moment, for some devices. It holds no lock and no file, so it needs no closing.
 type View struct {
 	Calendar
 	Now Instant

@@ -33,7 +33,7 @@ type Entry struct {
 	Size int
 }
 
-// JournalHistory is how many bytes of the latest changes the journal keeps whole.
+// JournalHistory is how many bytes of the latest changes the journal always keeps whole.
 const JournalHistory = 8 << 20
 
 func newEntry(e *storage.Entry) Entry {
@@ -62,6 +62,10 @@ func (j *Journal) After(seq uint64) ([]Entry, error) {
 	}
 	return entries, err
 }
+
+// KeepAfter asks the journal to keep the changes after a seq whole, even beyond [JournalHistory].
+// [storage.Table.KeepChangesAfter] gives the limit.
+func (j *Journal) KeepAfter(seq uint64) { j.entries.KeepChangesAfter(seq) }
 
 // Current yields the current record of a device or, with an empty id, of all.
 func (j *Journal) Current(id string) iter.Seq[Entry] {

@@ -35,7 +35,7 @@ var fileName = regexp.MustCompile(`^\d{4}-\d\d-\d\d\.\d+\.v1\.gz$`)
 
 func dateOfFile(name string) string { return name[:len(time.DateOnly)] }
 
-// Write adds a period that is over.
+// Write stores a sheet as a file.
 func (a Archive) Write(s records.Sheet) error {
 	rows, err := sortedRows(s)
 	if err != nil {

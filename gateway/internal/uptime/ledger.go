@@ -30,8 +30,9 @@ type Ledger struct {
 	Log *slog.Logger
 }
 
-// Update moves the days of format 1 from the store to their files, and removes those that the
-// outages have left no room for. Its owner calls it now and then, from one goroutine.
+// Update moves the days of format 1 from the store to their files. Those files share the limits of days
+// and bytes with the outages, so it also removes the oldest ones.
+// Its owner calls it now and then, from one goroutine.
 func (l *Ledger) Update(time.Time) {
 	for _, sheet := range l.Sheets.Finished() {
 		if err := l.OldDays.Write(sheet); err != nil {
@@ -59,7 +60,8 @@ func (l *Ledger) Outages(ctx context.Context, devices outages.Choice, q outages.
 	return view.List(ctx, q)
 }
 
-// windows asks only for the time that the outages cover, since recurring windows have no end.
+// windows returns the maintenance windows between two dates. It first narrows the dates to the time
+// that the archive covers, since a recurring window would fill an open range without end.
 func (l *Ledger) windows(view *outages.View, from, to time.Time) []report.Window {
 	if first := view.Date(0); from.Before(first) {
 		from = first

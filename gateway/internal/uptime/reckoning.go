@@ -29,7 +29,7 @@ type Query struct {
 type tally struct {
 	// period is the time that counts, and watched is the part of it in which the gateway ran.
 	period, watched int64
-	// These are parts of watched.
+	// These are parts of watched. The time is undecided if a piece counts it as unknown.
 	down, planned, undecided int64
 
 	outages int
@@ -64,8 +64,8 @@ type account struct {
 	// leftOut is set if the device has no row.
 	leftOut bool
 
-	// These follow the outage that was last met: its start, the day it was last met on, and its
-	// seconds down in the report and on that day.
+	// These describe the outage of the latest piece that was added: its start, the index of that
+	// piece's day, and the outage's seconds down in the whole report and on that day.
 	since                  outages.Instant
 	day                    int
 	downSince, downThatDay int64
@@ -88,7 +88,7 @@ func newReckoning(view *outages.View, q Query, lastOldDate time.Time) *reckoning
 		case !date.After(lastOldDate):
 			return date.Unix()
 		case date.AddDate(0, 0, -1).Equal(lastOldDate):
-			// The last old day has to last for as long as its totals were counted.
+			// The last old day has totals up to the upgrade, or to midnight in UTC, so the next day begins no earlier.
 			return max(local, min(date.Unix(), view.Unix(0)))
 		}
 		return local
@@ -214,11 +214,13 @@ func (r *reckoning) leaveOut() {
 // addOldRow adds a device's totals of an old day to its share of that day.
 func (r *reckoning) addOldRow(share *tally, device int, d *day, row oldRow) {
 	a, known := &r.accounts[device], row.up+row.down
+	// If the time first seen is wrong, the device's oldest row says when its time begins to count.
 	if began := r.view.Unix(0); known > 0 && a.countsFrom == began && !r.firstSeenIsRight(&r.view.Devices[device]) {
 		a.countsFrom = min(d.end, began) - known
 		share.period = min(d.end, r.view.Unix(r.view.Now)) - max(d.begin, a.countsFrom)
 	}
-	// A row that has no room speaks of an earlier device of this id, which was forgotten.
+	// Seconds that do not fit in the time since the device was first seen are dropped. They belong
+	// to an earlier device of this id, which was forgotten.
 	room := share.period - share.watched
 	if known > 0 && room-known == 1 {
 		known++ // The row's numbers were rounded, so one second more or less means nothing.

@@ -23,6 +23,8 @@ type Journal struct {
 	log     []records.Entry
 	dropped uint64
 	wake    func()
+	// kept is what KeepAfter was last given.
+	kept uint64
 }
 
 // NewJournal returns an empty journal whose wall clock reads a date.
@@ -104,6 +106,20 @@ func (j *Journal) After(seq uint64) ([]records.Entry, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.log[max(seq, j.dropped)-j.dropped:], nil
+}
+
+// KeepAfter only notes its seq, which Kept returns.
+func (j *Journal) KeepAfter(seq uint64) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.kept = seq
+}
+
+// Kept returns what KeepAfter was last given.
+func (j *Journal) Kept() uint64 {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.kept
 }
 
 // Current is as in [records.Journal]. It holds the journal's lock while it yields.

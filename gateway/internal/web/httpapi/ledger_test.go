@@ -16,6 +16,8 @@ type fakeLedger struct {
 	zone    *time.Location
 	// asked is the last listing.
 	asked outages.Listing
+	// trended has the devices that the last trend was asked to count.
+	trended []wire.Record
 }
 
 func (l *fakeLedger) Zone() *time.Location { return l.zone }
@@ -66,6 +68,7 @@ func (l *fakeLedger) Outages(_ context.Context, c outages.Choice, q outages.List
 	return page, nil
 }
 
-func (l *fakeLedger) Trend(_ context.Context, _ outages.Choice, window time.Duration) ([]report.Sample, error) {
+func (l *fakeLedger) Trend(_ context.Context, c outages.Choice, window time.Duration) ([]report.Sample, error) {
+	l.trended = l.chosen(c)
 	return keep(l.backend.samples, func(s report.Sample) bool { return s.Time.After(time.Now().Add(-window)) }), nil
 }

@@ -27,3 +27,18 @@ func TestTrendIsThinnedAndKeepsDips(t *testing.T) {
 		}
 	})
 }
+
+func TestTrendCountsOnlyWhatTheViewerMaySee(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.login.Store(true)
+		r.put(down("hidden-1"), down("pump-1"), down("pump-2"))
+		for query, want := range map[string]string{"": "pump-1pump-2", "?match=*-1": "pump-1", "?match=hidden-*": ""} {
+			r.expect(200, "GET /api/v1/trend"+query, as("pump-admin"))
+			got := ""
+			for _, record := range r.ledger.trended {
+				got += record.Device
+			}
+			equal(t, "trend"+query, got, want)
+		}
+	})
+}
