@@ -69,7 +69,7 @@ func (a *archive) load(b *board) error {
 			a.pending[inc] = true
 		}
 		if inc.isOpen() {
-			inc.ongoing, inc.lastLeft = inc.cause.shown() == storageCause || inc.cause == uplinkCause, b.now.run
+			inc.ongoing, inc.lastLeft = inc.shown() == storageCause || inc.cause == uplinkCause, b.now.run
 			b.add(inc)
 		} else {
 			a.past = append(a.past, inc)
