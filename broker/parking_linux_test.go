@@ -61,7 +61,7 @@ func (r *rig) addLayer(l net.Listener, layer string) net.Listener {
 		l = transport.WebSocket(l, func() transport.Origins { return transport.Origins{} })
 		over = func(nc net.Conn) (net.Conn, error) {
 			d := websocket.Dialer{NetDial: func(_, _ string) (net.Conn, error) { return nc, nil }}
-			ws, _, err := d.Dial("ws://"+r.address, nil) //nolint:bodyclose // Gorilla's needs no closing.
+			ws, _, err := d.Dial("ws://"+r.address, nil)
 			return &webSocket{Conn: nc, ws: ws}, err
 		}
 	}
