@@ -42,7 +42,7 @@ type Details struct {
 
 func newDetails(d *device, labels wire.Labels, cfg *Config) Details {
 	details := Details{
-		Status: d.status(), Loss: d.loss, CutOff: d.cutOff(), Address: d.route.Value().address, BoundBy: d.route.Value().boundBy,
+		Status: d.status(), Loss: d.loss, CutOff: d.cutOff(), Address: d.address(), BoundBy: d.route.Value().boundBy,
 		Heard: d.reallyHeard(), Evaluated: d.evaluatedAt, Deadlines: d.deadlines(), Handle: Handle{d},
 	}
 	rule, position := cfg.ruleFor(d.id, labels)

@@ -67,7 +67,7 @@ type device struct {
 type route struct {
 	// via is the hub that holds the device, or last held it.
 	via string
-	// address is that of the link that last bound the device in this run.
+	// address is that of the link that last bound the device in this run, unless that is its direct link.
 	address string
 	// boundBy is the id of the peer that has the address. It is empty if that is the device itself.
 	boundBy string
@@ -103,6 +103,25 @@ func (d *device) setBoundThrough(l *Link, via string) {
 	if peer := l.carrier().peer; peer.ID != d.id {
 		r.boundBy = cmp.Or(peer.ID, peer.Address) // A tool may have no id.
 	}
+	if l == d.direct {
+		r.address = "" // No other device shares this address, and the link has it.
+	}
+	d.setRoute(r)
+}
+
+// address returns that of the link that last bound the device in this run.
+func (d *device) address() string {
+	r := d.route.Value()
+	if r.address == "" && r.boundBy == "" && d.direct != nil {
+		return d.direct.peer.Address
+	}
+	return r.address
+}
+
+// endDirect takes the device from its own link, and keeps the address.
+func (d *device) endDirect() {
+	r := d.route.Value()
+	r.address, d.direct = d.address(), nil
 	d.setRoute(r)
 }
 

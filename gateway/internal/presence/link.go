@@ -230,7 +230,7 @@ func (l *Link) unbindLocked(d *device, submit func(*device, EventKind)) bool {
 
 	before := d.status()
 	if direct {
-		d.direct = nil
+		d.endDirect()
 	}
 	if explicit {
 		d.setHolder(nil)
@@ -393,7 +393,7 @@ func (l *Link) endDirectLocked() {
 		return
 	}
 	before := d.status()
-	d.direct = nil
+	d.endDirect()
 	d.linkLost(l, l.endReason, e.clock.Now(), &e.cfg)
 	e.fleet.changed(d)
 	if d.status() != before {

@@ -125,7 +125,7 @@ func (e *Engine) endBindingsLocked(d *device) {
 	if !d.countsAsBound() {
 		return
 	}
-	d.direct = nil
+	d.endDirect()
 	d.setHolder(nil)
 	e.leases.end(d)
 	d.endGrace()
