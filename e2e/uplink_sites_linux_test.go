@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"example.com/rollcall/internal/mqtttest"
+	"example.com/rollcall/internal/report"
+	"example.com/rollcall/internal/wire"
 )
 
 var (
@@ -76,6 +78,32 @@ func TestManySites(t *testing.T) {
 	fmt.Printf("memory of a NATS node: %.0f MB empty, %.0f MB at the end, %.0f MB at its peak\n",
 		idle, memoryOf(t, "VmRSS", cluster...), memoryOf(t, "VmHWM", cluster...))
 	fmt.Println("each time, every node had exactly the sites' records")
+	sites.gather(t, nodes[0], records)
+}
+
+// gather starts one more gateway, which reads all the sites from the cluster.
+func (sites linkedSites) gather(t *testing.T, node centre, records int) {
+	config := configPlus(t, fmt.Sprintf("[presence]\nmax_devices = %d\n", records)+remoteTable("3.1.1", node.addr, "sites"))
+	began := time.Now()
+	d := serve(t, config)
+	await := func(what string, ok func(report.Status) bool) {
+		awaitSlowly(t, 15*time.Minute, func() string {
+			if s := d.report(); !ok(s) {
+				return fmt.Sprintf("the central gateway is stuck at %+v", s.Remotes[0])
+			}
+			return ""
+		})
+		fmt.Printf("%s: %.1f s\n", what, time.Since(began).Seconds())
+		began = time.Now()
+	}
+	await("a central gateway has every site's devices", func(s report.Status) bool {
+		return s.Devices.Reporting == records && s.Sites.Online == len(sites)
+	})
+	sites[0].kill()
+	await("it shows a site that is killed", func(s report.Status) bool {
+		return s.Devices.Reasons[wire.SiteLost] == records/len(sites) && s.Sites.Offline == 1
+	})
+	fmt.Printf("memory of the central gateway: %.0f MB at its peak\n", memoryOf(t, "VmHWM", d.process))
 }
 
 func (s linkedSite) checkpointTrails(c centre) bool {

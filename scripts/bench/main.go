@@ -47,6 +47,7 @@ var scenarios = []scenario{
 	{name: "squeeze-tls", run: squeeze("tls"), config: squeezeConfig, alone: true, long: true},
 	{name: "million", run: million, config: "presence.max_devices = 1_100_000", alone: true},
 	{name: "roster", run: roster, config: "presence.max_devices = 1_100_000", alone: true},
+	{name: "remote", run: remote, alone: true},
 	{name: "writes", run: writes, alone: true},
 	{name: "idle", run: idle, alone: true, long: true},
 	{name: "wear", run: wear, alone: true, long: true},
