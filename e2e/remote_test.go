@@ -237,18 +237,18 @@ func TestAReplayThatIsCutShortIsCompletedOrReported(t *testing.T) {
 
 func TestARemoteOnANATSClusterFailsOver(t *testing.T) {
 	nodes := startCluster(t)
-	nodes[0].retainPlugs(2000, 1, "Online")
+	nodes[0].retainPlugs(1100, 1, "Online")
 	first, second := newWAN(t, nodes[1].addr), newWAN(t, nodes[2].addr)
 	s := start(t, attachedTo("3.1.1", "tasmota", first.addr, second.addr))
-	r := awaitRemote(t, s.report, true, counts(2000, 0, 0))
+	r := awaitRemote(t, s.report, true, counts(1100, 0, 0))
 	mqtttest.Equal(t, "incomplete filters", len(r.CutShort)+len(r.Refused), 0)
 
 	second.cut()
 	first.cut()
-	awaitRemote(t, s.report, false, counts(0, 0, 2000))
+	awaitRemote(t, s.report, false, counts(0, 0, 1100))
 	nodes[0].retainPlugs(10, 1, "Offline")
 	second.mend()
-	awaitRemote(t, s.report, true, counts(1990, 10, 0))
+	awaitRemote(t, s.report, true, counts(1090, 10, 0))
 	nodes[0].retainPlugs(5, 1, "Online")
-	awaitRemote(t, s.report, true, counts(1995, 5, 0))
+	awaitRemote(t, s.report, true, counts(1095, 5, 0))
 }

@@ -117,7 +117,7 @@ func (r *Remote) change(m Message) (err error) {
 	case m.Native && m.binds():
 		err = Publisher{link: r.link}.bind(m)
 		if standing, known := r.link.Standing(m.ID); err == nil && known {
-			s.entryLocked(m.ID, standing.Handle).source = bindSource
+			s.setSourceLocked(s.entryLocked(m.ID, standing.Handle), bindSource)
 		}
 		return err
 	case m.Native:
@@ -130,7 +130,7 @@ func (r *Remote) change(m Message) (err error) {
 	if st := s.byDevice[m.ID]; st != nil && m.ChangesBinding() {
 		st.through, st.live = r.link, !m.Retained
 		if st.source == "" {
-			st.source = s.sources.NameOf(m.Topic, m.Payload)
+			s.setSourceLocked(st, s.sources.NameOf(m.Topic, m.Payload))
 		}
 	}
 	return err
@@ -176,19 +176,14 @@ func (r *Remote) revive(link *presence.Link, id string) {
 	r.firmware().resume(id)
 }
 
-// Sources counts the devices of which each source has spoken, most first.
+// Sources counts the devices of which each source has spoken, most first. A forgotten one counts until Prune.
 func (r *Remote) Sources() (counts []report.SourceCount) {
 	s := r.in.statuses
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, st := range s.byDevice {
-		if st.source == "" || st.device.Forgotten() {
-			continue
-		}
-		if i := slices.IndexFunc(counts, func(c report.SourceCount) bool { return c.Source == st.source }); i >= 0 {
-			counts[i].Devices++
-		} else {
-			counts = append(counts, report.SourceCount{Source: st.source, Devices: 1})
+	for source, n := range s.bySource {
+		if n > 0 {
+			counts = append(counts, report.SourceCount{Source: source, Devices: n})
 		}
 	}
 	slices.SortFunc(counts, func(a, b report.SourceCount) int {

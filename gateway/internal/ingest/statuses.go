@@ -31,6 +31,8 @@ type Statuses struct {
 	byDevice map[string]*status
 	// byHub holds the entries of byDevice that have a hub.
 	byHub map[string]map[*status]struct{}
+	// bySource counts the entries of byDevice that have a source.
+	bySource map[string]int
 	// strangers holds what was said of ids that are no device's, since an offline message
 	// or a description creates none.
 	strangers map[string]*status
@@ -81,7 +83,7 @@ func (st status) wasLocal() bool {
 func newStatuses(set *sources.Set) *Statuses {
 	return &Statuses{
 		sources: set, byDevice: map[string]*status{}, byHub: map[string]map[*status]struct{}{},
-		strangers: map[string]*status{}, lists: map[string]*deviceList{},
+		strangers: map[string]*status{}, lists: map[string]*deviceList{}, bySource: map[string]int{},
 	}
 }
 
@@ -163,6 +165,7 @@ func (s *Statuses) Prune(id string) (topic, online string) {
 		return "", ""
 	}
 	s.leaveHubLocked(st)
+	s.setSourceLocked(st, "")
 	delete(s.byDevice, id)
 	// What is retained on its topic stays, and must still not go back through its carrier.
 	*s.strangerLocked(id) = status{topic: st.topic, carrier: st.carrier, saidOffline: st.saidOffline}
@@ -203,6 +206,7 @@ func (s *Statuses) entryLocked(id string, device presence.Handle) *status {
 	}
 	if old != nil {
 		s.leaveHubLocked(old)
+		s.setSourceLocked(old, "")
 	}
 	st := new(s.peekLocked(id))
 	delete(s.strangers, id)
@@ -224,6 +228,16 @@ func (s *Statuses) strangerLocked(id string) *status {
 	st := new(status)
 	s.strangers[strings.Clone(id)] = st
 	return st
+}
+
+func (s *Statuses) setSourceLocked(st *status, source string) {
+	if st.source != "" {
+		s.bySource[st.source]--
+	}
+	if source != "" {
+		s.bySource[source]++
+	}
+	st.source = source
 }
 
 func (s *Statuses) setHubLocked(st *status, hub string) {
