@@ -120,3 +120,14 @@ func TestCut(t *testing.T) {
 		}
 	}
 }
+
+func TestCovers(t *testing.T) {
+	for pair, want := range map[[2]string]bool{
+		{"a/+/+", "a/+/b"}: true, {"a/#", "a"}: true, {"a/+/#", "a/b/#"}: true, {"#", "+/b"}: true, {"a/b", "a/b"}: true,
+		{"a/+/b", "a/+/+"}: false, {"a/+", "a/#"}: false, {"a/+/#", "a/#"}: false, {"a/+", "a"}: false, {"a", "a/b"}: false, {"#", "$SYS/a"}: false,
+	} {
+		if got := Covers(pair[0], pair[1]); got != want {
+			t.Errorf("Covers(%q, %q) is %v", pair[0], pair[1], got)
+		}
+	}
+}

@@ -19,21 +19,26 @@ func remote(unattached *server) {
 	broker.connect("").pipeline(plugs, func(m *message, i int) {
 		m.topic, m.payload, m.qos, m.retain = fmt.Appendf(m.topic[:0], "tele/plug-%07d/LWT", scatter(i)), []byte("Online"), 1, true
 	})
-	reader, start := broker.connect("").wide(), time.Now()
-	reader.subscribe("tele/+/LWT", 0)
-	for range plugs {
-		reader.receive()
+	var replays [2]time.Duration
+	for qos := range replays {
+		reader, start := broker.connect("").wide(), time.Now()
+		reader.subscribe("tele/+/LWT", byte(qos))
+		for range plugs {
+			reader.receive()
+		}
+		replays[qos] = time.Since(start)
+		reader.reset()
 	}
-	replay := time.Since(start)
-	reader.reset()
 
 	s := b.startGateway(fmt.Sprintf("remotes = [{name = 'bench', url = 'mqtt://%s', sources = ['tasmota']}]", broker.address))
 	url := s.api() + "status"
 	status := awaitStatus(url, func(st report.Status) bool { return st.Devices.Reporting == plugs })
 	took := status.Now.Sub(status.Remotes[0].Since)
-	s.report("100,000 devices on a remote: the broker replays them", replay.Seconds(), "s")
 	s.report("100,000 devices on a remote: from connecting until all are on disk", took.Seconds(), "s")
-	s.report("100,000 devices on a remote: that time, in replays", took.Seconds()/replay.Seconds(), "")
+	for qos, replay := range replays {
+		s.report(fmt.Sprint("100,000 devices on a remote: the broker replays them at QoS ", qos), replay.Seconds(), "s")
+		s.report(fmt.Sprint("100,000 devices on a remote: the gateway's time, in replays at QoS ", qos), took.Seconds()/replay.Seconds(), "")
+	}
 	awaitStatus(url, func(st report.Status) bool { return st.Remotes[0].CaughtUp })
 	s.report("100,000 devices on a remote: peak memory", s.peak(), "MB")
 }

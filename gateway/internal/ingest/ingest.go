@@ -10,6 +10,8 @@
 //     the front end does not pass it on.
 //   - A site's message changes only that site's devices, and never their label "site".
 //   - A site's older record never replaces a newer one under the same store id.
+//
+// The two about sites are tested through a real broker, in package remote.
 package ingest
 
 import (

@@ -18,6 +18,8 @@
 //   - Deadlines count only the time on the run clock, and none passes while the
 //     process is catching up after a stall.
 //
+// The two about origins are tested through real brokers, in package remote.
+//
 // # Locking
 //
 // The engine has one mutex, which is what puts events in order: under it an event

@@ -69,7 +69,7 @@ type Remote struct {
 	devices *ingest.Remote
 
 	// These two are handed from each session to the next.
-	// patient is set once a connection has ended during its replay.
+	// patient is set once the broker has left a request unanswered, as Mosquitto does during a long replay.
 	patient bool
 	// written holds the ids whose record the broker has been sent, and not their deletion.
 	written map[string]struct{}

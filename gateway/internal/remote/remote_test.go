@@ -342,3 +342,19 @@ func TestASurveySuggestsSourcesForWhatNoneReads(t *testing.T) {
 			`3 plant/<a>/<b>/link "<a>/<b>" "up" [true] [false]; 2 conn/<id> "" "" [CONNECTED] [DISCONNECTED]<nil>`)
 	})
 }
+
+func TestAQuietLinkIsKeptAndADeadOneIsSoonGivenUp(t *testing.T) {
+	for _, protocol := range []string{"5", "3.1.1"} {
+		t.Run(protocol, func(t *testing.T) {
+			withRig(t, func(t *testing.T, r *rig) {
+				r.says("plug", "Online")
+				r.attach(func(c *config.Remote) { c.Protocol = protocol })
+				time.Sleep(10 * time.Minute)
+				r.Expect("plug", online)
+				r.isDeaf.Store(true)
+				time.Sleep(17 * time.Second)
+				r.Expect("plug", unseen)
+			})
+		})
+	}
+}

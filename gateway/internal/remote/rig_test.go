@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -44,6 +45,8 @@ type far struct {
 	mu    sync.Mutex
 	isCut bool
 	conns []net.Conn
+	// isDeaf makes the way lose all that the gateway sends, and close nothing.
+	isDeaf atomic.Bool
 }
 
 func newFar(t *testing.T, options ...sitetest.Option) *far {
@@ -59,10 +62,23 @@ func (f *far) dial(context.Context, *url.URL, *tls.Config) (net.Conn, error) {
 		return nil, errors.New("no route to host")
 	}
 	conn, err := f.broker.Dial("")
-	if err == nil {
-		f.conns = append(f.conns, conn)
+	if err != nil {
+		return nil, err
 	}
-	return conn, err
+	f.conns = append(f.conns, conn)
+	return lossyConn{conn, &f.isDeaf}, nil
+}
+
+type lossyConn struct {
+	net.Conn
+	loses *atomic.Bool
+}
+
+func (c lossyConn) Write(p []byte) (int, error) {
+	if c.loses.Load() {
+		return len(p), nil
+	}
+	return c.Conn.Write(p)
 }
 
 func (f *far) cut() {

@@ -65,14 +65,17 @@ func (r *Remote) runSession(address *url.URL) (deliberate bool, err error) {
 	goroutines.Go(func() { s.conn.KeepChecking(pingAfter, deadAfter) })
 
 	replayed := make(chan struct{})
-	goroutines.Go(func() { s.conn.End(s.read(replayed)) })
+	goroutines.Go(func() {
+		err := s.read(replayed)
+		r.patient = r.patient || s.conn.Context().Err() == nil
+		s.conn.End(err)
+	})
 	select {
 	case <-replayed:
 		if r.cfg.Publish {
 			s.conn.End(s.publish())
 		}
 	case <-s.conn.Context().Done():
-		r.patient = true
 	case <-r.stopping.Done():
 	}
 	select {

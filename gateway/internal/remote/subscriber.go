@@ -32,7 +32,7 @@ const (
 type subscriber struct {
 	*session
 
-	// patient makes every replay wait for the full silence, after an earlier connection has ended during one.
+	// patient makes every replay wait for the full silence, since an earlier connection lost an answer.
 	patient bool
 
 	// asked has each filter that has been asked for, and says whether its retained messages are wanted.
