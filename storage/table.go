@@ -120,7 +120,14 @@ func (t *Table) Put(key, value string) { t.PutWithin(key, value, t.cfg.Lag) }
 // PutWithin is Put for a change whose commit may wait for longer than the
 // table's Lag, and so is more likely to share another's.
 func (t *Table) PutWithin(key, value string, lag time.Duration) {
-	e := &Entry{Key: key, Value: value}
+	t.put(&Entry{Key: key, Value: value}, lag)
+}
+
+// PutEntry is Put for a new entry whose Key and Value the caller has set. The caller may keep
+// the entry to read those two, which takes less memory than keeping both strings.
+func (t *Table) PutEntry(e *Entry) { t.put(e, t.cfg.Lag) }
+
+func (t *Table) put(e *Entry, lag time.Duration) {
 	s := t.store
 	s.mu.Lock()
 	defer s.mu.Unlock()

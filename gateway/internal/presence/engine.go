@@ -71,7 +71,7 @@ func New(cfg Config, deps Dependencies, last Snapshot) (*Engine, error) {
 
 // restoreLocked adds a device of the last run.
 func (e *Engine) restoreLocked(saved SavedDevice, stoppedInOrder bool) {
-	r, hasRecord := e.fleet.store.Load(saved.Slot)
+	r, hasRecord := saved.Slot.Load()
 	d, now := e.fleet.add(saved.ID, saved.Slot, r.Listing.Labels), e.clock.Now()
 	if hasRecord {
 		d.setVia(r.Via)

@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strconv"
 	"sync"
 	"testing/synctest"
 	"time"
@@ -19,10 +18,8 @@ type memoryStore struct {
 	// clock is the run clock of the latest run.
 	clock *timers.Clock
 
-	mu sync.Mutex
-	// versions holds every record that was made. A slot's value is an index into it.
-	versions []Record
-	slots    map[string]Slot
+	mu    sync.Mutex
+	slots map[string]memorySlot
 	// unread holds the records that the test has yet to check.
 	unread map[string][]Status
 
@@ -45,7 +42,7 @@ type unwrittenLease struct {
 
 func newMemoryStore() *memoryStore {
 	return &memoryStore{
-		slots: map[string]Slot{}, unread: map[string][]Status{},
+		slots: map[string]memorySlot{}, unread: map[string][]Status{},
 		leases: map[string]Lease{}, unwritten: map[string]unwrittenLease{}, graces: map[string]wire.Reason{},
 	}
 }
@@ -54,13 +51,13 @@ func newMemoryStore() *memoryStore {
 func (s *memoryStore) open() Snapshot {
 	slots := maps.Clone(s.slots)
 	for id := range s.leases {
-		slots[id] = Slot{Key: id, Value: s.slots[id].Value}
+		slots[id] = memorySlot{id, s.slots[id].record}
 	}
 	var devices []SavedDevice
 	for id, slot := range slots {
 		loss, inGrace := s.graces[id]
 		devices = append(devices, SavedDevice{ID: id, Slot: slot, Lease: s.leases[id], InGrace: inGrace, GraceLoss: loss})
-		r, _ := s.Load(slot)
+		r, _ := slot.Load()
 		s.savedClock = max(s.savedClock, r.At)
 	}
 	last := Snapshot{Stopped: s.stopped, Devices: slices.Values(devices)}
@@ -85,7 +82,7 @@ func (s *memoryStore) afterCrash() *memoryStore {
 		s.writeIfDueLocked(id)
 	}
 	c := newMemoryStore()
-	c.versions, c.slots, c.unread = slices.Clone(s.versions), maps.Clone(s.slots), maps.Clone(s.unread)
+	c.slots, c.unread = maps.Clone(s.slots), maps.Clone(s.unread)
 	c.leases, c.savedClock = maps.Clone(s.leases), s.savedClock
 	return c
 }
@@ -97,69 +94,72 @@ func (s *memoryStore) writeIfDueLocked(id string) {
 	}
 }
 
-func (s *memoryStore) NewSlot(id string) (string, Slot) { return id, Slot{Key: id} }
+func (s *memoryStore) NewSlot(id string) (string, Slot) { return id, memorySlot{id: id} }
 
-func (s *memoryStore) Load(slot Slot) (Record, bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	version, err := strconv.Atoi(slot.Value)
-	if err != nil {
-		return Record{}, false
-	}
-	return s.versions[version], true
+// A memorySlot has no record until one is saved.
+type memorySlot struct {
+	id     string
+	record *Record
 }
 
+func (s memorySlot) Load() (Record, bool) {
+	if s.record == nil {
+		return Record{}, false
+	}
+	return *s.record, true
+}
+
+func idOf(slot Slot) string { return slot.(memorySlot).id }
+
 func (s *memoryStore) Save(slot Slot, result Result) Slot {
-	last, _ := s.Load(slot)
+	last, _ := slot.Load()
 	return s.SaveListing(slot, result, last.Listing)
 }
 
 func (s *memoryStore) SaveListing(slot Slot, result Result, listing wire.Listing) Slot {
 	status := result.Status
-	if last, exists := s.Load(slot); exists && last.Status == status && last.Listing == listing {
+	if last, exists := slot.Load(); exists && last.Status == status && last.Listing == listing {
 		return slot
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.writes++
-	slot.Value = strconv.Itoa(len(s.versions))
-	s.versions = append(s.versions, Record{Status: status, Loss: result.Loss, At: s.clock.Now(), Listing: listing})
-	s.slots[slot.Key] = slot
-	s.unread[slot.Key] = append(s.unread[slot.Key], status)
-	return slot
+	s.slots[idOf(slot)] = memorySlot{idOf(slot), &Record{Status: status, Loss: result.Loss, At: s.clock.Now(), Listing: listing}}
+	s.unread[idOf(slot)] = append(s.unread[idOf(slot)], status)
+	return s.slots[idOf(slot)]
 }
 
 func (s *memoryStore) Delete(slot Slot) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.writes++
-	delete(s.slots, slot.Key)
+	delete(s.slots, idOf(slot))
 }
 
 func (s *memoryStore) SaveLease(slot Slot, lease Lease, within time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.writes++
-	s.writeIfDueLocked(slot.Key)
+	s.writeIfDueLocked(idOf(slot))
 	due := s.clock.Now() + within
-	if earlier, ok := s.unwritten[slot.Key]; ok {
+	if earlier, ok := s.unwritten[idOf(slot)]; ok {
 		due = min(due, earlier.due)
 	}
-	s.unwritten[slot.Key] = unwrittenLease{lease, due}
+	s.unwritten[idOf(slot)] = unwrittenLease{lease, due}
 }
 
 func (s *memoryStore) DeleteLease(slot Slot) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.writes++
-	delete(s.leases, slot.Key)
-	delete(s.unwritten, slot.Key)
+	delete(s.leases, idOf(slot))
+	delete(s.unwritten, idOf(slot))
 }
 
 func (s *memoryStore) SaveGrace(slot Slot, loss wire.Reason) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.graces[slot.Key] = loss
+	s.graces[idOf(slot)] = loss
 }
 
 func (s *memoryStore) SaveClock(stopped bool) {
@@ -172,7 +172,7 @@ func (s *memoryStore) record(id string) (_ Record, exists bool) {
 	s.mu.Lock()
 	slot := s.slots[id]
 	s.mu.Unlock()
-	return s.Load(slot)
+	return slot.Load()
 }
 
 func (s *memoryStore) takeUnread(id string) []Status {

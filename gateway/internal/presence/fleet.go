@@ -102,7 +102,7 @@ func (f *fleet) changed(d *device) {
 
 // record returns what was last saved of d, or the zero record.
 func (f *fleet) record(d *device) Record {
-	r, _ := f.store.Load(d.slot)
+	r, _ := d.slot.Load()
 	return r
 }
 

@@ -34,7 +34,7 @@ func (e *Engine) List(id string, listing wire.Listing) error {
 	if d == nil {
 		d = e.fleet.addNeverSeen(id)
 	}
-	last, hasRecord := e.fleet.store.Load(d.slot)
+	last, hasRecord := d.slot.Load()
 	if !hasRecord {
 		// If a bind is on its way through the pool, its result follows this record.
 		last.Status = Status{Reason: wire.NeverSeen}

@@ -15,9 +15,6 @@ type Store interface {
 	// the copy of the id that the engine should keep, which may share the slot's memory.
 	NewSlot(id string) (string, Slot)
 
-	// Load returns the record that was last saved in a slot, if there is one.
-	Load(Slot) (Record, bool)
-
 	// Save makes a new record unless the last one has the same status, and
 	// returns the slot to use from then on. The record keeps the last one's listing.
 	Save(Slot, Result) Slot
@@ -42,8 +39,11 @@ type Store interface {
 }
 
 // A Slot is a device's place in a [Store]. The engine keeps it for the store,
-// which therefore needs no index of its own, and never looks into it.
-type Slot struct{ Key, Value string }
+// which therefore needs no index of its own.
+type Slot interface {
+	// Load returns the record that was last saved, if there is one.
+	Load() (Record, bool)
+}
 
 // A Status is the part of a record that is published when it changes.
 type Status struct {

@@ -88,7 +88,7 @@ func savedDevices(table *storage.Table, holds map[string]hold) iter.Seq[presence
 			h, held := holds[e.Key]
 			delete(holds, e.Key)
 			saved := presence.SavedDevice{
-				ID: deviceOf(e.Key), Slot: presence.Slot{Key: e.Key, Value: e.Value},
+				ID: deviceOf(e.Key), Slot: (*slot)(e),
 				Lease: h.Lease, InGrace: held && h.TTL == 0, GraceLoss: h.loss,
 			}
 			if !yield(saved) {
@@ -97,7 +97,7 @@ func savedDevices(table *storage.Table, holds map[string]hold) iter.Seq[presence
 		}
 		// A run can end between a lease and its device's first record.
 		for key, h := range holds {
-			if h.TTL > 0 && !yield(presence.SavedDevice{ID: deviceOf(key), Slot: presence.Slot{Key: key}, Lease: h.Lease}) {
+			if h.TTL > 0 && !yield(presence.SavedDevice{ID: deviceOf(key), Slot: &slot{Key: key}, Lease: h.Lease}) {
 				return
 			}
 		}

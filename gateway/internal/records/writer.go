@@ -10,48 +10,58 @@ import (
 	"example.com/rollcall/storage"
 )
 
-// A Writer is the engine's [presence.Store]. A slot holds the key and the value
-// that were last put in the records table, and shares their memory with it.
+// A Writer is the engine's [presence.Store].
 type Writer struct {
 	records, holds *storage.Table
 	clock          *timers.Clock
 	periods        *Periods
 }
 
+// A slot is the entry that was last put in the records table for a device. Before the
+// first record it has only a key, and is in no table.
+type slot storage.Entry
+
+// Load implements [presence.Slot].
+func (s *slot) Load() (presence.Record, bool) {
+	if s.Value == "" {
+		return presence.Record{}, false
+	}
+	return decodeChecked(s.Value).Record, true
+}
+
+func keyOf(s presence.Slot) string { return s.(*slot).Key }
+
 // NewSlot implements [presence.Store].
 func (w *Writer) NewSlot(id string) (string, presence.Slot) {
 	key := wire.PresenceTopic(id)
-	return deviceOf(key), presence.Slot{Key: key}
-}
-
-// Load implements [presence.Store].
-func (w *Writer) Load(slot presence.Slot) (presence.Record, bool) {
-	if slot.Value == "" {
-		return presence.Record{}, false
-	}
-	return decodeChecked(slot.Value).Record, true
+	return deviceOf(key), &slot{Key: key}
 }
 
 // Save implements [presence.Store].
-func (w *Writer) Save(slot presence.Slot, result presence.Result) presence.Slot {
-	last := decodeChecked(slot.Value)
-	return w.save(slot, last, result, last.Listing)
+func (w *Writer) Save(s presence.Slot, result presence.Result) presence.Slot {
+	return w.save(s.(*slot), result, nil)
 }
 
 // SaveListing implements [presence.Store].
-func (w *Writer) SaveListing(slot presence.Slot, result presence.Result, listing wire.Listing) presence.Slot {
-	return w.save(slot, decodeChecked(slot.Value), result, listing)
+func (w *Writer) SaveListing(s presence.Slot, result presence.Result, listing wire.Listing) presence.Slot {
+	return w.save(s.(*slot), result, &listing)
 }
 
-// save makes the record that follows r, which is the one in the slot.
-func (w *Writer) save(slot presence.Slot, r record, result presence.Result, listing wire.Listing) presence.Slot {
-	if slot.Value != "" && r.Status == result.Status && r.Listing == listing {
-		return slot
+// save makes the record that follows the one in a slot. Without a new listing it keeps the old one.
+func (w *Writer) save(last *slot, result presence.Result, newListing *wire.Listing) *slot {
+	var r record
+	hasRecord := last.Value != ""
+	if hasRecord {
+		r = decodeChecked(last.Value)
+	}
+	listing := *cmp.Or(newListing, &r.Listing)
+	if hasRecord && r.Status == result.Status && r.Listing == listing {
+		return last
 	}
 	// A device's time counts from when it is first seen, however long it was on the roster before.
-	isFirst := slot.Value == "" || r.neverSeen()
+	isFirst := !hasRecord || r.neverSeen()
 	r.time = time.Now().UnixMilli()
-	if slot.Value == "" || r.Reporting != result.Reporting {
+	if !hasRecord || r.Reporting != result.Reporting {
 		r.since = r.time
 	}
 	switch {
@@ -70,29 +80,33 @@ func (w *Writer) save(slot presence.Slot, r record, result presence.Result, list
 		r.firstSeen = r.time / 1000
 	}
 	r.Status, r.Loss, r.Listing = result.Status, result.Loss, listing
-	slot.Value = r.encode()
-	w.records.Put(slot.Key, slot.Value)
-	return slot
+	next := last
+	if hasRecord {
+		next = &slot{Key: last.Key}
+	}
+	next.Value = r.encode()
+	w.records.PutEntry((*storage.Entry)(next))
+	return next
 }
 
 // date turns a time of this run into Unix milliseconds.
 func (w *Writer) date(at time.Duration) int64 { return time.Now().Add(at - w.clock.Now()).UnixMilli() }
 
 // Delete implements [presence.Store].
-func (w *Writer) Delete(slot presence.Slot) { w.records.Delete(slot.Key) }
+func (w *Writer) Delete(s presence.Slot) { w.records.Delete(keyOf(s)) }
 
 // SaveLease implements [presence.Store].
-func (w *Writer) SaveLease(slot presence.Slot, lease presence.Lease, within time.Duration) {
+func (w *Writer) SaveLease(s presence.Slot, lease presence.Lease, within time.Duration) {
 	h := hold{Lease: lease, heard: w.date(lease.Ends - lease.TTL)}
-	w.holds.PutWithin(slot.Key, h.encode(), cmp.Or(within, sharedCommitLag))
+	w.holds.PutWithin(keyOf(s), h.encode(), cmp.Or(within, sharedCommitLag))
 }
 
 // DeleteLease implements [presence.Store].
-func (w *Writer) DeleteLease(slot presence.Slot) { w.holds.Delete(slot.Key) }
+func (w *Writer) DeleteLease(s presence.Slot) { w.holds.Delete(keyOf(s)) }
 
 // SaveGrace implements [presence.Store].
-func (w *Writer) SaveGrace(slot presence.Slot, loss wire.Reason) {
-	w.holds.Put(slot.Key, hold{loss: loss}.encode())
+func (w *Writer) SaveGrace(s presence.Slot, loss wire.Reason) {
+	w.holds.Put(keyOf(s), hold{loss: loss}.encode())
 }
 
 // SaveClock implements [presence.Store].
