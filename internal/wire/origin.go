@@ -56,7 +56,7 @@ func IsSiteName(name string) bool {
 }
 
 // EscapeForAnyBroker is [Escape] for a topic on someone else's broker. It also escapes the characters
-// that make some brokers hang up, or that they take for a wildcard. Plain percent-decoding undoes it.
+// that make some brokers hang up, or that they take for a wildcard.
 func EscapeForAnyBroker(id string) string {
 	level := Escape(id)
 	if level == "*" || level == ">" {
@@ -78,3 +78,6 @@ func EscapeForAnyBroker(id string) string {
 	}
 	return b.String()
 }
+
+// UnescapeFromAnyBroker undoes [EscapeForAnyBroker], which takes only plain percent-decoding.
+func UnescapeFromAnyBroker(level string) (id string, err error) { return url.PathUnescape(level) }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/url"
 	"strings"
 	"sync"
 	"time"
@@ -147,7 +146,7 @@ func (s *Sites) applyStatusLocked(st *site, payload []byte, retained bool) error
 }
 
 func (s *Sites) applyRecordLocked(st *site, level string, payload []byte, retained bool) error {
-	local, err := url.PathUnescape(level)
+	local, err := wire.UnescapeFromAnyBroker(level)
 	id := st.name.Site + "/" + local
 	if err != nil || wire.CheckID(id) != nil {
 		return fmt.Errorf("with its site's name, the id is not UTF-8 text of at most %d bytes", wire.MaxID)
