@@ -29,6 +29,10 @@ type Config struct {
 	// The caller closes it after the broker. See also [SessionValueFromBackup].
 	Queues QueueLog
 
+	// ParkIdle lets idle connections wait without a goroutine or a buffer, on Linux. The Handler
+	// must then end a connection with [Broker.Kick]: the broker would not notice it closing Client.Conn.
+	ParkIdle bool
+
 	// Observe sees each message that clients or [Broker.Amend] publish, wills
 	// too, as it is passed on. It must be quick and must not call the broker.
 	Observe func(*Message)

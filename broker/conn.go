@@ -17,6 +17,7 @@ import (
 type connDeps struct {
 	limits     *Limits
 	catchingUp func() bool
+	parkIdle   bool
 	refusals   *refusalCounts
 	log        *slog.Logger
 	transit    *transitBudget
@@ -30,7 +31,7 @@ type connDeps struct {
 
 func newConnDeps(cfg *Config, refusals *refusalCounts, transit *transitBudget) *connDeps {
 	deps := &connDeps{
-		limits: &cfg.Limits, catchingUp: cfg.CatchingUp, refusals: refusals, log: cfg.Log, transit: transit,
+		limits: &cfg.Limits, catchingUp: cfg.CatchingUp, parkIdle: cfg.ParkIdle, refusals: refusals, log: cfg.Log, transit: transit,
 		intake: intake{limits: &cfg.Limits, catchingUp: cfg.CatchingUp},
 	}
 	deps.alarms.init()

@@ -19,7 +19,7 @@ type Client struct {
 	Assigned bool // Assigned is set if the client left its id empty, and the broker chose it.
 	User     string
 	Password []byte
-	Conn     net.Conn     // Conn gives the addresses and certificates. It must not be read, written or closed.
+	Conn     net.Conn     // Conn gives the addresses and certificates. It must not be read or written.
 	Listener net.Listener // Listener is the one that accepted Conn.
 
 	// Bridge is set if the client is known to be another broker's bridge: by Mosquitto's bit

@@ -39,10 +39,11 @@ type outbox struct {
 	queue          []queueItem
 	queuedMessages int // queuedMessages counts the items in queue that are not replays.
 
-	inflight     []inflight // inflight is in the order of sending.
-	toResend     int        // toResend counts the messages at the end of inflight that this connection has not been sent.
-	nextNumber   uint64     // nextNumber is the number of the next message to go in flight.
-	transitSteps int        // transitSteps is the size of inflight as the transitBudget knows it.
+	inflight      []inflight  // inflight is in the order of sending.
+	inflightArray *[]inflight // inflightArray is the pooled array that inflight is a part of, if it is long.
+	toResend      int         // toResend counts the messages at the end of inflight that this connection has not been sent.
+	nextNumber    uint64      // nextNumber is the number of the next message to go in flight.
+	transitSteps  int         // transitSteps is the size of inflight as the transitBudget knows it.
 
 	unlogged       int // unlogged counts the messages in queue and inflight that are for the log, and not in it.
 	loggedInflight int // loggedInflight counts the messages in inflight that are logged.
@@ -302,6 +303,9 @@ func (o *outbox) appendInflight(f inflight) {
 	if f.msg != nil {
 		o.hold(f.msg)
 	}
+	if n := len(o.inflight); n >= inflightStep && n == cap(o.inflight) {
+		o.moveInflight()
+	}
 	o.inflight = append(o.inflight, f)
 	o.countInflight(f, +1)
 }
@@ -312,7 +316,7 @@ func (o *outbox) countTransit() {
 	steps := len(o.inflight) / inflightStep
 	switch {
 	case steps*4 < o.transitSteps:
-		o.inflight = append([]inflight(nil), o.inflight...)
+		o.moveInflight()
 	case steps <= o.transitSteps:
 		return
 	}
@@ -375,6 +379,9 @@ func (o *outbox) complete(packetID uint16) bool {
 	}
 	copy(o.inflight[1:], o.inflight[:i]) // There is nothing to copy when acknowledgements come in order.
 	o.inflight = dropFirst(o.inflight)
+	if len(o.inflight) == 0 {
+		o.moveInflight() // An idle session keeps no array.
+	}
 	return true
 }
 
@@ -484,7 +491,7 @@ func (o *outbox) compactQueue() {
 func (o *outbox) discard() {
 	o.finishWrite()
 	o.shed(0)
-	o.inflight = nil
+	o.inflight, o.inflightArray = nil, nil
 	o.countTransit()
 	*o = outbox{budget: o.budget}
 }

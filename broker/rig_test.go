@@ -112,7 +112,7 @@ func (r *rig) load(adjust ...func(*broker.Limits)) {
 	var err error
 	r.Broker, err = broker.New(broker.Config{
 		Handler: r, Feed: r.feed, Retained: r.retained, Sessions: &r.sessions, Limits: limits, Log: slog.New(slog.NewTextHandler(r, nil)),
-		CatchingUp: r.catchingUp.Load, Queues: queues,
+		CatchingUp: r.catchingUp.Load, Queues: queues, ParkIdle: true,
 	})
 	must(r.t, err)
 }

@@ -59,7 +59,10 @@ type writeBuffer struct {
 
 func (s *socket) init(nc net.Conn, deps *connDeps, resume func()) {
 	s.nc, s.deps, s.flushed.L, s.deadlines.timer.Owner = nc, deps, &s.mu, s
-	s.parking.tcp, s.parking.resume = pollable(nc), resume
+	s.parking.resume = resume
+	if deps.parkIdle {
+		s.parking.tcp = pollable(nc)
+	}
 }
 
 func (s *socket) remoteAddr() net.Addr { return s.nc.RemoteAddr() }
