@@ -60,7 +60,7 @@ func setRecord(m *message, device int, online bool, via string) {
 
 // setChange makes m a hub's bind or unbind.
 func (s *server) setChange(m *message, device int, online bool) {
-	if s.mosquitto {
+	if s.peer {
 		setRecord(m, device, online, `,"via":"hub-0"`)
 		return
 	}

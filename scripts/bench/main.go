@@ -2,7 +2,7 @@
 // generator for both, and prints medians and ratios. It needs Linux, and
 // mosquitto on the PATH. Run it from the repository's root:
 //
-//	go run ./scripts/bench [-runs N] [scenario ...]
+//	go run ./scripts/bench [-runs N] [-flashmq BINARY] [-baseline BINARY] [scenario ...]
 package main
 
 import (
@@ -22,7 +22,7 @@ type scenario struct {
 	name   string
 	run    func(*server)
 	config string // added to the gateway's defaults
-	alone  bool   // Mosquitto has nothing to compare
+	alone  bool   // no other broker has anything to compare
 	long   bool   // is run only once
 	named  bool   // is run only when asked for
 }
@@ -58,24 +58,50 @@ var scenarios = []scenario{
 // A bench is one invocation: where it works, and what it has found.
 type bench struct {
 	dir, binary string
-	servers     []*server
-	figures     []*figure
+	// contenders has the gateway first, and then what it is compared with.
+	contenders []contender
+	servers    []*server
+	figures    []*figure
+}
+
+// A contender is a column of the results.
+type contender struct {
+	name  string
+	peer  bool
+	start func(config string) *server
 }
 
 type figure struct {
 	name, unit string
-	samples    [2][]float64 // the gateway's samples, then Mosquitto's
+	samples    [][]float64 // by contender
 }
 
 func main() {
 	runs := flag.Int("runs", 5, "how often each short scenario is run")
 	dir := flag.String("dir", ".", "where the databases go; it should be on the disk to be measured")
 	binary := flag.String("binary", "", "the gateway to measure, instead of building one")
+	flashMQ := flag.String("flashmq", "", "FlashMQ's binary, to measure it too")
+	baseline := flag.String("baseline", "", "another gateway to measure too, such as the last release")
 	flag.Parse()
-	if err := run(*runs, *dir, *binary, flag.Args()); err != nil {
+	if err := run(*runs, *dir, newBench(*binary, *baseline, *flashMQ), flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
+}
+
+func newBench(binary, baseline, flashMQ string) *bench {
+	b := &bench{binary: binary}
+	b.contenders = []contender{
+		{"rollcall", false, b.startGateway},
+		{"mosquitto", true, func(string) *server { return b.startMosquitto() }},
+	}
+	if flashMQ != "" {
+		b.contenders = append(b.contenders, contender{"flashmq", true, func(string) *server { return b.startPeer(flashMQ, flashMQConfig) }})
+	}
+	if baseline != "" {
+		b.contenders = append(b.contenders, contender{"baseline", false, func(config string) *server { return b.startBinary(baseline, config) }})
+	}
+	return b
 }
 
 // A failure ends the benchmark. It travels as a panic, so that scenarios read
@@ -104,14 +130,14 @@ func catch(err *error) {
 	}
 }
 
-func run(runs int, parent, binary string, names []string) (err error) {
+func run(runs int, parent string, b *bench, names []string) (err error) {
 	defer catch(&err)
 	for _, name := range names {
 		if !slices.ContainsFunc(scenarios, func(s scenario) bool { return s.name == name }) {
 			return fmt.Errorf("no scenario is called %q", name)
 		}
 	}
-	b := &bench{dir: must(filepath.Abs(must(os.MkdirTemp(parent, "bench-")))), binary: binary}
+	b.dir = must(filepath.Abs(must(os.MkdirTemp(parent, "bench-"))))
 	defer os.RemoveAll(b.dir)
 	defer b.stopServers()
 	if b.binary == "" {
@@ -138,16 +164,33 @@ func (b *bench) measure(s scenario, runs int) {
 		runs = 1
 	}
 	start := time.Now()
-	// The two servers take turns, so that a change in the machine's load hits both.
+	// The servers take turns, so that a change in the machine's load hits them all.
 	for range runs {
-		s.run(b.startGateway(s.config))
-		b.stopServers()
-		if !s.alone {
-			s.run(b.startMosquitto())
-			b.stopServers()
+		for column, c := range b.contenders {
+			if !c.peer || !s.alone {
+				b.measureOnce(s, column)
+			}
 		}
 	}
 	fmt.Fprintf(os.Stderr, "%s took %.0f s\n", s.name, time.Since(start).Seconds())
+}
+
+// measureOnce keeps the figures that another server gave before it failed, as when it lost a message.
+func (b *bench) measureOnce(s scenario, column int) {
+	defer b.stopServers()
+	c := b.contenders[column]
+	err := func() (err error) {
+		defer catch(&err)
+		server := c.start(s.config)
+		server.column = column
+		s.run(server)
+		return nil
+	}()
+	if err != nil && column > 0 {
+		fmt.Fprintf(os.Stderr, "%s did not finish %s: %v\n", c.name, s.name, err)
+		return
+	}
+	check(err)
 }
 
 // report adds a sample to a figure.
@@ -155,12 +198,9 @@ func (s *server) report(name string, value float64, unit string) {
 	b := s.bench
 	i := slices.IndexFunc(b.figures, func(f *figure) bool { return f.name == name })
 	if i < 0 {
-		i, b.figures = len(b.figures), append(b.figures, &figure{name: name, unit: unit})
+		i, b.figures = len(b.figures), append(b.figures, &figure{name, unit, make([][]float64, len(b.contenders))})
 	}
-	samples := &b.figures[i].samples[0]
-	if s.mosquitto {
-		samples = &b.figures[i].samples[1]
-	}
+	samples := &b.figures[i].samples[s.column]
 	*samples = append(*samples, value)
 }
 
@@ -171,14 +211,22 @@ func median(samples []float64) float64 {
 func (b *bench) print() {
 	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	defer w.Flush()
-	fmt.Fprintln(w, "median of\tunit\trollcall\tmosquitto\tratio\trollcall's range")
+	header := "median of	unit	rollcall	its range"
+	for _, c := range b.contenders[1:] {
+		header += "	" + c.name + "	ratio"
+	}
+	fmt.Fprintln(w, header)
 	for _, f := range b.figures {
-		ours, theirs := f.samples[0], f.samples[1]
-		cells := []string{f.name, f.unit, number(median(ours)), "", "", number(slices.Min(ours)) + " to " + number(slices.Max(ours))}
-		if len(theirs) > 0 {
-			cells[3], cells[4] = number(median(theirs)), fmt.Sprintf("%.2f", median(ours)/median(theirs))
+		ours := f.samples[0]
+		cells := []string{f.name, f.unit, number(median(ours)), number(slices.Min(ours)) + " to " + number(slices.Max(ours))}
+		for _, theirs := range f.samples[1:] {
+			if len(theirs) == 0 {
+				cells = append(cells, "", "")
+			} else {
+				cells = append(cells, number(median(theirs)), fmt.Sprintf("%.2f", median(ours)/median(theirs)))
+			}
 		}
-		fmt.Fprintln(w, strings.Join(cells, "\t"))
+		fmt.Fprintln(w, strings.Join(cells, "	"))
 	}
 }
 

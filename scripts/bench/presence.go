@@ -33,7 +33,7 @@ func connect(s *server) {
 		}
 		for i := dialer; i < devices; i += dialers {
 			id := string(appendID(nil, i))
-			if !s.mosquitto {
+			if !s.peer {
 				clients[i] = dial(s.address, id, nil)
 				continue
 			}
@@ -75,7 +75,7 @@ func latency(s *server) {
 		}
 		watcher.flush()
 	}), "ms")
-	if s.mosquitto {
+	if s.peer {
 		return
 	}
 	db := must(bolt.Open(filepath.Join(s.dir, "bare.db"), 0o600, nil))
@@ -116,7 +116,7 @@ func subscribers(s *server) {
 
 func million(s *server) {
 	const devices = 10 * fleet
-	small := s.bench.startGateway("")
+	small := s.bench.contenders[s.column].start("")
 	_, base := small.bindAll(fleet)
 	time.Sleep(memoryPause)
 	baseMemory := small.resident()

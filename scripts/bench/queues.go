@@ -90,7 +90,7 @@ func backlog(s *server) {
 	publisher.send("alarms", 20, 16<<10, false)
 	live.expectNumbers(20)
 	s.report("peak memory for that backlog", s.peak(), "MB")
-	if !s.mosquitto {
+	if !s.peer {
 		time.Sleep(time.Second)
 		s.kill()
 		start = time.Now()

@@ -13,15 +13,18 @@ import (
 	"time"
 )
 
-// A server is a running gateway or Mosquitto.
+// A server is a running gateway, or another broker.
 type server struct {
-	bench     *bench
-	mosquitto bool
-	address   string
-	dir       string
-	command   []string
-	process   *exec.Cmd
-	clients   []*client
+	bench *bench
+	// peer is set if the server is another broker, whose clients keep presence themselves.
+	peer bool
+	// column is the one that its figures go into.
+	column  int
+	address string
+	dir     string
+	command []string
+	process *exec.Cmd
+	clients []*client
 }
 
 func (b *bench) newServer() *server {
@@ -32,11 +35,13 @@ func (b *bench) newServer() *server {
 	return s
 }
 
-func (b *bench) startGateway(config string) *server {
+func (b *bench) startGateway(config string) *server { return b.startBinary(b.binary, config) }
+
+func (b *bench) startBinary(binary, config string) *server {
 	s := b.newServer()
 	file := filepath.Join(s.dir, "gateway.toml")
 	check(os.WriteFile(file, fmt.Appendf(nil, "%s\nhttp.address = '127.0.0.1:0'\n[[listeners]]\naddress = %q\n", config, s.address), 0o600))
-	s.command = []string{b.binary, "serve", "--config", file}
+	s.command = []string{binary, "serve", "--config", file}
 	s.start()
 	return s
 }
@@ -50,13 +55,31 @@ set_tcp_nodelay true
 log_type error
 `
 
-func (b *bench) startMosquitto() *server {
+func (b *bench) startMosquitto() *server { return b.startPeer("mosquitto", mosquittoConfig) }
+
+// FlashMQ keeps everything in memory too. These are the highest limits that it takes for one client.
+const flashMQConfig = `allow_anonymous true
+log_level error
+max_qos_msg_pending_per_client 65530
+max_qos_bytes_pending_per_client 1073741824
+client_max_write_buffer_size 1073741824
+listen {
+  protocol mqtt
+  inet_protocol ip4
+  inet4_bind_address 127.0.0.1
+  port %s
+  tcp_nodelay true
+}
+`
+
+// startPeer starts a broker that takes its config after -c. The config has a %s for the port.
+func (b *bench) startPeer(binary, config string) *server {
 	s := b.newServer()
 	_, port, _ := net.SplitHostPort(s.address)
-	file := filepath.Join(s.dir, "mosquitto.conf")
-	check(os.WriteFile(file, fmt.Appendf(nil, mosquittoConfig, port), 0o600))
+	file := filepath.Join(s.dir, "peer.conf")
+	check(os.WriteFile(file, fmt.Appendf(nil, config, port), 0o600))
 	// Mosquitto does not raise its own limit on open files.
-	s.mosquitto, s.command = true, []string{"sh", "-c", `ulimit -n "$(ulimit -Hn)"; exec mosquitto -c "$0"`, file}
+	s.peer, s.command = true, []string{"sh", "-c", `ulimit -n "$(ulimit -Hn)"; exec "$0" -c "$1"`, binary, file}
 	s.start()
 	return s
 }
