@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"runtime"
+	"runtime/debug"
 	"runtime/metrics"
 	"time"
 
@@ -21,7 +22,7 @@ const (
 // releaseAfterBursts gives memory back to the system when a burst of work has ended, until ctx
 // ends. The runtime lets the heap grow to twice what is in use, and an idle process would keep that.
 //
-// It adds at most one collection to each of the runtime's own, and sleeps in between.
+// It releases at most once for each of the runtime's own collections, and sleeps in between.
 func releaseAfterBursts(ctx context.Context, release func()) {
 	var releasedAt uint64
 	for awaitCollection(ctx) {
@@ -30,6 +31,12 @@ func releaseAfterBursts(ctx context.Context, release func()) {
 			releasedAt = allocatedBytes()
 		}
 	}
+}
+
+// releaseMemory collects twice, since the spare buffers in a sync.Pool survive the first collection.
+func releaseMemory() {
+	runtime.GC()
+	debug.FreeOSMemory()
 }
 
 // awaitCollection reports whether garbage was collected before ctx ended.

@@ -44,7 +44,7 @@ func (c *serveCmd) Run(ctx context.Context, con console) error {
 	}
 	var releasing sync.WaitGroup
 	defer releasing.Wait()
-	releasing.Go(func() { releaseAfterBursts(ctx, debug.FreeOSMemory) })
+	releasing.Go(func() { releaseAfterBursts(ctx, releaseMemory) })
 
 	notify(daemon.SdNotifyReady)
 	for ticks := watchdog(); ; {

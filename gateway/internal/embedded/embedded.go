@@ -109,6 +109,7 @@ func New(cfg Config) (*Server, error) {
 		Retained:   table{cfg.Store.Table(retainedTable)},
 		Sessions:   s.sessions,
 		Queues:     queues,
+		ParkIdle:   true,
 		Observe:    cfg.Observe,
 		OnRefusal:  s.refusals.Record,
 		CatchingUp: cfg.CatchingUp,

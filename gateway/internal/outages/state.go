@@ -43,7 +43,8 @@ func appendInstants(b []byte, instants ...Instant) []byte {
 
 // encode writes the fields in package pack's encoding, then a row for each device, then a checksum.
 func (s *state) encode() []byte {
-	b := pack.AppendUint(pack.AppendString(nil, stateMagic), stateVersion)
+	const usualRowBytes = 24
+	b := pack.AppendUint(pack.AppendString(make([]byte, 0, usualRowBytes*len(s.book.born)), stateMagic), stateVersion)
 	b = pack.AppendUint(pack.AppendString(pack.AppendString(b, s.id), s.storeID), s.seq)
 	b = appendInstants(pack.AppendInt(b, s.midnight), s.base, s.timeline.now, s.book.from, s.book.latest)
 	b = pack.AppendUint(b, uint64(len(s.timeline.stretches)))

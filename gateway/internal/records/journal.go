@@ -53,12 +53,11 @@ func (j *Journal) Bounds() (storeID string, horizon, head uint64) {
 	return j.storeID, j.entries.Horizon(), j.entries.Head()
 }
 
-// After returns some of the changes that follow a seq, or none if there are no more.
-func (j *Journal) After(seq uint64) ([]Entry, error) {
+// After appends to entries some of the changes that follow a seq, or none if there are no more.
+func (j *Journal) After(entries []Entry, seq uint64) ([]Entry, error) {
 	stored, err := j.entries.Changes(seq)
-	entries := make([]Entry, len(stored))
-	for i, e := range stored {
-		entries[i] = newEntry(e)
+	for _, e := range stored {
+		entries = append(entries, newEntry(e))
 	}
 	return entries, err
 }
