@@ -14,7 +14,7 @@ type Order string
 
 // The orders.
 const (
-	// Trouble has the latest losses first, then the devices that only went with their hub, then
+	// Trouble has the latest losses first, then the devices that only went with their hub or site, then
 	// those that were never seen or are blocked, then those that are flapping, and then the rest.
 	Trouble Order = "trouble"
 
@@ -53,7 +53,7 @@ func calm(r *wire.Record) int {
 	switch {
 	case r.Reason == wire.NeverSeen || r.Reason == wire.Blocked:
 		return 2
-	case r.Reason == wire.HubLost:
+	case r.Reason == wire.HubLost || r.Reason.Unseen():
 		return 1
 	case !r.IsReporting:
 		return 0

@@ -18,7 +18,7 @@ export function currentRoute() {
   const [, path, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s);
   const search = new URLSearchParams(query);
   const params = Object.fromEntries(search);
-  for (const key of repeatable) params[key] = search.getAll(key);
+  for (const key of repeatable) params[key] = search.getAll(key).filter(Boolean);
 
   // Notifications link to an incident in this form.
   const incident = path.match(/^incidents\/(\d+)$/);

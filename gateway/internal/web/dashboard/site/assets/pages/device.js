@@ -55,8 +55,8 @@ export class DevicePage {
       retire: () => retire(gateway, entry()),
       unlist: () => unlist(gateway, this.#id),
       plan: () => planMaintenance(gateway, { match: [globOf(this.#id)] }),
-      kick: () => kick(gateway, this.#id),
-      block: () => block(gateway, this.#id),
+      kick: () => kick(gateway, this.#device.value),
+      block: () => block(gateway, this.#device.value),
       unblock: () => unblock(gateway, this.#id),
       forget: () => forget(gateway, this.#id),
     });
@@ -181,7 +181,7 @@ function recordCard({ record, roster, remote, site, address, lastHeard, lastEval
     facts(
       ['Reason', h('code', record.reason)],
       ['On the roster', roster ? 'Yes' : 'No'],
-      ['Hub', record.via && deviceLink(record.via)],
+      ['Hub', record.via && record.via !== remote && deviceLink(record.via)],
       ['Remote', remote && name(remote)],
       ['Site', site && name(site)],
       ['Parent', roster?.parent && deviceLink(roster.parent)],

@@ -124,7 +124,7 @@ export class DevicesPage {
   #selectionBar({ devices, total, moved }) {
     const chosen = this.#everything ? total : this.#selected.size;
     const small = { kind: 'small' };
-    const wholePage = !this.#everything && chosen === devices.length && total > chosen;
+    const wholePage = !this.#everything && !this.#found.outdated && chosen === devices.length && total > chosen;
     return [
       h('span.found', { role: 'status' }, chosen ? `${count(chosen)} of ${count(total)} selected` : plural(total, 'device')),
       wholePage && action('pickEverything', `Select all ${count(total)}`, { kind: 'link' }),

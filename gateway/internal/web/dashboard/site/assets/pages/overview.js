@@ -3,6 +3,7 @@
 import { apiURL } from '../core/api.js';
 import { h, patch } from '../core/dom.js';
 import { count, percent, plural } from '../core/format.js';
+import { Hold } from '../core/hold.js';
 import { Resource } from '../core/resource.js';
 import { href } from '../core/route.js';
 import { badge, card, facts, loaded, mark, name } from '../parts/bits.js';
@@ -31,6 +32,7 @@ export class OverviewPage {
   #attention = h('div.stack');
   #counts = h('div.counts');
   #cards = h('div.thirds');
+  #hold = new Hold(this.#cards, '.losses');
 
   constructor(gateway) {
     this.#gateway = gateway;
@@ -45,6 +47,7 @@ export class OverviewPage {
 
   leave() {
     this.#list.release();
+    this.#hold.release();
   }
 
   render(params) {
@@ -57,7 +60,7 @@ export class OverviewPage {
     patch(this.#attention, (!empty || open?.incidents.length > 0) && this.#incidentsCard(), empty && welcome(status));
     if (empty) return;
 
-    const losses = this.#losses.want(apiURL('search', { state: 'not_reporting', limit: mostLosses }), 3000);
+    const losses = this.#losses.want(apiURL('search', { state: 'not_reporting', limit: mostLosses }), this.#hold.active ? Infinity : 3000);
     patch(this.#counts, counts(status.devices));
     this.#trend.render(params);
     patch(

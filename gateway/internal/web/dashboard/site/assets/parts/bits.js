@@ -99,7 +99,7 @@ export function choices(label, options) {
 export function table(headings, rows) {
   const kind = (i) => (headings[i].startsWith('#') ? '.number' : '');
   const label = (i) => headings[i].replace(/^#/, '');
-  const cell = (content, i) => h(`td${kind(i)}`, { 'data-label': label(i) }, h('span', content));
+  const cell = (content, i) => h(`td${kind(i)}${content === '–' ? '.blank' : ''}`, { 'data-label': label(i) }, h('span', content));
   const head = h(
     'tr',
     headings.map((_, i) => h(`th${kind(i)}`, { scope: 'col' }, label(i))),

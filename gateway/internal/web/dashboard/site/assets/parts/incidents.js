@@ -32,9 +32,11 @@ export function incidentStanding({ id, state, severity, acknowledgedBy }, gatewa
   return action('acknowledge', 'Acknowledge', { id, kind: severity === 'critical' ? 'primary' : '' });
 }
 
-export function incidentFacts({ severity, down, since, resolved }, now) {
+// The summary of a resolved incident tells how it ended, and may not name its subject.
+export function incidentFacts({ kind, subject, name, severity, down, since, resolved }, now) {
   const length = age((resolved ? Date.parse(resolved) : now) - Date.parse(since));
   return [
+    resolved && subject && [`${capital(kind)}: `, prose(name ?? subject), ' · '],
     `${capital(severity)} · `,
     down > 1 && `${plural(down, 'device')} · `,
     resolved ? [at(since, now), `, for ${length}`] : [`${length}, since `, at(since, now)],
@@ -85,7 +87,7 @@ export class IncidentList {
       h(
         'div',
         h('a.summary', { href: href(`incidents/${incident.id}`) }, visible(incident.summary)),
-        incident.cause && h('span.cause', ` ${visible(incident.cause)}`),
+        incident.cause && !incident.resolved && h('span.cause', ` ${visible(incident.cause)}`),
         h('p.dim', incidentFacts(incident, this.#gateway.now())),
       ),
       incident.left ? badge('idle', 'No longer listed') : incidentStanding(incident, this.#gateway),

@@ -21,13 +21,18 @@ function confirmChange(gateway, { verb, id, text, method, url, json, danger = tr
   });
 }
 
-export function kick(gateway, id) {
-  const text = 'Its connection is closed and its bindings end at once. It may come back by itself.';
+// The gateway cannot close a connection to someone else's broker.
+const elsewhere = ({ remote, site }) => (remote || site ? ' This changes only its record here: it stays connected to its own broker.' : '');
+
+export function kick(gateway, device) {
+  const id = device.record.device;
+  const text = `Its connection and its bindings end at once. It may come back by itself.${elsewhere(device)}`;
   confirmChange(gateway, { verb: 'Kick', id, text, method: 'POST', url: itemURL('devices', id, '/kick') });
 }
 
-export function block(gateway, id) {
-  const text = 'It is kicked, and its id can neither connect nor be bound until it is unblocked, also after a restart.';
+export function block(gateway, device) {
+  const id = device.record.device;
+  const text = `It is kicked, and its id can neither connect nor be bound until it is unblocked, also after a restart.${elsewhere(device)}`;
   confirmChange(gateway, { verb: 'Block', id, text, method: 'PUT', url: itemURL('devices', id, '/block') });
 }
 
