@@ -260,7 +260,9 @@ func dashboardShowsTheGatewaysState(t *testing.T, browser context.Context) {
 		st.Duplicates = []report.Duplicate{{Client: "pump-1", Addresses: [2]string{"192.0.2.1:4000", "192.0.2.2:4000"}}}
 		st.Uplink = &report.Uplink{Site: "plant-1", Connected: true, RecordsBehind: 1200, BehindSince: st.Now.Add(-time.Hour)}
 	})
-	p := openTab(t, browser, door.url+"#/devices?q=pump")
+	p := newTab(t, browser)
+	p.do(chromedp.Navigate(door.url + "#/devices?q=pump"))
+	p.see("#link", "Not saving")
 	p.see(rowOf("pump-1")+" .since", "3 days") // The age is by the gateway's clock, not the browser's.
 	p.see("#alerts", "no space left on device", "It has met pool.max_queued", "It is 1,200 records behind, since")
 	p.visit("#/gateway")

@@ -65,7 +65,7 @@ func TestOnlyFilesAreServedAndOnlyForReading(t *testing.T) {
 }
 
 func TestEveryFileIsLoadedByARelativeURL(t *testing.T) {
-	reference := regexp.MustCompile(`(?:src|href)="([^#"]+)"|from '([^']+)'`)
+	reference := regexp.MustCompile(`(?:src|href)="([^#"]+)"|(?:from |import\()'([^']+)'`)
 	s := Handler().(*bundle)
 	unused := map[string]bool{}
 	for name := range s.files {

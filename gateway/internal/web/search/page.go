@@ -70,7 +70,7 @@ func bySince(a, b *wire.Record) int { return cmp.Compare(a.Since.Unix(), b.Since
 func natural(a, b string) int {
 	for a != "" && b != "" {
 		i, j := digits(a), digits(b)
-		order := 0
+		var order int
 		if i > 0 && j > 0 {
 			order = cmp.Or(cmp.Compare(i, j), strings.Compare(a[:i], b[:j]))
 		} else {

@@ -2,35 +2,30 @@
 
 import { Gateway } from './core/gateway.js';
 import { currentRoute } from './core/route.js';
-import { ClientsPage } from './pages/clients.js';
-import { DevicePage } from './pages/device.js';
-import { DevicesPage } from './pages/devices.js';
-import { GatewayPage } from './pages/gateway.js';
-import { IncidentPage } from './pages/incident.js';
-import { IncidentsPage } from './pages/incidents.js';
 import { LoginPage } from './pages/login.js';
-import { MaintenancePage } from './pages/maintenance.js';
+import { MissingPage } from './pages/missing.js';
 import { OverviewPage } from './pages/overview.js';
-import { RosterPage } from './pages/roster.js';
-import { SitesPage } from './pages/sites.js';
-import { UptimePage } from './pages/uptime.js';
 import { Frame } from './parts/frame.js';
 
 // A page has `element`, `title` and `render(params)`, and may have `leave()`. Render is
 // called after any change and once a second, and asks for whatever data is due.
-const pages = new Map([
-  ['', OverviewPage],
-  ['devices', DevicesPage],
-  ['device', DevicePage],
-  ['incidents', IncidentsPage],
-  ['incident', IncidentPage],
-  ['maintenance', MaintenancePage],
-  ['uptime', UptimePage],
-  ['roster', RosterPage],
-  ['sites', SitesPage],
-  ['clients', ClientsPage],
-  ['gateway', GatewayPage],
+// The overview is there at once, and the others join it when they have been fetched.
+const pages = new Map();
+const otherPages = new Map([
+  ['devices', async () => (await import('./pages/devices.js')).DevicesPage],
+  ['device', async () => (await import('./pages/device.js')).DevicePage],
+  ['incidents', async () => (await import('./pages/incidents.js')).IncidentsPage],
+  ['incident', async () => (await import('./pages/incident.js')).IncidentPage],
+  ['maintenance', async () => (await import('./pages/maintenance.js')).MaintenancePage],
+  ['uptime', async () => (await import('./pages/uptime.js')).UptimePage],
+  ['roster', async () => (await import('./pages/roster.js')).RosterPage],
+  ['sites', async () => (await import('./pages/sites.js')).SitesPage],
+  ['clients', async () => (await import('./pages/clients.js')).ClientsPage],
+  ['gateway', async () => (await import('./pages/gateway.js')).GatewayPage],
 ]);
+
+// The pages that are not on the first screen are fetched after this time.
+const prefetchDelay = 1500;
 
 const main = document.querySelector('main');
 const gateway = new Gateway(render);
@@ -44,9 +39,26 @@ let shownURL;
 
 function render() {
   const { path, params } = currentRoute();
+  const Page = otherPages.has(path) ? fetchedPage(path) : OverviewPage;
   if (gateway.loggedOut) show(LoginPage, params);
-  else if (gateway.status && !document.hidden) show(pages.get(path) ?? OverviewPage, params);
+  else if (Page && gateway.status && !document.hidden) show(Page, params);
   frame.render(path, shown?.title);
+}
+
+// Returns a page's class, or begins to fetch it. A browser never tries a module again that has
+// once failed, so such a page asks for a reload.
+function fetchedPage(path) {
+  if (!pages.has(path)) {
+    pages.set(path, undefined);
+    const fetching = otherPages.get(path)();
+    fetching
+      .catch(() => MissingPage)
+      .then((Page) => {
+        pages.set(path, Page);
+        render();
+      });
+  }
+  return pages.get(path);
 }
 
 function show(Page, params) {
@@ -76,5 +88,6 @@ history.scrollRestoration = 'manual';
 addEventListener('hashchange', render);
 document.addEventListener('visibilitychange', render);
 setInterval(render, 1000);
+setTimeout(() => [...otherPages.keys()].map(fetchedPage), prefetchDelay);
 render();
 gateway.run();

@@ -19,7 +19,7 @@ export function labelLinks(labels) {
 
 // Each tone (good, bad, warn, idle) has a shape as well as a colour.
 export const mark = (tone) => h(`span.mark.${tone}`, { 'aria-hidden': 'true' });
-export const badge = (tone, text) => h(`span.badge.${tone}`, mark(tone), text);
+export const badge = (tone, text) => h(`span.badge.${tone}`, mark(tone), h('span', text));
 
 // With these reasons the gateway could not tell, which is not the device's fault.
 const undecided = new Set(['overloaded', 'strategy_error', 'shutdown', 'restart', 'remote_lost', 'site_lost']);

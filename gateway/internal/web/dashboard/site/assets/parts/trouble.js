@@ -38,7 +38,7 @@ export function latestLossesCard(found, now) {
       deviceLink(record.device, record.name),
       h('span.dim', `${reasonLabel(record.reason)}, `, ago(record.since, now)),
     );
-  const aside = found?.total > 0 && h('a', { href: down() }, `All ${count(found.total)}`);
+  const aside = found?.total > 0 && h('a', { href: down() }, 'Show all');
   return card('Latest losses', { kind: 'losses', aside }, lost.length ? h('ul', lost.map(item)) : note(found ? 'None.' : 'Loading…'));
 }
 
