@@ -96,6 +96,7 @@ func dashboardImportsARosterAndReportsByLabel(t *testing.T, browser context.Cont
 	}
 	p := openTab(t, browser, s.dashboardURL()+"#/roster")
 	p.mayFailRequests.Store(true)
+	p.see(".roster", "Unlisted 3")
 	p.upload("id,name\npump-1,A\npump-1,B\n")
 	p.see(".preview", "Could not use this file", "pump-1")
 	p.upload("id,name,customer\npump-1,Feed pump,acme\npump-2,,beta\npump-3,,acme\n")
