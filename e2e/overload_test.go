@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -49,6 +50,10 @@ func TestPoolKeepsToItsSettings(t *testing.T) {
 		s.expect(id, overloaded.With(mqtttest.Numbered(n-1)))
 	}
 	s.awaitPool(pool{Workers: 2, Running: 2, Ready: 1, Blocked: 3})
+	status := s.api().expect(200, "GET /api/v1/status")
+	if !strings.Contains(status, `"limit":"pool.max_queued","device":"pump-4"`) || !strings.Contains(status, "uses the http strategy") {
+		t.Errorf("the status does not explain the last rejection: %s", status)
+	}
 
 	v.release()
 	for i, n := range events {
