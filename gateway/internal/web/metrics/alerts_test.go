@@ -11,7 +11,8 @@ import (
 const (
 	rulesFile     = "../../../../packaging/alerts.yml"
 	ruleTestsFile = "../../../../packaging/alerts_test.yml"
-	manualFile    = "../../../../docs/monitoring.md"
+	alertsPage    = "../../../../docs/monitoring.md"
+	metricsPage   = "../../../../docs/metrics.md"
 )
 
 // found returns the first group of each match in a text.
@@ -77,7 +78,7 @@ func TestEveryAlertIsTested(t *testing.T) {
 }
 
 func TestManualListsEveryMetricAndAlert(t *testing.T) {
-	manual := read(t, manualFile)
+	manual := read(t, alertsPage) + read(t, metricsPage)
 	metrics := found(t, `# TYPE rollcall_(\w+)`, scraped(t, New(), busyStatus))
 	for _, name := range append(metrics, found(t, `alert: (\w+)`, read(t, rulesFile))...) {
 		if !strings.Contains(manual, "`"+name+"`") && !strings.Contains(manual, "`"+name+"{") {
