@@ -25,6 +25,8 @@ type Grant struct {
 	acl              *acl              // nil without an ACL file
 	section          *section          // the user's part of acl, or nil
 	serverAssignedID bool              // is set if the client left its id empty
+	isCentre         bool              // is set if sites write to this broker
+	sitePrefix       string            // is sites/<user>/ if the user may be a site, and else empty
 }
 
 // Grant returns the rights of user, who is "" if anonymous, on a connection
@@ -61,6 +63,7 @@ func (p *Policy) HTTPGrant(user string) *Grant {
 
 func (p *Policy) newGrant(ruleSet RuleSet, r Rule, n names, assigned bool) *Grant {
 	g := &Grant{names: n, ruleSet: ruleSet, role: r.Role, devices: r.Devices, acl: p.acl, serverAssignedID: assigned}
+	g.isCentre, g.sitePrefix = p.isCentre, p.sitePrefix(r, n.user)
 	if r.Role == Observer {
 		g.visible = selector.New(r.Labels, r.Devices...)
 	}
@@ -85,9 +88,9 @@ func (g *Grant) MayPublish(topic string) bool {
 		return false
 	}
 	if g.ruleSet == Mosquitto {
-		return g.mosquitto().mayPublish(topic)
+		return g.mosquitto().mayPublish(topic) && (g.acl != nil || !g.speaksForAnotherSite(topic))
 	}
-	return g.role != Observer && (g.unconfined() || g.owns(topic) || g.listed(topic, writes, false)) && !g.Denies(topic)
+	return g.role != Observer && (g.unconfined() || g.owns(topic) || g.ownsSite(topic) || g.listed(topic, writes, false)) && !g.Denies(topic)
 }
 
 // MayBind reports whether the client may bind the device id.
@@ -113,7 +116,7 @@ func (g *Grant) mayRead(topic string, labelsFit bool) bool {
 	if g.ruleSet == Mosquitto {
 		return g.mosquitto().mayRead(topic)
 	}
-	return (g.unconfined() || labelsFit && g.owns(topic) || g.listed(topic, reads, false)) && !g.Denies(topic)
+	return (g.unconfined() || labelsFit && g.owns(topic) || g.ownsSite(topic) || g.listed(topic, reads, false)) && !g.Denies(topic)
 }
 
 // Confined reports whether the client is an observer who sees only some devices.

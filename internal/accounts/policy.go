@@ -4,6 +4,7 @@
 // # Guarantees
 //
 //   - Nobody may publish under presence/.
+//   - At a centre an account speaks only for the site of its name, unless it is an admin or the ACL file says more.
 //   - An unknown user and a wrong password get the same error, each after a hash.
 //   - Hashing is bounded, and a flooding host cannot lock out another.
 //   - Errors name the file and the line, and never hold a hash or a password.
@@ -93,6 +94,7 @@ type Policy struct {
 	rules     []Rule
 	passwords *passwords // nil without a password file
 	acl       *acl       // nil without an ACL file
+	isCentre  bool       // is set by [Policy.AsCentre]
 }
 
 // Load reads the two files, of which either may be "" for none. The error has
@@ -162,7 +164,7 @@ func (p *Policy) checkClientID(r Rule, user, id string) error {
 			user, id, r.Match)
 	case user == "" || r.isTool():
 		return p.checkFree(user, id)
-	case len(r.Clients) == 0 && id != user:
+	case len(r.Clients) == 0 && id != user && !p.isUplinkID(r, user, id):
 		return fmt.Errorf("user %q may not use client id %q; use the user name as the client id, "+
 			"or set clients in an [[auth.users]] entry for this user", user, id)
 	}

@@ -31,6 +31,9 @@ func (g *Grant) ReadScope() (topics, prefixes []string) {
 			s.addDevice(pattern, true)
 		}
 	}
+	if g.sitePrefix != "" {
+		s.add(g.sitePrefix, false)
+	}
 	if g.section != nil {
 		s.addFilters(g.section.read, g.names)
 	}

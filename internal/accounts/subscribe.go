@@ -67,6 +67,9 @@ func (g *Grant) readable() []string {
 	for _, level := range levels {
 		filters = append(filters, devicesPrefix+level+"/#", presencePrefix+level)
 	}
+	if g.sitePrefix != "" {
+		filters = append(filters, g.sitePrefix+"#")
+	}
 	if g.section != nil {
 		for _, f := range g.section.read {
 			filters = append(filters, f.expand(g.names, false))

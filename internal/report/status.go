@@ -88,7 +88,7 @@ type Tool struct {
 	Client    string    `json:"client"`
 	User      string    `json:"user,omitempty"`
 	Address   string    `json:"address"`
-	Why       string    `json:"why"` // "assigned_id", "home_assistant", "ignore_clients" or "role"
+	Why       string    `json:"why"` // "assigned_id", "home_assistant", "ignore_clients", "role" or "uplink"
 	Connected bool      `json:"connected"`
 	Time      time.Time `json:"time"` // when it last connected
 }

@@ -27,6 +27,9 @@ type Config struct {
 
 	// IgnoreClients are globs for the client ids of anonymous tools.
 	IgnoreClients []string
+
+	// IsCentre is set if the gateway reads sites from its own broker.
+	IsCentre bool
 }
 
 // A Listener is a port, and the terms on which clients come in through it.
@@ -74,6 +77,9 @@ type Policy struct {
 // Load reads the files that cfg names. The error has a line for each mistake.
 func Load(cfg Config) (*Policy, error) {
 	users, err := accounts.Load(cfg.RuleSet, cfg.PasswordFile, cfg.ACLFile, cfg.Users)
+	if err == nil && cfg.IsCentre {
+		users = users.AsCentre()
+	}
 	p, errs := &Policy{Config: cfg, Accounts: users, replaced: make(chan struct{})}, []error{err}
 	for _, l := range cfg.Listeners {
 		certs, err := l.loadCerts()

@@ -27,7 +27,7 @@ func ForAccess(c Config) access.Config {
 		HTTP:         access.Listener{Address: c.HTTP.Address, TLS: transport.TLSConfig{CertFile: c.HTTP.CertFile, KeyFile: c.HTTP.KeyFile}},
 		HTTPHosts:    c.HTTP.Hosts,
 		PasswordFile: c.Auth.PasswordFile, ACLFile: c.Auth.ACLFile, RuleSet: accounts.RuleSet(c.Auth.Rules),
-		IgnoreClients: c.Presence.IgnoreClients,
+		IgnoreClients: c.Presence.IgnoreClients, IsCentre: ReadsOwnSites(c),
 	}
 	for _, l := range c.Listeners {
 		proxies, _ := l.proxies() // Validate has parsed them once.

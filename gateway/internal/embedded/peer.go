@@ -144,6 +144,8 @@ func refusal(err error) error {
 		return fmt.Errorf("%w: %w", broker.ErrBadPayload, err)
 	case errors.Is(err, presence.ErrBlocked):
 		return refusals.Because(refusals.Blocked, fmt.Errorf("%w: %w", broker.ErrNotAuthorized, err))
+	case errors.Is(err, presence.ErrConflict):
+		return refusals.Because(refusals.NotItsDevice, fmt.Errorf("%w: %w", broker.ErrNotAuthorized, err))
 	case errors.Is(err, ingest.ErrOutOfDate):
 		return broker.ErrDiscard
 	}

@@ -1140,7 +1140,7 @@ components:
         client: { type: string }
         user: { type: string }
         address: { type: string }
-        why: { type: string, enum: [assigned_id, home_assistant, ignore_clients, role] }
+        why: { type: string, enum: [assigned_id, home_assistant, ignore_clients, role, uplink] }
         connected: { type: boolean }
         time: { type: string, format: date-time, description: When it last connected. }
     Pool:

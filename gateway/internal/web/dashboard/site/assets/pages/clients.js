@@ -24,6 +24,7 @@ const toolCauses = {
   home_assistant: ['Its will is Home Assistant’s.', 'If it is a device, give it another will topic.'],
   ignore_clients: ['Its id is in ignore_clients.', 'If it is a device, change its client id, or narrow presence.ignore_clients.'],
   role: ['It logged in as an observer or admin.', 'If it is a device, give it a login of its own, with the role device.'],
+  uplink: ['It is the uplink of a site.', 'If it is a device, give it another will topic, and a client id that does not end in -audit.'],
 };
 
 export class ClientsPage {
