@@ -192,8 +192,8 @@ func (r *Remote) Sources() (counts []report.SourceCount) {
 	return counts
 }
 
-// offlineAtRemote is the end of [firmware.offline] for a remote. There the message is all that shows a device
-// to exist, so one on a status topic gives it a record, and it may be a will, so the device's grace applies.
+// offlineAtRemote finishes [firmware.offline] for a remote. An offline message on a status topic gives an unknown
+// device a record, since nothing else there shows that it exists. The message may be a will, so the device's grace applies.
 func (f firmware) offlineAtRemote(m Message, link *presence.Link) error {
 	standing, known := link.Standing(m.ID)
 	_, listed := f.statuses.lists[m.Hub].lookup(m.ID)

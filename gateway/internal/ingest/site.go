@@ -25,7 +25,7 @@ type site struct {
 
 	// records has an entry for each device of which a record has come in this run, under the status's store id.
 	records map[string]siteRecord
-	// connection counts the connections to the remote that have ended.
+	// connection numbers the current connection to the remote.
 	connection uint32
 	// confirmed counts the records that have come on this connection, and latest is the highest seq in records.
 	confirmed int
@@ -38,6 +38,7 @@ type siteRecord struct {
 	seq        uint64
 	connection uint32
 	// doubtful is set for a retained record that may be from an earlier database of the site.
+	// A live record then replaces it, even with a lower seq.
 	doubtful bool
 }
 

@@ -119,6 +119,20 @@ func (ev *evaluator) submitWhenRoomLocked(d *device, kind EventKind) {
 	}
 }
 
+// saveAtOnceLocked saves d's status without the pool, and reports true, if no Service has to be asked and no
+// earlier event of d is still waiting. In a remote's replay the workers would only queue for the engine's
+// lock, and hold up the one goroutine that reads the messages.
+func (ev *evaluator) saveAtOnceLocked(d *device) bool {
+	if d.rule.Strategy == External || !d.evaluated() {
+		return false
+	}
+	e := event{device: d, rule: d.rule, number: d.nextEvent(), status: d.status()}
+	d.newAttributes = false
+	ev.fleet.changed(d)
+	ev.applyLocked(e, e.status)
+	return true
+}
+
 // enqueueLocked adds d to the backlog if it has a pending event and is not there yet.
 func (ev *evaluator) enqueueLocked(d *device) {
 	if d.pending && !d.inBacklog {

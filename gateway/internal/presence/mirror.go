@@ -6,10 +6,10 @@ import (
 	"example.com/rollcall/internal/wire"
 )
 
-// A mirror is what a site has said of one of its devices in this run. The site's reason is the device's loss.
+// A mirror is what a site has said of one of its devices in this run. The reason that the site gave is kept in device.loss.
 type mirror struct {
 	set, reporting, bound, flapping bool
-	// current is set if the site has said so since the gateway last lost the remote that carries its words.
+	// current is set if the site has said so since the gateway last lost the remote that carries the site's messages.
 	current bool
 }
 
@@ -59,7 +59,7 @@ func (o *Origin) Confirm(id string) bool {
 	return true
 }
 
-// showLocked saves a mirrored device. The site has evaluated it, so it does not go through the pool.
+// showLocked saves the record of a site's device. The site has evaluated it, so it does not go through the pool.
 func (o *Origin) showLocked(d *device, m mirror, atSite wire.Description) {
 	e := o.engine
 	m.set, m.current = true, true
@@ -108,7 +108,8 @@ func (o *Origin) dropLocked(d *device) {
 	o.showLocked(d, mirror{}, wire.Description{Labels: wire.SiteLabels(o.name.Site)})
 }
 
-// forgetLocked removes a device. A deletion has no labels, so those who see the device by its labels are told first.
+// forgetLocked removes a device. A deletion has no labels, so a record without
+// labels goes first, which tells the subscribers who saw the device by its labels that it is no longer theirs.
 func (e *Engine) forgetLocked(d *device) {
 	if r := e.fleet.record(d); r.Listing.Labels != "" {
 		d.slot = e.fleet.store.SaveListing(d.slot, d.result(r.Status), wire.Listing{})

@@ -10,11 +10,11 @@ import (
 	"example.com/rollcall/internal/wire"
 )
 
-// ErrConflict refuses a word of a remote or a site for an id that belongs to another origin.
+// ErrConflict refuses a message about an id that belongs to another origin.
 var ErrConflict = errors.New("another broker or site has a device with this id")
 
 // An Origin is a remote or a site: a place whose devices the gateway sees only at second hand,
-// and so can lose sight of. A device has one origin at a time, and no other's word counts for it.
+// and so can lose sight of. A device has one origin at a time, and messages from any other are ignored.
 type Origin struct {
 	engine *Engine
 	name   wire.Origin
@@ -141,7 +141,7 @@ func (d *device) hide(reason wire.Reason, now time.Duration) {
 	if d.unseen() == 0 && d.timing != nil {
 		d.timing.hiddenAt, d.timing.rebindEnd = now, 0
 	}
-	// Only a new word can bind such a device again. A lease needs none.
+	// A device that the ended link or an earlier run had bound stays unbound until a new message binds it. A lease stays.
 	if d.holder != nil || !d.mirror().set && (d.loss == wire.Shutdown || d.loss == wire.Restart) {
 		d.setHolder(nil)
 		d.loss = reason
@@ -152,7 +152,7 @@ func (d *device) hide(reason wire.Reason, now time.Duration) {
 }
 
 // Reveal says that the origin can be seen again, and has said all that it retains. A device that
-// was gone or under a lease reads as it did before. Any other stays as it is until it is spoken of.
+// was gone or under a lease reads as it did before. Any other keeps its reason until a message about it comes.
 func (o *Origin) Reveal() {
 	e := o.engine
 	e.mu.Lock()
@@ -169,7 +169,8 @@ func (o *Origin) Reveal() {
 }
 
 // revealLocked ends the hiding of a device. The time in which it could not have been heard does not count
-// against it. If its time ran out meanwhile it starts afresh, but only once for each real sign of life.
+// against its heartbeat or lease. One that would have run out meanwhile starts afresh, but only once after
+// each real sign of life, so that repeated breaks cannot keep a dead device reporting.
 func (e *Engine) revealLocked(d *device) {
 	if d.unseen() == 0 {
 		return
@@ -199,15 +200,16 @@ func (e *Engine) revealLocked(d *device) {
 	}
 }
 
-// claimLocked makes a device the origin's, which is nil for the gateway's own broker. That one always wins, since it
-// sees the connection. Another gets a device only by a live word, and while the device is known to be gone.
+// claimLocked moves a device to an origin, which is nil for the gateway's own broker. The own broker may take a
+// remote's device at any time, since it sees the connection. Any other move takes a live message, and a device that
+// is known to be gone. A site's device moves only to another site, or any client could speak for that site.
 func (e *Engine) claimLocked(d *device, o *Origin, live bool) error {
 	old := d.origin()
 	if old == o {
 		return nil
 	}
 	if isFree := old == nil && d.neverSeen() || old != nil && !old.inUse; !isFree {
-		if o != nil && (!live || d.status().Bound || d.unseen() != 0 || d.loss.Unseen()) {
+		if old.isSite() && !o.isSite() || o != nil && (!live || d.status().Bound || d.unseen() != 0 || d.loss.Unseen()) {
 			e.noteConflictLocked(d.id, old, o)
 			return ErrConflict
 		}
@@ -230,7 +232,7 @@ func (e *Engine) claimLocked(d *device, o *Origin, live bool) error {
 	return nil
 }
 
-// admitLocked is [fleet.admit] for a word of an origin.
+// admitLocked is [fleet.admit] for a device that a message from an origin names.
 func (e *Engine) admitLocked(id string, attributes wire.Attributes, o *Origin, live bool) (*device, error) {
 	d, err := e.fleet.admit(id, attributes)
 	if err == nil {

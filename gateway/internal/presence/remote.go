@@ -2,7 +2,7 @@ package presence
 
 import "example.com/rollcall/internal/wire"
 
-// This file has what only the link of a remote does. Such a link carries the words of many
+// This file has what only the link of a remote does. Such a link carries the messages of many
 // publishers, and cannot tell which connection any of them came from.
 
 // Attach opens a link for one connection to a remote. Its peer has the remote's name, and is no device.
@@ -64,6 +64,9 @@ func (l *Link) Restate(id string, b wire.Bind) error {
 	if passed(d.heartbeatEnd(), now) {
 		d.silent = true
 	}
+	if d.status() != before && e.evaluator.saveAtOnceLocked(d) {
+		return nil
+	}
 	e.changedLocked(d, before)
 	return nil
 }
@@ -76,7 +79,7 @@ func (e *Engine) statusOfLocked(id string) Status {
 	return Status{}
 }
 
-// Lose says that a device is offline, which makes it known if it was not. If the word may be the device's
+// Lose says that a device is offline, which makes it known if it was not. If the message may be the device's
 // will, and so stand for a lost connection, its grace applies. The errors are those of Bind.
 func (l *Link) Lose(id string, mayBeWill bool) error {
 	e := l.engine

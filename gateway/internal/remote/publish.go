@@ -41,7 +41,7 @@ func (s *session) publishFromStart() error {
 		return err
 	}
 	for {
-		stopping := s.stopping.Err() != nil // The last records are committed before that.
+		stopping := s.stopping.Err() != nil // The gateway commits its last records before it stops the remote.
 		changes, err := cursor.Next()
 		if err == nil {
 			err = s.send(changes)

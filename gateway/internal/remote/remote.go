@@ -6,7 +6,7 @@
 //   - Nothing is written there, unless Publish is set, and then only presence/<id>.
 //   - A retained message is a state, and no sign of life.
 //   - A device that is heard after its offline message is reporting again, unless a hub speaks for it.
-//   - While the broker cannot be reached its devices read remote_lost, and their time stands still.
+//   - While the broker cannot be reached its devices read remote_lost, and their heartbeats and leases stand still.
 //   - A device's absence from a replay is never taken for offline.
 //   - A replay that is cut short is asked for again, and reported if it stays so.
 //   - A refused login or subscription is reported, and tried again.
@@ -71,7 +71,7 @@ type Remote struct {
 	// These two are handed from each session to the next.
 	// patient is set once the broker has left a request unanswered, as Mosquitto does during a long replay.
 	patient bool
-	// written holds the ids whose record the broker has been sent, and not their deletion.
+	// written holds the ids whose record has been published there, and has not been cleared since.
 	written map[string]struct{}
 
 	received, rejected, published atomic.Uint64

@@ -358,3 +358,26 @@ func TestAQuietLinkIsKeptAndADeadOneIsSoonGivenUp(t *testing.T) {
 		})
 	}
 }
+
+func TestALongReplayWaitsForNoWorkerAndForOneSilence(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.Live.Close()
+		if err := r.device.Pipeline(1100, func(i int) mqtttest.Message {
+			return mqtttest.Message{Topic: fmt.Sprintf("tele/plug-%d/LWT", i), Payload: "Online", Retain: true, QoS: 1}
+		}); err != nil {
+			t.Fatal(err)
+		}
+		r.cut()
+		r.attach(func(c *config.Remote) { c.Sources = []string{"tasmota"} })
+		r.mu.Lock()
+		r.isCut = false
+		r.mu.Unlock()
+		for !r.remote.Status().CaughtUp {
+			time.Sleep(10 * time.Millisecond)
+		}
+		s := r.remote.Status()
+		mqtttest.Equal(t, "whole seconds until it has caught up", int(time.Since(s.Since).Seconds()), 1)
+		mqtttest.Equal(t, "reporting devices", s.Reporting, 1100)
+		mqtttest.Equal(t, "events that went through the pool", r.Engine.Stats().Pool.Completed, 0)
+	})
+}

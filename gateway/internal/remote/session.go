@@ -38,9 +38,9 @@ type session struct {
 	// siteChanged is notified of each status of a site.
 	siteChanged wakeup.Signal
 
-	// applying puts the messages in order with the connection's start and end.
+	// applying is held while a message is applied, and while the connection's start or end is.
 	applying sync.Mutex
-	// open is set while messages count. The MQTT library may pass one on after the end.
+	// open is set from the start to the end, and messages are ignored without it. The MQTT library may pass one on after the end.
 	open bool
 }
 

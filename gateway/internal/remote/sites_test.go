@@ -199,3 +199,19 @@ func TestMatchSplitsTheSitesAndAGraceHidesABreak(t *testing.T) {
 		r.Expect("eu-plant/pump", siteLost)
 	}, sitetest.WithRule(config.Rule{Match: "*", OfflineGrace: 2 * time.Minute}))
 }
+
+func TestNoBindTakesADeviceFromItsSite(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.isUp("plant", "A", 1, 1)
+		r.has("pump", 1, wire.KeepaliveTimeout, "")
+		r.attach()
+		r.Expect("plant/pump", mqtttest.Offline(wire.KeepaliveTimeout, "pi"))
+
+		r.device.Tell("devices/plant%2Fpump/bind", "")
+		r.ExpectNothing("plant/pump")
+		r.Connect("hub").ExpectMayNotPublish("devices/plant%2Fpump/bind")
+		r.ExpectNothing("plant/pump")
+		r.has("pump", 2, wire.Bound, "")
+		r.Expect("plant/pump", online)
+	})
+}

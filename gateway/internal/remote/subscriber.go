@@ -16,11 +16,12 @@ const (
 	// drops what fits neither its socket nor a queue that by default has this length.
 	longReplay = 1000
 
-	// shortPause is the least silence that ends a short replay. A busy broker gets as long again as it took to answer.
+	// shortPause is the least silence that ends a short replay. The time that the broker took to
+	// answer the subscription is added, since a busy broker also pauses for longer.
 	shortPause = 25 * time.Millisecond
 
-	// maxRounds caps how often a long replay is asked for again. Each round widens the
-	// connection's window, so that more of the next one fits.
+	// maxRounds caps how often a long replay is asked for again. TCP enlarges the
+	// connection's buffers during each round, so that more of the next one fits.
 	maxRounds = 6
 
 	// maxCounted caps the replays whose messages are counted at a time.
@@ -32,7 +33,8 @@ const (
 type subscriber struct {
 	*session
 
-	// patient makes every replay wait for the full silence, since an earlier connection lost an answer.
+	// patient makes even a short replay end only after [mqttclient.ReplayTime] of silence. It is set
+	// if the broker left a request of an earlier connection unanswered.
 	patient bool
 
 	// asked has each filter that has been asked for, and says whether its retained messages are wanted.
@@ -65,7 +67,8 @@ func (s *subscriber) countLocked(name string) {
 	if r.first == "" {
 		r.first = name
 	}
-	// MQTT 3.1.1's library may put the name before the filter, and two at the start show nothing.
+	// The MQTT 3.1.1 library may put the named topic before the filter. The topic then comes twice
+	// at the very start, which does not show that the replay is whole.
 	if name == r.first && (r.firstCount == 0 || r.count > 2) {
 		r.firstCount++
 	}
@@ -73,7 +76,9 @@ func (s *subscriber) countLocked(name string) {
 
 // subscribe asks for the filters that are new, and returns once the replays of those in retained are over.
 func (s *subscriber) subscribe(retained, live []string) error {
-	var replays []*replay
+	askedBefore := len(s.asked)
+	// Short replays are checked together at the end, so that they share one wait for silence.
+	var short []*replay
 	for _, filter := range retained {
 		if _, known := s.asked[filter]; known || s.isCovered(filter) {
 			continue
@@ -81,11 +86,14 @@ func (s *subscriber) subscribe(retained, live []string) error {
 		s.asked[filter] = true
 		r := &replay{filter: filter}
 		granted, err := s.ask(filter, func() error { return s.readRound(r) })
+		switch {
+		case granted && s.countOf(r) >= longReplay:
+			err = s.complete(r)
+		case granted:
+			short = append(short, r)
+		}
 		if err != nil {
 			return err
-		}
-		if granted {
-			replays = append(replays, r)
 		}
 	}
 	for _, filter := range live {
@@ -97,13 +105,13 @@ func (s *subscriber) subscribe(retained, live []string) error {
 			return err
 		}
 	}
-	if len(replays)+len(live) == 0 {
+	if len(s.asked) == askedBefore {
 		return nil
 	}
-	if slices.ContainsFunc(replays, func(r *replay) bool { return !s.isWhole(r) }) {
+	if slices.ContainsFunc(short, func(r *replay) bool { return !s.isWhole(r) }) {
 		s.conn.AwaitSilence(mqttclient.ReplayTime, nil)
 	}
-	for _, r := range replays {
+	for _, r := range short {
 		if err := s.complete(r); err != nil {
 			return err
 		}
@@ -172,7 +180,7 @@ func (s *subscriber) retryRefused() error {
 
 func (s *subscriber) subscribeLive(filter string) error {
 	if s.cfg.Client.Protocol == mqttclient.MQTT311 {
-		return s.readRound(&replay{filter: filter}) // It cannot do without the replay.
+		return s.readRound(&replay{filter: filter}) // MQTT 3.1.1 cannot turn the replay off.
 	}
 	return s.conn.SubscribeLive(filter)
 }
