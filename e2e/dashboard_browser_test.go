@@ -102,7 +102,7 @@ func newTab(t *testing.T, browser context.Context) *tab {
 		reading.Wait()
 	})
 
-	// Or only one of the tests that run at once would have the keyboard.
+	// Without this, only one of the tabs that are open at once would have the keyboard.
 	if _, err := chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true}); err != nil {
 		t.Fatal(err)
 	}
@@ -154,6 +154,14 @@ func (p *tab) await(expression string) {
 		}
 		time.Sleep(30 * time.Millisecond)
 	}
+}
+
+// reloadsAfter runs cause, and waits until the page has been loaded anew.
+func (p *tab) reloadsAfter(cause func()) {
+	p.t.Helper()
+	inTab[bool](p, `window.beforeReload = true`)
+	cause()
+	p.await(`!window.beforeReload`)
 }
 
 func (p *tab) awaitLive() {
@@ -255,8 +263,8 @@ func (p *tab) press(keys string) {
 	p.do(chromedp.KeyEvent(keys))
 }
 
-// search presses the shortcut, and types. Press would send the slash's character
-// as an event of its own, which a page cannot hold back as it does a keyboard's.
+// search presses the slash, and types text. It does not use press for the slash, since that
+// would also type a slash into the search field, which a real keyboard does not.
 func (p *tab) search(text string) {
 	p.t.Helper()
 	slash := input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Key: "/", Text: "/"}

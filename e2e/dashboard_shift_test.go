@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -27,14 +28,14 @@ func dashboardOffersEachRoleWhatItMayDo(t *testing.T, browser context.Context) {
 	p.see("#user", "root")
 	p.act("retire")
 	p.see(".verdict", "Retired")
-	p.click(button("logOut"))
+	p.reloadsAfter(func() { p.click(button("logOut")) })
 
 	p.logIn("viewer", mqtttest.PasswordOf("viewer"))
 	p.see("main", "Feed pump", "Retired")
 	p.mayFailRequests.Store(false) // A customer is offered nothing that gets a 403.
 	for page, text := range map[string]string{
 		"#/": "No open incident", "#/devices?retired=true": "Feed pump", "#/maintenance": "Nothing is planned",
-		"#/roster": "Retired 1", "#/clients": "None since", devicePage("own"): "Days in UTC",
+		"#/roster": "Retired 1", "#/clients": "None since", "#/sites": "sees only its own devices", devicePage("own"): "Days in UTC",
 	} {
 		p.visit(page)
 		p.see("main", text)
@@ -127,4 +128,50 @@ func dashboardImportsARosterAndReportsByLabel(t *testing.T, browser context.Cont
 	if strings.Count(file, "\n") != 3 || !strings.Contains(file, ",Boiler\n") || strings.Contains(file, "pump-1") {
 		t.Errorf("the download is %q", file)
 	}
+}
+
+func dashboardLogsInFromItsURL(t *testing.T, browser context.Context) {
+	s := startWithLogins(t)
+	door := newFrontDoor(s)
+	withLogin := func(password string) string {
+		u, err := url.Parse(door.url)
+		noError(t, err)
+		u.User = url.UserPassword("auditor", password)
+		return u.String()
+	}
+	p := newTab(t, browser)
+	p.mayFailRequests.Store(true)
+	p.do(chromedp.Navigate(withLogin("wrong")))
+	p.see(".login", "Log in")
+	p.do(chromedp.Navigate(withLogin(mqtttest.PasswordOf("auditor"))))
+	p.see("#user", "auditor")
+	p.seeNo(button("logOut"))
+
+	// Nobody is there to log a wall display in again.
+	door.cut()
+	s.stop()
+	p.see("#link", "Not live")
+	s.start()
+	door.leadTo(s)
+	p.awaitLive()
+	p.see("#user", "auditor")
+}
+
+func dashboardShowsSitesAndRemotes(t *testing.T, browser context.Context) {
+	broker := start(t)
+	up, down := newWAN(t, broker.Addr), newWAN(t, broker.Addr)
+	start(t, linkedTo("5", up.addr)).Connect("pump")
+	s := start(t, attachedTo("5", "sites", down.addr))
+	p := openTab(t, browser, s.dashboardURL())
+	p.click(`#pages [href="#/sites"]`)
+	p.see(".sites tbody", "plant Online", "1 0 0")
+	p.see(".remote", "Remote pi", "mqtt://"+down.addr, "Reporting 1")
+
+	up.cut()
+	p.see(".sites tbody", "plant Offline Connection lost", "0 0 1")
+	down.cut()
+	p.see(".sites tbody", "plant Out of sight")
+	p.see(".remote", "Went down")
+	p.click(".sites tbody a")
+	p.seeRows("plant/pump")
 }

@@ -49,10 +49,12 @@ func TestDashboardAtLength(t *testing.T) {
 	browser := startChromium(t)
 	t.Run("a large fleet", func(t *testing.T) { dashboardIsSentOnlyWhatItShows(t, browser) })
 	browserTests{
-		"rows hold still": dashboardHoldsRowsStill,
-		"hostile ids":     dashboardShowsHostileIDsAsText,
-		"lost gateway":    dashboardLosesTheGatewayAndRecovers,
-		"gateway's state": dashboardShowsTheGatewaysState,
+		"rows hold still":  dashboardHoldsRowsStill,
+		"hostile ids":      dashboardShowsHostileIDsAsText,
+		"lost gateway":     dashboardLosesTheGatewayAndRecovers,
+		"sites":            dashboardShowsSitesAndRemotes,
+		"login in the URL": dashboardLogsInFromItsURL,
+		"gateway's state":  dashboardShowsTheGatewaysState,
 	}.run(t, browser)
 }
 
@@ -160,11 +162,14 @@ func dashboardHoldsRowsStill(t *testing.T, browser context.Context) {
 		inTab[bool](p, script(`document.querySelector(%s).dispatchEvent(new PointerEvent(%s, {bubbles: true}))`, selector, event))
 	}
 
+	// A hold ends a minute after the last move, and a busy machine can take longer than that.
+	moving := inTab[int](p, `setInterval(() => document.querySelector('.devices tbody').dispatchEvent(new PointerEvent('pointermove', {bubbles: true})), 200)`)
 	point("pointermove", rowOf("pump-1"))
 	s.Connect("pump-0")
 	last.Close()
 	p.see(".list", "3 devices", "Connection lost", "Rows hold still")
 	p.seeRows("pump-1", "pump-2")
+	inTab[bool](p, script(`clearInterval(%s), true`, moving))
 	point("pointerleave", ".list")
 	p.seeRows("pump-2", "pump-0", "pump-1")
 }
@@ -239,12 +244,12 @@ func dashboardLosesTheGatewayAndRecovers(t *testing.T, browser context.Context) 
 	p.seeNo(".alert")
 
 	// It comes back as another build.
-	inTab[bool](p, `window.oldBuild = true`)
-	door.cut()
-	p.see("#link", "Not live")
-	door.upgraded.Store(true)
-	door.leadTo(s)
-	p.await(`!window.oldBuild`)
+	p.reloadsAfter(func() {
+		door.cut()
+		p.see("#link", "Not live")
+		door.upgraded.Store(true)
+		door.leadTo(s)
+	})
 	p.see(".verdict", "Not reporting for")
 }
 
@@ -285,6 +290,14 @@ func dashboardIsSentOnlyWhatItShows(t *testing.T, browser context.Context) {
 	}
 	p := openTab(t, browser, s.dashboardURL())
 	p.see(reportingCount, "Reporting "+all)
+	// Six polls of the status leave time for three searches. One is allowed, since a lost poll renews every answer.
+	const asked = `performance.getEntriesByType('resource').filter((r) => r.name.includes(%s)).length`
+	p.await(script(asked+` > 0`, "/search"))
+	inTab[bool](p, `performance.clearResourceTimings(), true`)
+	p.await(script(asked+` >= 6`, "/status"))
+	if n := inTab[int](p, script(asked, "/search")); n > 1 {
+		t.Errorf("the overview searched %d times for losses, although all devices are reporting", n)
+	}
 	hub.Close()
 	p.see(downCount, "Not reporting "+all)
 	p.visit("#/uptime")

@@ -62,3 +62,8 @@ func (v *viewer) Sees(id string, labels wire.Labels) bool {
 	grant := v.currentGrant()
 	return grant != nil && grant.MayReadLabelled(wire.PresenceTopic(id), labels)
 }
+
+func (v *viewer) Unlimited() bool {
+	grant := v.currentGrant()
+	return grant != nil && grant.ReadsEveryRecord()
+}

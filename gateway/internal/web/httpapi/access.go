@@ -58,29 +58,33 @@ func (s *Server) checkSite(r *http.Request) error {
 	default:
 		return errOtherSite
 	}
-	// Only a page of the same origin can set this header. That could be a site that has pointed
-	// its own name at a proxy, but such a page has no login.
-	if r.Header.Get(scriptHeader) != "" && s.cfg.Backend.NeedsLogin() {
+	// A site that points its own name at a proxy can set the header too, but it has no session.
+	// Nor can it borrow a Basic login that the proxy adds, since such a request is checked below.
+	if fromOwnScript(r) && s.cfg.Backend.NeedsLogin() && r.Header.Get("Authorization") == "" {
 		return nil
 	}
-	// Chromium names the page's origin when it loads a module, which behind a proxy would keep the
-	// dashboard from starting. Its scripts are the same for everyone, and hold nothing of the site.
+	// Chromium sends Origin when it loads a module. Behind a proxy that replaces Host, checking it would
+	// keep the dashboard from starting. The scripts are the same for everyone, and hold no data.
 	if r.Method == http.MethodGet && !toAPI && strings.HasSuffix(r.URL.Path, ".js") {
 		return nil
 	}
-	// Over plain HTTP beyond loopback a browser names only the page, and for an image only in
-	// Referer. A GET is checked too, since one can start a backup or hold a stream.
+	// Over plain HTTP beyond loopback a browser sends no Sec-Fetch-Site. That leaves Origin and, for
+	// an image, Referer. A GET is checked too, since one can start a backup or hold a stream.
 	if toAPI {
-		if err := s.checkPage(r.Referer(), r.Host); err != nil {
+		if err := s.checkPage(r, r.Referer()); err != nil {
 			return err
 		}
 	}
-	return s.checkPage(r.Header.Get("Origin"), r.Host)
+	return s.checkPage(r, r.Header.Get("Origin"))
 }
 
-// checkPage refuses the URL of a page, if there is one, unless the gateway served it.
-// Host is the request's Host header.
-func (s *Server) checkPage(page, host string) error {
+// fromOwnScript reports whether the browser takes the page that sent r to have the gateway's origin.
+// The value matters, since Android's WebView sets this header in every request, to its app's name.
+func fromOwnScript(r *http.Request) bool { return r.Header.Get(scriptHeader) == "rollcall" }
+
+// checkPage refuses a request unless the gateway served the page that sent it.
+// Page is that page's URL, or "" if the request names none.
+func (s *Server) checkPage(r *http.Request, page string) error {
 	if page == "" {
 		return nil
 	}
@@ -88,10 +92,14 @@ func (s *Server) checkPage(page, host string) error {
 	if err != nil || from.Host == "" {
 		return errOtherSite
 	}
-	if from.Host == host {
+	if from.Host == r.Host {
 		return nil
 	}
-	name, to := strings.ToLower(from.Hostname()), &url.URL{Host: host}
+	// The globs in http.hosts can also fit other sites, so a name alone proves nothing.
+	if !fromOwnScript(r) {
+		return errOtherSite
+	}
+	name, to := strings.ToLower(from.Hostname()), &url.URL{Host: r.Host}
 	if to.Port() != "" && strings.EqualFold(name, to.Hostname()) {
 		// The page may well be another program's on the same machine.
 		return refuse(http.StatusForbidden, "%v; if %q is a proxy in front of this gateway, have it pass on the Host header "+
@@ -139,6 +147,7 @@ func (localViewer) Admin() bool                   { return true }
 func (localViewer) User() string                  { return "" }
 func (localViewer) Confined() bool                { return false }
 func (localViewer) Sees(string, wire.Labels) bool { return true }
+func (localViewer) Unlimited() bool               { return true }
 func (localViewer) Generation() int               { return 0 }
 func (v localViewer) Copy() Viewer                { return v }
 func (v localViewer) Welcome() bool               { return !v.backend.NeedsLogin() }

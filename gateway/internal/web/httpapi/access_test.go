@@ -134,16 +134,16 @@ func TestNoAnswerNamesAHiddenDevice(t *testing.T) {
 func TestPagesOfANamedProxyAreNoOtherSite(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		const forget = "DELETE /api/v1/devices?match=*"
-		admin, upstream := as("admin"), host("127.0.0.1:8383")
+		admin, upstream, script := as("admin"), host("127.0.0.1:8383"), header(scriptHeader, "rollcall")
 		for _, login := range []bool{false, true} {
 			r.login.Store(login)
 			for _, name := range []string{"Origin", "Referer"} {
 				own := header(name, "http://gw.plant.test:8080")
-				r.expect(200, forget, admin, own, upstream)
-				r.expect(200, forget, admin, own, host("gw.plant.test"))
-				r.expect(403, forget, admin, own, host("gw.plant.test:8383"))
-				r.expect(403, forget, admin, own, upstream, header("Sec-Fetch-Site", "same-site"))
-				if text := r.expect(403, forget, admin, header(name, "http://other.test"), upstream).text; !strings.Contains(text, "http.hosts") {
+				r.expect(200, forget, admin, script, own, upstream)
+				r.expect(200, forget, admin, script, own, host("gw.plant.test"))
+				r.expect(403, forget, admin, script, own, host("gw.plant.test:8383"))
+				r.expect(403, forget, admin, script, own, upstream, header("Sec-Fetch-Site", "same-site"))
+				if text := r.expect(403, forget, admin, script, header(name, "http://other.test"), upstream).text; !strings.Contains(text, "http.hosts") {
 					t.Errorf("the answer does not name the setting: %s", text)
 				}
 			}
@@ -151,6 +151,24 @@ func TestPagesOfANamedProxyAreNoOtherSite(t *testing.T) {
 		r.expect(200, "GET /main.js", admin, header("Origin", "http://other.test"), upstream)
 		r.expect(403, "GET /api/v1/devices/main.js", admin, header("Origin", "http://other.test"), upstream)
 		r.server.cfg.Hosts = func() []string { return []string{"*"} }
-		r.expect(403, forget, admin, header("Origin", "http://other.test"), upstream)
+		r.expect(403, forget, admin, script, header("Origin", "http://other.test"), upstream)
+	})
+}
+
+// A form on another site can make a browser send these, along with a Basic login that it remembers.
+func TestAFormOfANeighbouringSiteIsRefused(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		const kick = "POST /api/v1/devices/a/kick"
+		// Android's WebView adds this header to every request, with the name of its app.
+		webView := header(scriptHeader, "com.example.kiosk")
+		for _, login := range []bool{false, true} {
+			r.login.Store(login)
+			for _, page := range []string{"http://wiki.plant.test", "http://gw.plant.test:3000", "http://evil.test"} {
+				for _, name := range []string{"Origin", "Referer"} {
+					r.expect(403, kick, as("admin"), host("gw.plant.test"), header(name, page))
+					r.expect(403, kick, as("admin"), host("gw.plant.test"), header(name, page), webView)
+				}
+			}
+		}
 	})
 }

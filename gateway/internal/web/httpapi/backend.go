@@ -91,6 +91,9 @@ type Viewer interface {
 	// Sees reports whether the user may read the presence of a device that has these labels.
 	Sees(id string, labels wire.Labels) bool
 
+	// Unlimited reports whether Sees is true of every device that there could be.
+	Unlimited() bool
+
 	// Confined reports whether the user is an observer with devices or labels, such as a
 	// customer. No answer may tell such a user anything of other devices, not even a count.
 	Confined() bool

@@ -19,6 +19,7 @@ type fake struct {
 	login, revoked atomic.Bool
 	lost           atomic.Bool // This makes the next read of a stream fail.
 	following      atomic.Int32
+	passes         atomic.Int32 // This counts the calls of Records.
 
 	// Tests set these between requests.
 	problem error
@@ -95,11 +96,13 @@ func (v fakeViewer) Admin() bool                        { return v.admin }
 func (v fakeViewer) User() string                       { return "someone" }
 func (v fakeViewer) Confined() bool                     { return false }
 func (v fakeViewer) Sees(id string, _ wire.Labels) bool { return glob.Match(v.sees, id) }
+func (v fakeViewer) Unlimited() bool                    { return v.sees == "*" }
 func (v fakeViewer) Generation() int                    { return 0 }
 func (v fakeViewer) Copy() Viewer                       { return v }
 func (v fakeViewer) Welcome() bool                      { return !v.backend.revoked.Load() }
 
 func (f *fake) Records(after string) iter.Seq[wire.Record] {
+	f.passes.Add(1)
 	log, _ := f.changes()
 	seen := map[string]bool{}
 	var records []wire.Record

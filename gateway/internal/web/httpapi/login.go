@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 
 	"example.com/rollcall/internal/report"
 )
@@ -94,11 +95,11 @@ func (s *Server) logOut(w http.ResponseWriter, r *request) error {
 	return nil
 }
 
-// setCookie names no path. The browser then takes the API's own, under whatever prefix a proxy gives it.
+// setCookie sets no Path. The browser then limits the cookie to /api/v1, under whatever prefix a proxy adds.
 func (s *Server) setCookie(w http.ResponseWriter, r *request, value string, maxAge int) {
 	http.SetCookie(w, &http.Cookie{
 		Name: s.cookieName(), Value: value, MaxAge: maxAge, HttpOnly: true, SameSite: http.SameSiteStrictMode,
-		// The page's origin shows that a proxy in front of the gateway speaks TLS.
+		// An https origin means that a proxy in front of the gateway speaks TLS.
 		Secure: s.cfg.TLS || strings.HasPrefix(r.Header.Get("Origin"), "https://"),
 	})
 }
@@ -111,8 +112,9 @@ func (s *Server) whoAmI(w http.ResponseWriter, r *request) error {
 	if v, ok := r.viewer.(sessionViewer); ok {
 		who.CSRFToken, who.Expires = v.session.csrfToken, report.Time(v.session.expires)
 	}
+	seesAll := sync.OnceValue(r.seesAll)
 	for _, rt := range s.routes {
-		if rt.check(r.viewer) == nil {
+		if rt.check(r.viewer, seesAll) == nil {
 			who.May = append(who.May, rt.method+" "+rt.path)
 		}
 	}

@@ -140,3 +140,31 @@ func TestASessionSaysWhatItsUserMayDo(t *testing.T) {
 		}
 	})
 }
+
+func TestAnAdminIsNotOfferedWhatTheACLRefuses(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		cookie, token := r.logIn("pump-admin")
+		offered := func(line string) bool { return slices.Contains(get[report.Session](r, sessionPath, cookie).May, line) }
+		lines := []string{"GET /api/v1/backup", "POST /api/v1/roster", "POST /api/v1/maintenance", "DELETE /api/v1/maintenance/{id}"}
+		r.put(down("pump-1"))
+		for _, line := range lines {
+			equal(t, line+" while no device is hidden", offered(line), true)
+		}
+		r.put(down("hidden"))
+		for _, line := range lines {
+			equal(t, line, offered(line), false)
+			r.expect(403, strings.Replace(line, "{id}", "1", 1), cookie, token)
+		}
+		equal(t, "kick", offered("POST /api/v1/devices/{id}/kick"), true)
+	})
+}
+
+func TestPollsOfAnUnlimitedUserReadNoRecords(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		cookie, _ := r.logIn("admin")
+		for _, path := range []string{sessionPath, "/api/v1/status"} {
+			r.expect(200, "GET "+path, cookie)
+			equal(t, "passes over the records for "+path, r.passes.Swap(0), 0)
+		}
+	})
+}

@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -42,9 +41,9 @@ func (s *Server) listWindows(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	// What becomes of a window depends only on whom it selects, which a recurring one repeats.
+	// Windows that select the same devices, as the runs of a recurring one do, share one pass over the records.
 	coverages := map[string]coverage{}
-	needsCoverage := r.viewer.Confined() || !r.selector.IsZero() || s.checkSeesAll(r, "") != nil
+	needsCoverage := r.viewer.Confined() || !r.selector.IsZero() || !r.seesAll()
 	answer := report.Windows{Windows: []report.Window{}}
 	for _, window := range windows {
 		if err := r.Context().Err(); err != nil {
@@ -145,9 +144,6 @@ func (c coverage) redact(w report.Window) report.Window {
 }
 
 func (s *Server) addWindow(w http.ResponseWriter, r *request) error {
-	if err := s.checkSeesAll(r, "a window can cover any device"); err != nil {
-		return err
-	}
 	body, err := readJSON[struct {
 		Match  []string    `json:"match"`
 		Labels wire.Labels `json:"labels"`
@@ -172,7 +168,7 @@ func (s *Server) addWindow(w http.ResponseWriter, r *request) error {
 
 func (s *Server) endWindow(w http.ResponseWriter, r *request) error {
 	erase, err := r.query.flag("erase")
-	if err := cmp.Or(err, s.checkSeesAll(r, "a window can cover any device")); err != nil {
+	if err != nil {
 		return err
 	}
 	if erase {

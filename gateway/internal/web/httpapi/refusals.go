@@ -38,8 +38,8 @@ func (s *Server) unknownDevice(r *request, id string) error {
 	return ErrUnknownDevice
 }
 
-// refusalInWords returns sentences that lack their first article. They say "a client",
-// since anyone can claim an id.
+// refusalInWords returns text that begins with "client", for the caller to put "A" or "a" before.
+// It does not say "the device", since anyone can claim an id.
 func refusalInWords(e *report.Refused) string {
 	verb, times := "refused", ""
 	if e.What == "closed" {

@@ -52,7 +52,7 @@ func (s *Server) exportRoster(w http.ResponseWriter, r *request) error {
 func (s *Server) importRoster(w http.ResponseWriter, r *request) error {
 	replace, replaceErr := r.query.flag("replace")
 	dryRun, dryRunErr := r.query.flag("dry_run")
-	if err := errors.Join(replaceErr, dryRunErr, s.checkSeesAll(r, "an import can change any device")); err != nil {
+	if err := errors.Join(replaceErr, dryRunErr); err != nil {
 		return err
 	}
 	if r.ContentLength > report.MaxRosterFile {

@@ -24,9 +24,11 @@ type route struct {
 	// customers is set if the route keeps a confined viewer to its own devices. Without it such
 	// a viewer is refused, so a new route cannot leak by oversight.
 	customers bool
-	records   bool   // The route is refused while the records are withheld.
-	slots     *slots // A request holds one of these while it is served.
-	serve     func(http.ResponseWriter, *request) error
+	// needsAll says why the route refuses a viewer from whom the ACL hides a device. It is empty if it does not.
+	needsAll string
+	records  bool   // The route is refused while the records are withheld.
+	slots    *slots // A request holds one of these while it is served.
+	serve    func(http.ResponseWriter, *request) error
 }
 
 // A request is one that has been let in.
@@ -41,6 +43,7 @@ type request struct {
 
 func (s *Server) routeTable() []route {
 	const get, put, post, del = http.MethodGet, http.MethodPut, http.MethodPost, http.MethodDelete
+	const anyWindow = "a window can cover any device"
 	params := strings.Fields
 	return []route{
 		{method: get, path: devicesPath, params: params(filterParams + " limit after"), customers: true, records: true, serve: s.list},
@@ -60,7 +63,7 @@ func (s *Server) routeTable() []route {
 		{method: del, path: sessionPath, customers: true, serve: s.logOut},
 
 		{method: get, path: rosterPath, params: params("match label listed format"), customers: true, slots: &s.exports, records: true, serve: s.exportRoster},
-		{method: post, path: rosterPath, params: params("replace dry_run"), admin: true, slots: &s.imports, records: true, serve: s.importRoster},
+		{method: post, path: rosterPath, params: params("replace dry_run"), admin: true, needsAll: "an import can change any device", slots: &s.imports, records: true, serve: s.importRoster},
 		{method: put, path: rosterPath + "/{id}", params: params("id"), admin: true, records: true, serve: s.setEntry},
 		{method: del, path: rosterPath + "/{id}", params: params("id"), admin: true, records: true, serve: s.removeEntry},
 
@@ -72,14 +75,14 @@ func (s *Server) routeTable() []route {
 		{method: get, path: incidentsPath + "/{id}", customers: true, serve: s.incident},
 		{method: post, path: incidentsPath + "/{id}/ack", admin: true, serve: s.acknowledge},
 		{method: get, path: maintenancePath, params: params("match label from to"), customers: true, serve: s.listWindows},
-		{method: post, path: maintenancePath, admin: true, serve: s.addWindow},
-		{method: del, path: maintenancePath + "/{id}", params: params("erase"), admin: true, serve: s.endWindow},
+		{method: post, path: maintenancePath, admin: true, needsAll: anyWindow, serve: s.addWindow},
+		{method: del, path: maintenancePath + "/{id}", params: params("erase"), admin: true, needsAll: anyWindow, serve: s.endWindow},
 
 		{method: get, path: "/api/v1/sites", params: params("match label"), customers: true, records: true, serve: s.sites},
 		{method: get, path: "/api/v1/status", customers: true, serve: s.status},
 		{method: get, path: "/api/v1/trend", params: params("window match label"), customers: true, serve: s.trend},
 		{method: get, path: "/api/v1/events", params: params("after match label"), customers: true, slots: &s.streams, serve: s.events},
-		{method: get, path: "/api/v1/backup", admin: true, slots: &s.backups, records: true, serve: s.backup},
+		{method: get, path: "/api/v1/backup", admin: true, needsAll: "a backup holds every device", slots: &s.backups, records: true, serve: s.backup},
 		{method: post, path: "/api/v1/notify/{name}/test", admin: true, serve: s.testChannel},
 		{method: get, path: "/api/v1/openapi.yaml", customers: true, serve: openAPI},
 		{method: get, path: healthPath, customers: true, serve: s.health},
@@ -154,19 +157,23 @@ func isPublic(method, path string) bool {
 	return path == healthPath || path == "/" || strings.HasPrefix(path, "/assets/") || method == http.MethodPost && path == sessionPath
 }
 
-// check says why a route is closed to a viewer, or returns nil.
-func (rt route) check(viewer Viewer) error {
+// check says why a route is closed to a viewer, or returns nil. It calls seesAll only
+// if it has to, since that may go through all records.
+func (rt route) check(viewer Viewer, seesAll func() bool) error {
 	if rt.admin && !viewer.Admin() {
 		return refuse(http.StatusForbidden, "only admins may do this")
 	}
 	if !rt.customers && viewer.Confined() {
 		return refuse(http.StatusForbidden, "this answer concerns the whole gateway, and your login sees only some devices")
 	}
+	if rt.needsAll != "" && !seesAll() {
+		return refuse(http.StatusForbidden, "%s, and the ACL hides some from you", rt.needsAll)
+	}
 	return nil
 }
 
 func (rt route) run(w http.ResponseWriter, r *request) (err error) {
-	if err := rt.check(r.viewer); err != nil {
+	if err := rt.check(r.viewer, r.seesAll); err != nil {
 		return err
 	}
 	r.query, err = parseQuery(r.URL.RawQuery, rt.params)

@@ -59,7 +59,7 @@ func (s *Server) labels(w http.ResponseWriter, r *request) error {
 			if counts[key] == nil {
 				counts[key] = map[string]int{}
 			}
-			// One value more than is listed shows that there are more.
+			// One value past the limit is kept, to tell whether the list is cut short.
 			if counts[key][value] > 0 || len(counts[key]) <= report.MaxLabelValues {
 				counts[key][value]++
 			}

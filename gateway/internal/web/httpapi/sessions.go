@@ -25,7 +25,7 @@ type session struct {
 	csrfToken string
 	expires   time.Time
 
-	// viewer is never asked anything but User and Copy, since requests use it at the same time.
+	// Requests share viewer, so only its User and Copy may be called. Each request works on a copy.
 	viewer Viewer
 
 	lastUsed time.Time // The table's lock guards this.
@@ -35,7 +35,7 @@ type session struct {
 // A sessionKey is the hash of a cookie, so the time that a lookup takes tells nothing of any cookie.
 type sessionKey [sha256.Size]byte
 
-// A sessionViewer is a user whose welcome also ends with the session.
+// A sessionViewer is a viewer whose Welcome also turns false when the session ends.
 type sessionViewer struct {
 	Viewer
 	session *session
@@ -121,7 +121,8 @@ func (t *sessionTable) sweep() {
 	}
 }
 
-// sweepAtReloads keeps a user who is taken away and later put back from finding the old session alive.
+// sweepAtReloads ends sessions as soon as a reload removes their user. Otherwise a later reload
+// that puts the user back would revive them.
 func (t *sessionTable) sweepAtReloads(ctx context.Context, backend Backend) {
 	for {
 		reloaded := backend.Reloaded()

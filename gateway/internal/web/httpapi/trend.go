@@ -19,7 +19,7 @@ func (s *Server) trend(w http.ResponseWriter, r *request) error {
 	if err != nil || window < minWindow || window > maxWindow {
 		return badParam("window", "must be a duration from 10s to 24h")
 	}
-	// The slot is not the route's, or HEAD would be refused.
+	// The slot is taken here, since a route with slots of its own refuses HEAD.
 	if err := s.trends.take(r.Context()); err != nil {
 		return err
 	}

@@ -1,8 +1,6 @@
 package httpapi
 
 import (
-	"net/http"
-
 	"example.com/rollcall/internal/wire"
 )
 
@@ -53,12 +51,15 @@ func (r *request) deviceID() (string, error) {
 	return id, err
 }
 
-// checkSeesAll refuses a viewer from whom the ACL hides a device. The error begins with the text of why.
-func (s *Server) checkSeesAll(r *request, why string) error {
-	for rec := range s.cfg.Backend.Records("") {
+// seesAll reports whether the viewer may see each device that there is now.
+func (r *request) seesAll() bool {
+	if r.viewer.Unlimited() {
+		return true
+	}
+	for rec := range r.backend.Records("") {
 		if !r.viewer.Sees(rec.Device, rec.Labels) {
-			return refuse(http.StatusForbidden, "%s, and the ACL hides some from you", why)
+			return false
 		}
 	}
-	return nil
+	return true
 }

@@ -48,7 +48,7 @@ func (o Order) compare(a, b *wire.Record) int {
 	return cmp.Or(natural(cmp.Or(a.Name, a.Device), cmp.Or(b.Name, b.Device)), strings.Compare(a.Device, b.Device))
 }
 
-// calm is lowest for the devices that most need a person.
+// calm ranks a device for the order Trouble. The more urgent it is, the lower its rank.
 func calm(r *wire.Record) int {
 	switch {
 	case r.Reason == wire.NeverSeen || r.Reason == wire.Blocked:

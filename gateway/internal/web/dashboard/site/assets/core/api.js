@@ -5,6 +5,15 @@ import { queryString } from './route.js';
 // The document's own base URL may hold a login, which fetch refuses.
 const root = location.origin + location.pathname;
 
+// A wall display has its login in its URL, as in http://user:password@gateway/. A browser would
+// send that only when it is challenged, and the dashboard's requests never are.
+let basicLogin = loginOf(new URL(document.baseURI));
+
+function loginOf({ username, password }) {
+  const byte = (_, hex) => String.fromCharCode(Number.parseInt(hex, 16));
+  return username && `Basic ${btoa(`${username}:${password}`.replace(/%([0-9a-f]{2})/gi, byte))}`;
+}
+
 export function apiURL(path, query = {}) {
   return new URL(`api/v1/${path}${queryString(query)}`, root).href;
 }
@@ -42,8 +51,9 @@ class APIError extends Error {
 
 // Sends `json` or a CSV `file` as the body, and returns the answer's JSON.
 export async function request(url, { method = 'GET', json, file, csrfToken, timeout = 120_000, signal } = {}) {
-  // The first header keeps the browser from opening a login box of its own.
+  // This header tells the gateway that its own page asks, so it sets off no login box of the browser's.
   const headers = { 'X-Requested-With': 'rollcall' };
+  if (basicLogin) headers.Authorization = basicLogin;
   if (csrfToken) headers['X-CSRF-Token'] = csrfToken;
   if (json || file) headers['Content-Type'] = json ? 'application/json' : 'text/csv';
   let response;
@@ -53,7 +63,7 @@ export async function request(url, { method = 'GET', json, file, csrfToken, time
       method,
       headers,
       body: json ? JSON.stringify(json) : file,
-      // A change has to name its origin, which some browsers withhold under the page's own policy.
+      // The gateway checks the Origin of a change, and some browsers send "null" under no-referrer.
       referrerPolicy: method === 'GET' ? 'no-referrer' : 'same-origin',
       cache: 'no-store',
       signal: signal ?? AbortSignal.timeout(timeout),
@@ -62,6 +72,7 @@ export async function request(url, { method = 'GET', json, file, csrfToken, time
   } catch {
     throw new APIError('the gateway does not answer', 0);
   }
+  if (response.status === 401) basicLogin = '';
   if (response.status === 204) return undefined;
   const body = parse(text);
   if (response.ok && body) return body;

@@ -18,7 +18,7 @@ export class Gateway {
   // The epoch rises whenever every answer should be asked for again.
   epoch = 0;
 
-  // The offset leads from performance.now() to the gateway's clock.
+  // The gateway's clock is performance.now() plus this offset.
   #offset = 0;
   #lastContact = 0;
   #wake = () => {};

@@ -5,7 +5,7 @@ import { request } from './api.js';
 const retryGap = 5000;
 
 // Returns how long to wait before asking again. An answer that was slow is asked for less
-// often, so that an open page keeps a small board busy for a fifth of the time at most.
+// often, so that each request that a page repeats keeps a small board busy for a fifth of the time at most.
 export const restAfter = (took, least) => Math.max(least, 4 * took);
 
 export class Resource {
@@ -31,7 +31,7 @@ export class Resource {
   }
 
   // Requests url unless the last answer is younger than maxAge, and returns the value.
-  // That of another URL stays until the answer comes, so the page does not flicker.
+  // After a change of URL the old value stays until the answer comes, so the page does not flicker.
   want(url, maxAge) {
     const gateway = this.#gateway;
     if (url !== this.#url || gateway.epoch !== this.#epoch) {

@@ -60,7 +60,10 @@ export class OverviewPage {
     patch(this.#attention, (!empty || open?.incidents.length > 0) && this.#incidentsCard(), empty && welcome(status));
     if (empty) return;
 
-    const losses = this.#losses.want(apiURL('search', { state: 'not_reporting', limit: mostLosses }), this.#hold.active ? Infinity : 3000);
+    // A search goes through every record, so it is not repeated while there is nothing to find.
+    const allWell = status.devices.notReporting === 0 && this.#losses.value?.total === 0;
+    const maxAge = this.#hold.active || allWell ? Infinity : 3000;
+    const losses = this.#losses.want(apiURL('search', { state: 'not_reporting', limit: mostLosses }), maxAge);
     patch(this.#counts, counts(status.devices));
     this.#trend.render(params);
     patch(

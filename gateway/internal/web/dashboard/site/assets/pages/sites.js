@@ -30,6 +30,10 @@ export class SitesPage {
   }
 
   render() {
+    if (this.#gateway.session.confined) {
+      patch(this.element, pageTitle(this.title), note('Your login sees only its own devices, and nothing of sites and remotes.'));
+      return;
+    }
     const { remotes = [], sites, conflicts = [] } = this.#gateway.status;
     const now = this.#gateway.now();
     if (sites) this.#sites.want(apiURL('sites'), 3000);

@@ -89,7 +89,7 @@ async function refuseIfListed(id) {
 
 // Forgets the devices with these ids or, without ids, all that pass a filter.
 export function forgetMany(gateway, { ids, filter, total }, done) {
-  // Without a glob of its own, the route refuses a filter, lest it forget everything by oversight.
+  // The route insists on a glob, so that nobody forgets everything by oversight.
   const queries = ids ? batches(ids).map((only) => ({ only })) : [{ ...filter, match: filter.match.length ? filter.match : '*' }];
   ask({
     title: `Forget ${plural(total, 'device')}?`,
