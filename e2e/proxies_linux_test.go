@@ -101,7 +101,8 @@ func TestAPIBehindNginxNamesTheSettingThatItNeeds(t *testing.T) {
 	s := startWithLogins(t)
 	port := s.behindNginx()
 	from := func(name string) apiClient {
-		return newAPIClient(t, "http://"+proxyIP+":"+port, nil).as("root").with("Host", proxyName+":"+port).with("Origin", "http://"+name+":"+port)
+		return newAPIClient(t, "http://"+proxyIP+":"+port, nil).as("root").with("Host", proxyName+":"+port).with("Origin", "http://"+name+":"+port).
+			with("X-Requested-With", "rollcall")
 	}
 	const forget = "DELETE /api/v1/devices?match=none"
 	if answer := from(proxyName).expect(403, forget); !strings.Contains(answer, "http.hosts") {
