@@ -73,6 +73,9 @@ type conn struct {
 // A packetDispatcher acts on the packets that follow CONNECT. All its methods are
 // called from the goroutine that reads.
 type packetDispatcher interface {
+	// awaitTurn returns once the body of a packet may be read. An error ends the connection.
+	awaitTurn(h codec.Header) error
+
 	// handle acts on one packet. An error ends the connection.
 	handle(h codec.Header, body []byte) error
 
@@ -127,6 +130,9 @@ func (c *conn) readOn() error {
 func (c *conn) readPacket() error {
 	h, err := c.reader.readHeader()
 	if err != nil {
+		return err
+	}
+	if err := c.dispatcher.awaitTurn(h); err != nil {
 		return err
 	}
 	if h.BodySize > largePacketSize {

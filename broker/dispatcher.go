@@ -78,6 +78,15 @@ func (d *dispatcher) close(cause Cause) {
 
 func (d *dispatcher) wait() { d.sender.subacks.wait() }
 
+// awaitTurn makes a client over its rate wait before its message is read. If it waited afterwards,
+// a large message would hold room in the intake that other clients need.
+func (d *dispatcher) awaitTurn(h codec.Header) error {
+	if h.Type != codec.TypePublish {
+		return nil
+	}
+	return d.throttle.wait()
+}
+
 func (d *dispatcher) handle(h codec.Header, body []byte) error {
 	switch h.Type {
 	case codec.TypePublish:
@@ -114,9 +123,6 @@ func (d *dispatcher) handlePingreq(h codec.Header, body []byte) error {
 func (d *dispatcher) handlePublish(h codec.Header, body []byte) error {
 	p, err := d.decoder.Publish(h, body)
 	if err != nil {
-		return err
-	}
-	if err := d.throttle.wait(); err != nil {
 		return err
 	}
 	switch repeated, full := d.session.checkReceived(&p); {

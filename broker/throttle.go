@@ -26,7 +26,7 @@ func newThrottle(perSecond int, c *conn, stopping <-chan struct{}, delayed *atom
 	return &throttle{limiter: rate.NewLimiter(rate.Limit(perSecond), perSecond), conn: c, stopping: stopping, delayed: delayed}
 }
 
-// wait returns nil once the next message may be handled, or an error if the connection is
+// wait returns nil once the next message may be read, or an error if the connection is
 // ended before that.
 func (t *throttle) wait() error {
 	if t == nil {

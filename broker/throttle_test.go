@@ -79,3 +79,25 @@ func TestStopDoesNotWaitForAClientOverItsRate(t *testing.T) {
 		equal(t, "messages taken", r.Stats().Received, 101)
 	})
 }
+
+func TestClientOverItsRateHoldsNoRoomForLargePackets(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		r := startInMemory(t, smallIntake, publishRate(1))
+		sub := r.connect(options{}, filter{Filter: "t"})
+		// Two of these packets fill the intake, and the third would go before any larger one.
+		hasty := []*mqtttest.Client{r.connect(options{}), r.connect(options{}), r.connect(options{})}
+		for _, c := range hasty {
+			flood(t, c, 1)
+			go func() { _ = c.Write(publishPacket("hasty", 40_000)) }()
+			equal(t, "message", nextName(sub), "")
+		}
+		synctest.Wait()
+		began := time.Now()
+		must(t, r.connect(options{}).Write(publishPacket("calm", 45_000)))
+		equal(t, "message", nextName(sub), "calm")
+		equal(t, "time", time.Since(began), 0)
+		for range hasty {
+			equal(t, "message", nextName(sub), "hasty")
+		}
+	})
+}
