@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"encoding/binary"
 	"errors"
-	"hash/crc32"
 	"io"
 
 	"example.com/rollcall/internal/pack"
@@ -23,11 +22,8 @@ var (
 )
 
 func appendFrame(b, body []byte) []byte {
-	return pack.AppendUint(pack.AppendString(b, body), checksum(body))
+	return pack.AppendUint(pack.AppendString(b, body), uint64(pack.Checksum(body)))
 }
-
-// checksum is inverted so that zeros, which a power cut can leave, are no frame.
-func checksum(body []byte) uint64 { return uint64(^crc32.ChecksumIEEE(body)) }
 
 func appendHeader(b []byte, version uint64) []byte {
 	return appendFrame(b, pack.AppendUint(pack.AppendString(nil, magic), version))
@@ -80,7 +76,7 @@ func (d *decoder) frame() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if sum != checksum(body) {
+	if sum != uint64(pack.Checksum(body)) {
 		return nil, errDamaged
 	}
 	return body, nil

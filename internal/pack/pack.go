@@ -5,6 +5,7 @@ package pack
 import (
 	"encoding/binary"
 	"errors"
+	"hash/crc32"
 )
 
 // AppendUint appends n.
@@ -17,6 +18,19 @@ func AppendInt(b []byte, n int64) []byte { return binary.AppendVarint(b, n) }
 func AppendString[S string | []byte](b []byte, s S) []byte {
 	return append(AppendUint(b, uint64(len(s))), s...)
 }
+
+// AppendAfter appends s as the number of leading bytes that it shares with the previous string, and
+// then the rest. That makes a sorted list of ids short.
+func AppendAfter(b []byte, previous, s string) []byte {
+	shared := 0
+	for shared < min(len(previous), len(s)) && previous[shared] == s[shared] {
+		shared++
+	}
+	return AppendString(AppendUint(b, uint64(shared)), s[shared:])
+}
+
+// Checksum returns the CRC-32 of b. It is inverted so that zeros, which a power cut can leave, do not pass.
+func Checksum(b []byte) uint32 { return ^crc32.ChecksumIEEE(b) }
 
 // Flags packs booleans into a number, the first into its lowest bit.
 func Flags(flags ...bool) (n uint64) {
@@ -77,6 +91,12 @@ func (r *Reader[S]) Raw() S {
 	s := r.rest[:n]
 	r.rest = r.rest[n:]
 	return s
+}
+
+// After reads what [AppendAfter] appended. It overwrites previous, and reuses its memory.
+func (r *Reader[S]) After(previous []byte) []byte {
+	shared := min(r.Uint(), uint64(len(previous)))
+	return append(previous[:shared], r.Raw()...)
 }
 
 // Flags reads a number made by [Flags] into the same booleans.

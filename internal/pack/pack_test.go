@@ -62,3 +62,31 @@ func FuzzRoundTrip(f *testing.F) {
 		}
 	})
 }
+
+func TestEncodingOfSortedIDsIsFixed(t *testing.T) {
+	ids := []string{"pump-1", "pump-12", "pump-2", "v"}
+	var b []byte
+	previous := ""
+	for _, id := range ids {
+		b, previous = AppendAfter(b, previous, id), id
+	}
+	if want := "\x00\x06pump-1" + "\x06\x012" + "\x05\x012" + "\x00\x01v"; string(b) != want {
+		t.Errorf("encoded %q, want %q", b, want)
+	}
+	var got []byte
+	r := NewReader(b)
+	for _, want := range ids {
+		got = r.After(got)
+		if string(got) != want {
+			t.Errorf("read %q, want %q", got, want)
+		}
+	}
+}
+
+func TestChecksumIsFixed(t *testing.T) {
+	for input, want := range map[string]uint32{"": 0xFFFFFFFF, "123456789": 0x340BC6D9} {
+		if got := Checksum([]byte(input)); got != want {
+			t.Errorf("the checksum of %q is %#x, want %#x", input, got, want)
+		}
+	}
+}

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"os"
 	"path/filepath"
@@ -31,15 +30,12 @@ const (
 
 var errDamaged = errors.New("damaged or cut short")
 
-// checksum is inverted so that zeros, which a power cut can leave, do not pass.
-func checksum(b []byte) uint32 { return ^crc32.ChecksumIEEE(b) }
-
-func withChecksum(b []byte) []byte { return binary.BigEndian.AppendUint32(b, checksum(b)) }
+func withChecksum(b []byte) []byte { return binary.BigEndian.AppendUint32(b, pack.Checksum(b)) }
 
 // checked returns what [withChecksum] was given.
 func checked(b []byte) (string, error) {
 	n := len(b) - checksumSize
-	if n < 0 || binary.BigEndian.Uint32(b[n:]) != checksum(b[:n]) {
+	if n < 0 || binary.BigEndian.Uint32(b[n:]) != pack.Checksum(b[:n]) {
 		return "", errDamaged
 	}
 	return string(b[:n]), nil
@@ -71,12 +67,9 @@ func (w *segmentWriter) add(id string, pieces []Piece) {
 	if len(w.block) == 0 {
 		w.index, w.previous = pack.AppendString(w.index, id), ""
 	}
-	shared := 0
-	for shared < min(len(w.previous), len(id)) && w.previous[shared] == id[shared] {
-		shared++
-	}
-	w.row, w.previous = appendPieces(w.row[:0], pieces, w.from), id
-	w.block = pack.AppendString(pack.AppendString(pack.AppendUint(w.block, uint64(shared)), id[shared:]), w.row)
+	w.row = appendPieces(w.row[:0], pieces, w.from)
+	w.block = pack.AppendString(pack.AppendAfter(w.block, w.previous, id), w.row)
+	w.previous = id
 	if len(w.block) >= blockBytes {
 		w.endBlock()
 	}
@@ -181,7 +174,7 @@ func (r *segmentReader) readBlock(offset, length int64, next, end int) (int, err
 	var id []byte
 	rows := pack.NewReader(block)
 	for rows.More() && next < end {
-		id = append(id[:min(rows.Uint(), uint64(len(id)))], rows.String()...)
+		id = rows.After(id)
 		row := rows.String()
 		for next < end && r.devices[next].ID < string(id) {
 			next++

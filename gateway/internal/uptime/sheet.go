@@ -28,11 +28,7 @@ func encodeRows(rows iter.Seq[records.Tally]) string {
 	var b []byte
 	previous := ""
 	for row := range rows {
-		shared := 0
-		for shared < min(len(previous), len(row.Device)) && previous[shared] == row.Device[shared] {
-			shared++
-		}
-		b = pack.AppendString(pack.AppendUint(b, uint64(shared)), row.Device[shared:])
+		b = pack.AppendAfter(b, previous, row.Device)
 		b = pack.AppendInt(pack.AppendInt(b, seconds(row.Up)), seconds(row.Down))
 		previous = row.Device
 	}
@@ -46,7 +42,7 @@ func decodeRows(encoded string, visit visitor) error {
 	var id []byte
 	r := pack.NewReader(encoded)
 	for r.More() {
-		id = append(id[:min(r.Uint(), uint64(len(id)))], r.String()...)
+		id = r.After(id)
 		visit(id, r.Int(), r.Int())
 	}
 	return r.Err()
