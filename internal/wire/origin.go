@@ -27,9 +27,6 @@ func (o Origin) String() string {
 	return "the gateway's own broker"
 }
 
-// Unseen reports whether the reason says only that the gateway cannot see the device.
-func (r Reason) Unseen() bool { return r == RemoteLost || r == SiteLost }
-
 const (
 	// SitesRoot is the topic level under which uplinks write at the centre.
 	SitesRoot = "sites"

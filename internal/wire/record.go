@@ -44,6 +44,16 @@ var reasonNames = [Reasons]string{
 
 func (r Reason) String() string { return reasonNames[r] }
 
+// Undecided reports whether the device's evaluation was rejected or failed.
+func (r Reason) Undecided() bool { return r == Overloaded || r == StrategyError }
+
+// Unseen reports whether the reason says only that the gateway cannot see the device.
+func (r Reason) Unseen() bool { return r == RemoteLost || r == SiteLost }
+
+// StateUnknown reports whether the reason is trouble of the gateway's own, so that the device may well be
+// there. Such time counts neither as up nor as down.
+func (r Reason) StateUnknown() bool { return r.Undecided() || r.Unseen() }
+
 // MarshalText returns the reason's name on the wire.
 func (r Reason) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
 

@@ -37,15 +37,10 @@ func conditionOf(r wire.Record) condition {
 		return retired
 	case r.IsReporting:
 		return up
-	case cannotTell(r.Reason):
+	case r.Reason.StateUnknown():
 		return unknown
 	}
 	return down
-}
-
-// cannotTell reports whether a reason speaks of our own trouble, and not of the device.
-func cannotTell(r wire.Reason) bool {
-	return r == wire.Overloaded || r == wire.StrategyError || r.Unseen()
 }
 
 // An openPiece is a piece that has yet to end.

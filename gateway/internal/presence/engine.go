@@ -116,7 +116,7 @@ func (e *Engine) restoreLocked(saved SavedDevice, stoppedInOrder bool) {
 		}
 	}
 	e.fleet.changed(d)
-	if d.leased() || r.Undecided() {
+	if d.leased() || r.Reason.Undecided() {
 		e.evaluator.submitWhenRoomLocked(d, Recheck)
 	}
 }

@@ -281,7 +281,7 @@ func (ev *evaluator) applyLocked(e event, result Status) {
 
 	var retry time.Duration
 	switch {
-	case result.Undecided() && result == e.status:
+	case result.Reason.Undecided() && result == e.status:
 		// The device's site could not decide, and tries again itself.
 	case result.Reason == wire.Overloaded:
 		retry = ev.cfg.RetryRejectedAfter

@@ -54,11 +54,6 @@ type Status struct {
 	Origin                     wire.Origin
 }
 
-// Undecided reports whether the evaluation was rejected or failed, so that the true state is unknown.
-func (s Status) Undecided() bool {
-	return s.Reason == wire.Overloaded || s.Reason == wire.StrategyError
-}
-
 // notReporting returns s as not reporting, for a reason.
 func (s Status) notReporting(reason wire.Reason) Status {
 	s.Reporting, s.Reason = false, reason

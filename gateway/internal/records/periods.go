@@ -84,7 +84,7 @@ func (p *Periods) talliesLocked(yield func(Tally) bool) {
 		switch passed := max(p.clock.Now()-r.At, 0); {
 		case r.Reporting:
 			r.up += passed
-		case !r.Undecided() && !r.Reason.Unseen():
+		case !r.Reason.StateUnknown():
 			r.down += passed
 		}
 		if !r.neverSeen() && !yield(Tally{Device: deviceOf(e.Key), Up: r.up, Down: r.down}) {
