@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// batchBytes and minSharedBytes are those of the full pace.
+	// batchBytes and minSharedBytes apply while the transitBudget has room. See [pace].
 	batchBytes     = 32 << 10
 	minSharedBytes = 16 << 10
 

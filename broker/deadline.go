@@ -29,7 +29,7 @@ type alarms struct {
 }
 
 func (a *alarms) init() {
-	// Ringing takes locks that come before mu, so it needs a goroutine.
+	// The queue calls this with mu held, and ring takes locks that come before mu. So ring gets a goroutine.
 	a.queue = timers.New(timers.NewClock(0).Start(), &a.mu, func(s *socket) { go s.deadlines.ring() })
 }
 

@@ -15,13 +15,13 @@
 //     Outside the Feed, a change that its queue has no room for is lost to it:
 //     see [Limits].
 //   - No client can publish under the Feed's root, by will or otherwise.
-//   - A subscriber that stalls delays nobody else, and no backlog costs a
+//   - Nobody waits for a subscriber that stalls, and no backlog costs a
 //     subscriber that keeps up a message.
 //   - A message is in memory once, however many subscribers wait for it.
-//   - Large packets are read in bounded memory, and stalled subscribers are sent less at
-//     a time: see [Limits].
-//   - On Linux, an idle connection has no goroutine and no buffer, unless it has a layer
-//     between the broker and TCP that is not this module's.
+//   - Large packets are read in bounded memory. So that sending is bounded too, every
+//     subscriber is sent less at a time while many are stalled: see [Limits].
+//   - With [Config].ParkIdle on Linux, an idle connection has no goroutine and no buffer,
+//     unless it has a layer between the broker and TCP that is not this module's.
 //   - A session that outlives its connection survives [Broker.Close] whole. A
 //     crash loses no subscription that was acknowledged, and the session is then
 //     sent the Feed's current messages.

@@ -10,7 +10,7 @@ import (
 var inflightArrays [18]sync.Pool
 
 // moveInflight moves the messages in flight to an array with room for about as many again.
-// It gives the old array back.
+// It returns the old array to its pool.
 func (o *outbox) moveInflight() {
 	old, oldArray := o.inflight, o.inflightArray
 	if len(old) < inflightStep {

@@ -77,7 +77,7 @@ func (in *intake) await(p *largePacket) error {
 	default:
 	}
 	p.conn.endBatch() // The answers to the client's earlier packets do not wait.
-	// The wait is counted in ticks, of which a stalled process gets only one.
+	// The wait is counted in ticks, so that a stall of the process counts as one tick however long it is.
 	ticker := time.NewTicker(intakeCheckInterval)
 	defer ticker.Stop()
 	for range maxIntakeWait / intakeCheckInterval {

@@ -46,11 +46,13 @@ type Limits struct {
 	// away lose their newest messages, beginning with those who hold most. One
 	// that is stalled in the middle of a large message may be disconnected.
 	//
-	// Half as much again is for the packets over 4 KiB that are being read, but at least
-	// twice MaxPacketSize. One that does not fit waits in its socket, for at most a minute.
-	// While any waits, a client that takes ten seconds over its packet is disconnected.
-	// Another half, but at least 4 MiB, is for the bytes that wait for sockets and for keeping
-	// track of unacknowledged messages. Past it, every client is sent less at a time.
+	// MaxQueuedBytes also sizes two budgets of their own. The packets over 4 KiB that are being
+	// read may take half of MaxQueuedBytes, or twice MaxPacketSize if that is more. A packet that
+	// does not fit waits in its socket, and after a minute its client is disconnected. While any
+	// packet waits, a client that needs more than ten seconds to send its own is disconnected.
+	//
+	// The bytes that wait for sockets, and the lists of unacknowledged messages, may take half of
+	// MaxQueuedBytes, or 4 MiB if that is more. Past that, every client is sent less at a time.
 	MaxQueuedMessages int
 	MaxQueuedBytes    int
 

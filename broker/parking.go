@@ -32,8 +32,9 @@ func (s *socket) park(limit time.Duration) {
 	}
 }
 
-// tryPark holds the lock throughout, so an unpark finds either all of it done or none. In the
-// second case its cause remains: interrupted stays set, and the poller reports earlier input too.
+// tryPark reports whether it parked the socket. It holds the lock throughout, so no wake-up is
+// lost: a later unpark finds the socket parked, and the reason for an earlier one is noticed here.
+// The interrupted flag stays set, and the poller also reports input that is already there.
 func (s *socket) tryPark(limit time.Duration) bool {
 	p := &s.parking
 	p.mu.Lock()
@@ -60,18 +61,18 @@ func (s *socket) unpark() {
 	}
 }
 
-// reprieve reports whether a socket that was parked has input, and if so lifts a deadline that
-// has passed. The input may well have come in time, and waited for a busy broker.
-func (s *socket) reprieve() bool {
+// liftDeadlineForInput removes the read deadline of a socket that has input, and reports whether
+// it did. The input may well have come in time, and waited for a busy broker.
+func (s *socket) liftDeadlineForInput() bool {
 	tcp := s.parking.tcp
 	return tcp != nil && readable(tcp) && tcp.SetReadDeadline(time.Time{}) == nil
 }
 
 // awaitInput reports whether the socket has input within a short time. It reads nothing, so
-// TLS and WebSocket do not notice the timeout. It needs canPark.
+// TLS and WebSocket do not notice the timeout. It may be called only if canPark is true.
 func (s *socket) awaitInput(within time.Duration) bool {
 	tcp := s.parking.tcp
-	// These deadlines may replace that of an interrupt, but read and park also look at its flag.
+	// This may overwrite the deadline that interrupt has set, but read and park also check the interrupted flag.
 	_ = tcp.SetReadDeadline(time.Now().Add(within))
 	defer tcp.SetReadDeadline(time.Time{}) //nolint:errcheck // The next read reports a closed socket.
 	return awaitReadable(tcp)

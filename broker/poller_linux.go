@@ -18,13 +18,13 @@ type poller struct {
 	mu      sync.Mutex
 	set     *os.File // set is nil until it has been opened.
 	setFD   int
-	watched []*socket // watched is indexed by file descriptor, of which the system gives out the lowest.
+	watched []*socket // watched is indexed by file descriptor. It stays short, since the system reuses low numbers first.
 }
 
 // pollable returns the TCP connection under nc, or nil if a poller cannot wait for it.
 func pollable(nc net.Conn) *net.TCPConn { return tcpUnder(nc) }
 
-// watch has s unparked once it has input or has failed, which may be so already.
+// watch arranges for s to be unparked when it has input or has failed, even if that is so already.
 // It fails if the system is out of file descriptors or of room in epoll sets.
 func (p *poller) watch(s *socket) (fd int32, ok bool) {
 	raw, err := s.parking.tcp.SyscallConn()

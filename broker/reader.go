@@ -22,7 +22,7 @@ const (
 	// idleAfter is how long a read has to wait for a client that cannot be parked to count as idle.
 	idleAfter = 2 * time.Second
 
-	// wakeGrace is the least time in which to read what a parked client has sent.
+	// wakeGrace is the time allowed for reading a parked client's input if its keepalive has all but run out.
 	wakeGrace = 250 * time.Millisecond
 
 	// forever is how long a client without a keepalive may stay silent.
@@ -98,8 +98,8 @@ func (r *packetReader) peek(n int) ([]byte, error) { return r.buffer.Peek(n) }
 // suspendIfIdle is called between packets. If the client is idle it gives up the buffer and parks
 // the socket, and the caller must leave the connection to the goroutine that resumes it.
 //
-// A socket that cannot be parked is resumed at once, which still helps: handling packets grows
-// a stack to several times its first size.
+// A socket that cannot be parked is resumed at once on a new goroutine. That still saves memory,
+// since handling packets has grown the old goroutine's stack to several times its first size.
 func (r *packetReader) suspendIfIdle() (suspended bool) {
 	if r.buffer.Buffered() > 0 || !r.idle() {
 		return false
@@ -116,13 +116,14 @@ func (r *packetReader) suspendIfIdle() (suspended bool) {
 func (r *packetReader) resume() {
 	r.socket.deadlines.endRead()
 	r.endWait()
-	if r.timeLeft < wakeGrace && r.socket.reprieve() {
+	if r.timeLeft < wakeGrace && r.socket.liftDeadlineForInput() {
 		r.timeLeft = wakeGrace
 	}
 	r.takeBuffer()
 }
 
-// idle judges by how long the client kept the reader waiting last time.
+// idle reports whether the client is likely to stay silent. It is if it kept the reader waiting
+// for its last packets, or if it sends nothing within busyGap.
 func (r *packetReader) idle() bool {
 	waited := r.waited
 	r.waited = 0

@@ -17,7 +17,8 @@ const (
 	// writeChunk is how much is written under one deadline.
 	writeChunk = 64 << 10
 
-	// maxUnwritten is that of the full pace. It is also the largest buffer that is reused.
+	// maxUnwritten is how much may be queued behind a write while the transitBudget has room.
+	// It is also the size of the largest buffer that is reused.
 	maxUnwritten = 2 * writeChunk
 
 	// linger is how long a socket that is being closed gets for its last bytes.
@@ -71,7 +72,7 @@ func (s *socket) remoteAddr() net.Addr { return s.nc.RemoteAddr() }
 func (s *socket) queue(p []byte) { s.queueShared(p, codec.Tail{}) }
 
 // queueShared is queue for packets of which the last ends in tail, which is not copied.
-// If there is a tail, a flush that waits must come before the next one.
+// After a call with a tail, flush(true) must return before another tail is queued.
 func (s *socket) queueShared(p []byte, tail codec.Tail) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -22,7 +22,7 @@ const (
 // releaseAfterBursts gives memory back to the system when a burst of work has ended, until ctx
 // ends. The runtime lets the heap grow to twice what is in use, and an idle process would keep that.
 //
-// It releases at most once for each of the runtime's own collections, and sleeps in between.
+// It wakes only when the runtime has collected garbage, so it costs an idle process next to nothing.
 func releaseAfterBursts(ctx context.Context, release func()) {
 	var releasedAt uint64
 	for awaitCollection(ctx) {
