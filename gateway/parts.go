@@ -6,7 +6,6 @@ import (
 	"io"
 	"log/slog"
 	"slices"
-	"sync"
 	"time"
 
 	"example.com/rollcall/broker"
@@ -35,9 +34,6 @@ import (
 
 // drainTime is how long subscribers get, at a stop, to read their last records.
 const drainTime = 5 * time.Second
-
-// choreInterval is how often old devices and old days of uptime are looked for.
-const choreInterval = 10 * time.Second
 
 // parts builds the gateway's parts, joins them, and takes them apart again.
 type parts struct {
@@ -280,32 +276,4 @@ func (p *parts) close() error {
 		return nil
 	}
 	return p.store.Close()
-}
-
-// every runs the jobs now, and then at each multiple of interval on the wall clock.
-func every(interval time.Duration, jobs ...func(now time.Time)) (stop func()) {
-	round := func() {
-		now := time.Now()
-		for _, job := range jobs {
-			job(now)
-		}
-	}
-	round()
-
-	var wg sync.WaitGroup
-	stopped := make(chan struct{})
-	wg.Go(func() {
-		for {
-			select {
-			case <-stopped:
-				return
-			case <-time.After(time.Until(time.Now().Truncate(interval).Add(interval))):
-				round()
-			}
-		}
-	})
-	return func() {
-		close(stopped)
-		wg.Wait()
-	}
 }
