@@ -63,6 +63,12 @@ func (r *Reader[S]) Err() error { return r.err }
 
 // Uint reads a number.
 func (r *Reader[S]) Uint() uint64 {
+	// Most numbers are one byte, and every follower of the records decodes a dozen for each change.
+	if len(r.rest) > 0 && r.rest[0] < 0x80 {
+		n := r.rest[0]
+		r.rest = r.rest[1:]
+		return uint64(n)
+	}
 	n, size := binary.Uvarint([]byte(r.rest[:min(len(r.rest), binary.MaxVarintLen64)]))
 	if size <= 0 {
 		r.fail()
