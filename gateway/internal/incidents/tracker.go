@@ -71,17 +71,22 @@ func Open(cfg Config, settings Settings) (*Tracker, error) {
 	if err := t.archive.load(t.board); err != nil {
 		return nil, err
 	}
-	t.reconcileLocked()
 	return t, nil
 }
 
 func (t *Tracker) now() moment { return moment{t.cfg.Records.Clock.Now(), time.Now().Round(0)} }
 
-// Start runs the rounds in the background.
+// Start reads the records and then runs the rounds, all in the background. After a crash every device
+// is down, and clients should not wait until a large fleet has been read. Questions do wait.
 func (t *Tracker) Start() {
 	var ctx context.Context
 	ctx, t.stop = context.WithCancel(context.Background())
+	t.mu.Lock()
 	t.running.Go(func() {
+		t.board.now = t.now()
+		t.reconcileLocked()
+		t.mu.Unlock()
+
 		ticker := time.NewTicker(roundInterval)
 		defer ticker.Stop()
 		for {
@@ -102,7 +107,9 @@ func (t *Tracker) Close() {
 	t.running.Wait()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.cursor.Close()
+	if t.cursor != nil {
+		t.cursor.Close()
+	}
 }
 
 // ApplyConfig applies new rules, also to the devices that are down already.
@@ -122,10 +129,11 @@ func (t *Tracker) reconcileLocked() {
 	}
 	head := table.Head()
 	t.cursor = table.Follow(records.Position{After: head, DeletedAfter: head}, func() {})
+	earlier := t.board.all.list()
 	for r := range table.After("") {
 		t.board.observe(r)
 	}
-	for _, d := range t.board.all.list() {
+	for _, d := range earlier {
 		if _, known := table.Get(d.id); !known {
 			t.board.drop(d.id)
 		}

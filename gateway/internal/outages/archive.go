@@ -139,32 +139,41 @@ func (a *Archive) beginRunLocked() {
 	wall, runClock := a.journal.Now()
 	storeID, horizon, head := a.journal.Bounds()
 	start, isNew := Instant(0), len(s.timeline.stretches) == 0
-	if !isNew && s.storeID == storeID && horizon <= s.seq && s.seq <= head {
+	canReadOn := !isNew && s.storeID == storeID && horizon <= s.seq && s.seq <= head
+	if canReadOn {
 		a.catchUpLocked()
 		start = a.instantLocked(runClock)
 	}
 	if !isNew {
 		start = max(start, s.timeline.now, s.book.latest) + 1
 	}
+	isCurrent := canReadOn && s.seq == head
 	s.storeID, s.seq, s.base = storeID, head, start-Instant(runClock.Milliseconds())
 	s.timeline.start(start, wall)
-
-	// After a restore or a salvage the journal lacks some changes, so the book is also set from the current records.
-	gone := maps.Clone(s.book.born)
-	for e := range a.journal.Current("") {
-		if isNew && e.Seen {
-			s.book.born[e.Device] = longAgo
-		}
-		s.book.apply(e, start, start)
-		delete(gone, e.Device)
-	}
-	for id := range gone {
-		s.book.forget(id)
+	if !isCurrent {
+		a.adoptRecordsLocked(start, isNew)
 	}
 	if isNew {
 		s.midnight = midnightBefore(wall.In(a.cfg.Zone))
 	}
 	a.mustSave = true
+}
+
+// adoptRecordsLocked sets the book from the current records. That is needed for a new archive, and
+// after a restore or a salvage, when the journal lacks some changes.
+func (a *Archive) adoptRecordsLocked(start Instant, isNew bool) {
+	book := a.state.book
+	gone := maps.Clone(book.born)
+	for e := range a.journal.Current("") {
+		if isNew && e.Seen {
+			book.born[e.Device] = longAgo
+		}
+		book.apply(e, start, start)
+		delete(gone, e.Device)
+	}
+	for id := range gone {
+		book.forget(id)
+	}
 }
 
 func midnightBefore(t time.Time) int64 {
