@@ -22,7 +22,8 @@ var ErrTooLarge = fmt.Errorf("the file is larger than %d MiB; split it, and impo
 // A sheet is a file's rows, each of them valid on its own.
 type sheet struct {
 	header header
-	rows   []report.RosterEntry
+	// rows holds pointers, since the runtime pauses every goroutine for the copying of a very large slice.
+	rows []*report.RosterEntry
 	// lines has the line of each row, by its id.
 	lines map[string]int
 }
@@ -90,7 +91,7 @@ func (s *sheet) add(cells []string, line int, get lookup) error {
 	if first := s.lines[e.ID]; first > 0 {
 		return fmt.Errorf("the id %q is given twice, first on line %d", e.ID, first)
 	}
-	s.rows, s.lines[e.ID] = append(s.rows, e), line
+	s.rows, s.lines[e.ID] = append(s.rows, &e), line
 	return nil
 }
 

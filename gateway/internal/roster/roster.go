@@ -189,6 +189,7 @@ func (r *Roster) listing(id string) wire.Listing {
 
 // changesFor returns the removals, and then the rows that differ from the roster.
 func (r *Roster) changesFor(s *sheet, replace bool) (changes []change, err error) {
+	changes = make([]change, 0, len(s.rows))
 	if replace {
 		for record := range r.cfg.Records.After("") {
 			if record.Listed && s.lines[record.Device] == 0 {
@@ -196,7 +197,8 @@ func (r *Roster) changesFor(s *sheet, replace bool) (changes []change, err error
 			}
 		}
 	}
-	for _, row := range s.rows {
+	for _, entry := range s.rows {
+		row := *entry
 		before := r.listing(row.ID)
 		if !replace && before.Listed {
 			row, err = s.header.merge(row, before)
