@@ -90,8 +90,8 @@ func TestClientOverItsRateHoldsNoRoomForLargePackets(t *testing.T) {
 			flood(t, c, 1)
 			go func() { _ = c.Write(publishPacket("hasty", 40_000)) }()
 			equal(t, "message", nextName(sub), "")
+			time.Sleep(100 * time.Millisecond) // All three at one instant would overflow the subscriber's queue.
 		}
-		synctest.Wait()
 		began := time.Now()
 		must(t, r.connect(options{}).Write(publishPacket("calm", 45_000)))
 		equal(t, "message", nextName(sub), "calm")
