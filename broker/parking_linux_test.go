@@ -146,6 +146,9 @@ func TestParkedConnectionEndsWithTheRealCause(t *testing.T) {
 }
 
 func TestParkedClientTimesOutUnlessTheBrokerIsCatchingUp(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for keepalives in real time")
+	}
 	eachTransport(t, func(t *testing.T, r *rig) {
 		r.catchingUp.Store(true)
 		c := r.connect(options{ID: "d", KeepAlive: 1})

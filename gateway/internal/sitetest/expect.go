@@ -52,6 +52,15 @@ func (s *Site) Record(id string) mqtttest.Record {
 	return s.RetainedRecord(id)
 }
 
+// Subscriber returns a tool that has subscribed to a filter and been sent what is retained there. A replay
+// leaves out a message that is replaced before its turn, so a test must not publish any sooner.
+func (s *Site) Subscriber(filter string) *mqtttest.Client {
+	s.T.Helper()
+	c := s.Endpoint.Subscriber(filter)
+	synctest.Wait()
+	return c
+}
+
 // Retained returns the messages that a new subscriber to a filter is given.
 func (s *Site) Retained(filter string) []mqtttest.Message {
 	s.T.Helper()

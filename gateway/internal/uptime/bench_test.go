@@ -63,6 +63,7 @@ func (f fleet) ownHeap() float64 {
 	heap := func() float64 {
 		var m runtime.MemStats
 		runtime.GC()
+		runtime.GC() // The spare buffers in a sync.Pool survive the first collection.
 		runtime.ReadMemStats(&m)
 		return float64(m.HeapAlloc) / 1e6
 	}
