@@ -23,6 +23,9 @@ import (
 
 // eachTransport runs a test through real sockets, with each stack of layers and a rig of its own.
 func eachTransport(t *testing.T, test func(*testing.T, *rig), adjust ...func(*broker.Limits)) {
+	if testing.Short() {
+		t.Skip("parking needs real sockets, and so real time")
+	}
 	t.Parallel()
 	for _, layers := range []string{"tcp", "proxy", "tls", "ws", "proxy+tls+ws"} {
 		t.Run(layers, func(t *testing.T) {
@@ -146,9 +149,6 @@ func TestParkedConnectionEndsWithTheRealCause(t *testing.T) {
 }
 
 func TestParkedClientTimesOutUnlessTheBrokerIsCatchingUp(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for keepalives in real time")
-	}
 	eachTransport(t, func(t *testing.T, r *rig) {
 		r.catchingUp.Store(true)
 		c := r.connect(options{ID: "d", KeepAlive: 1})
