@@ -183,6 +183,11 @@ func (r *Roster) settleLocked() error {
 // listing returns what the roster says of a device.
 func (r *Roster) listing(id string) wire.Listing {
 	record, _ := r.cfg.Records.Get(id)
+	return listingOf(record)
+}
+
+// listingOf leaves out a record's block, and what its site says.
+func listingOf(record wire.Record) wire.Listing {
 	record.Blocked = false
 	return record.Own()
 }
@@ -193,7 +198,7 @@ func (r *Roster) changesFor(s *sheet, replace bool) (changes []change, err error
 	if replace {
 		for record := range r.cfg.Records.After("") {
 			if record.Listed && s.lines[record.Device] == 0 {
-				changes = append(changes, change{id: record.Device, before: r.listing(record.Device)})
+				changes = append(changes, change{id: record.Device, before: listingOf(record)})
 			}
 		}
 	}

@@ -29,10 +29,13 @@ func (s *Server) health(w http.ResponseWriter, _ *request) error {
 // status leaves out the clients that the viewer may not see. The counts name nobody,
 // and stay those of the whole gateway, except for a confined viewer.
 func (s *Server) status(w http.ResponseWriter, r *request) error {
-	st, sees := s.cfg.Backend.Status(), r.seesID
+	var st report.Status
 	if r.viewer.Confined() {
 		st = s.cfg.Backend.StatusOf(r.viewer.Sees)
+	} else {
+		st = s.cfg.Backend.Status()
 	}
+	sees := r.seesID
 	st.Timezone = s.cfg.Ledger.Zone().String()
 	st.Outages = keep(st.Outages, func(o report.Outage) bool { return o.Hub == "" || sees(o.Hub) })
 	st.Duplicates = keep(st.Duplicates, func(d report.Duplicate) bool { return sees(d.Client) })
