@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -41,19 +40,7 @@ func TestIncidentIsToldOnceAcrossAKill(t *testing.T) {
 		}
 	}))
 	defer hook.Close()
-	config := configPlus(t, fmt.Sprintf(`
-[[alerts]]
-after = "1s"
-clear_after = "0s"
-notify = ["hook"]
-
-[[notify]]
-name = "hook"
-type = "webhook"
-url = %q
-secret_file = "hook.secret"
-`, hook.URL))
-	mqtttest.WriteFile(t, filepath.Join(filepath.Dir(config), "hook.secret"), "whsec_"+strings.Repeat("A", 44))
+	config := configWithWebhook(t, hook.URL)
 	connect := func(d daemon) *mqtttest.Client {
 		hub := d.Connect("hub")
 		for _, id := range names("pump", 20) {

@@ -71,19 +71,10 @@ func (in *inbox) await(want ...string) {
 	})
 }
 
-func TestSignedWebhookOutlastsADeadReceiverAndAKill(t *testing.T) {
-	t.Parallel()
-	secret := "whsec_" + strings.Repeat("A", 44)
-	verifier, err := standardwebhooks.NewWebhook(secret)
-	noError(t, err)
-	hook := newInbox(t, func(body []byte, h http.Header) (string, error) {
-		var n report.Notification
-		if err := verifier.Verify(body, h); err != nil {
-			return "", err
-		}
-		err := json.Unmarshal(body, &n)
-		return fmt.Sprintf("%s %d %s %d", n.Type, n.Data.ID, n.Data.Subject, n.Data.Down), err
-	})
+var webhookSecret = "whsec_" + strings.Repeat("A", 44)
+
+// configWithWebhook writes a config under which a signed webhook is told of a device that has been down for a second.
+func configWithWebhook(t *testing.T, url string) string {
 	config := configPlus(t, fmt.Sprintf(`
 [[alerts]]
 after = "1s"
@@ -95,8 +86,24 @@ name = "hook"
 type = "webhook"
 url = %q
 secret_file = "hook.secret"
-`, hook.url))
-	mqtttest.WriteFile(t, filepath.Join(filepath.Dir(config), "hook.secret"), secret)
+`, url))
+	mqtttest.WriteFile(t, filepath.Join(filepath.Dir(config), "hook.secret"), webhookSecret)
+	return config
+}
+
+func TestSignedWebhookOutlastsADeadReceiverAndAKill(t *testing.T) {
+	t.Parallel()
+	verifier, err := standardwebhooks.NewWebhook(webhookSecret)
+	noError(t, err)
+	hook := newInbox(t, func(body []byte, h http.Header) (string, error) {
+		var n report.Notification
+		if err := verifier.Verify(body, h); err != nil {
+			return "", err
+		}
+		err := json.Unmarshal(body, &n)
+		return fmt.Sprintf("%s %d %s %d", n.Type, n.Data.ID, n.Data.Subject, n.Data.Down), err
+	})
+	config := configWithWebhook(t, hook.url)
 	connect := func(d daemon) *mqtttest.Client {
 		hub := d.Connect("hub")
 		for _, id := range names("pump", 20) {
