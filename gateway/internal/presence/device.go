@@ -106,7 +106,10 @@ func (d *device) setBoundThrough(l *Link, via string) {
 	if l == d.direct {
 		r.address = "" // No other device shares this address, and the link has it.
 	}
-	d.setRoute(r)
+	if l.lastRoute == (unique.Handle[route]{}) || l.lastRoute.Value() != r {
+		l.lastRoute = unique.Make(r)
+	}
+	d.route = l.lastRoute
 }
 
 // address returns that of the link that last bound the device in this run.

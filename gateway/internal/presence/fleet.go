@@ -57,19 +57,19 @@ func (f *fleet) isBlocked(id string) bool {
 
 // admit returns the device that is about to be bound with the given attributes,
 // if it is not blocked, and there is room for it and for them.
-func (f *fleet) admit(id string, attributes wire.Attributes) (*device, error) {
-	d := f.devices.get(id)
+func (f *fleet) admit(id string, attributes wire.Attributes) (d *device, isNew bool, err error) {
+	d = f.devices.get(id)
 	switch {
 	case d != nil && d.blocked:
-		return nil, ErrBlocked
+		return nil, false, ErrBlocked
 	case d == nil && f.devices.len >= f.cfg.MaxDevices:
-		return nil, &LimitError{SettingMaxDevices, f.cfg.MaxDevices}
+		return nil, false, &LimitError{SettingMaxDevices, f.cfg.MaxDevices}
 	case !f.hasRoomFor(d, attributes):
-		return nil, &LimitError{SettingMaxAttributeBytes, f.cfg.MaxAttributeBytes}
+		return nil, false, &LimitError{SettingMaxAttributeBytes, f.cfg.MaxAttributeBytes}
 	case d == nil:
-		d = f.addNeverSeen(id)
+		return f.addNeverSeen(id), true, nil
 	}
-	return d, nil
+	return d, false, nil
 }
 
 // hasRoomFor reports whether a device, which is nil if it is new, may have other attributes.

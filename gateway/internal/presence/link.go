@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"unique"
 
 	"example.com/rollcall/internal/wire"
 )
@@ -57,6 +58,8 @@ type Link struct {
 
 	// held has the devices whose holder is this link, each at its heldAt.
 	held []*device
+	// lastRoute is that of the device that the link last bound, which the next one is likely to share.
+	lastRoute unique.Handle[route]
 	// relays holds, by their hub, the relays of this link that hold a device.
 	relays map[string]*Link
 	// ended is set by the first call of Fence or End, and endReason is the reason that it passed.
@@ -149,8 +152,7 @@ func (l *Link) Bind(id string, b wire.Bind) error {
 
 func (l *Link) bindLocked(id string, b wire.Bind) error {
 	e := l.engine
-	before := e.statusOfLocked(id)
-	d, err := e.admitLocked(id, b.Attributes, l.origin, true)
+	d, before, err := e.admitLocked(id, b.Attributes, l.origin, true)
 	if err != nil {
 		return err
 	}

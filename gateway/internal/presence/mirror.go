@@ -25,7 +25,7 @@ func (o *Origin) Mirror(r wire.Record, live bool) error {
 	}
 	d := e.fleet.devices.get(r.Device)
 	if d == nil {
-		admitted, err := e.fleet.admit(r.Device, "")
+		admitted, _, err := e.fleet.admit(r.Device, "")
 		if err != nil {
 			return err
 		}

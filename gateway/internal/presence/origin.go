@@ -232,20 +232,24 @@ func (e *Engine) claimLocked(d *device, o *Origin, live bool) error {
 	return nil
 }
 
-// admitLocked is [fleet.admit] for a device that a message from an origin names.
-func (e *Engine) admitLocked(id string, attributes wire.Attributes, o *Origin, live bool) (*device, error) {
-	d, err := e.fleet.admit(id, attributes)
-	if err == nil {
-		err = e.claimLocked(d, o, live)
-	}
+// admitLocked is [fleet.admit] for a device that a message from an origin names. It also returns
+// the status that the device had before. For a new device that is the zero status, which no other has.
+func (e *Engine) admitLocked(id string, attributes wire.Attributes, o *Origin, live bool) (d *device, before Status, err error) {
+	d, isNew, err := e.fleet.admit(id, attributes)
 	if err != nil {
-		return nil, err
+		return nil, Status{}, err
+	}
+	if !isNew {
+		before = d.status()
+	}
+	if err := e.claimLocked(d, o, live); err != nil {
+		return nil, Status{}, err
 	}
 	if d.neverSeen() {
 		d.loss = wire.Unbound
 	}
 	e.revealLocked(d)
-	return d, nil
+	return d, before, nil
 }
 
 func (e *Engine) noteConflictLocked(id string, holder, other *Origin) {

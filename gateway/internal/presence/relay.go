@@ -192,8 +192,7 @@ func (l *Link) BindLost(id string) error {
 	if !l.openLocked() {
 		return ErrLinkEnded
 	}
-	before := e.statusOfLocked(id)
-	d, err := e.admitLocked(id, "", l.origin, false)
+	d, before, err := e.admitLocked(id, "", l.origin, false)
 	if err != nil {
 		return err
 	}
@@ -253,7 +252,7 @@ func (l *Link) Describe(id string, attributes wire.Attributes) {
 	if d == nil || !l.openLocked() || d.via() != l.peer.ID || d.attributes() == attributes {
 		return
 	}
-	if _, err := e.fleet.admit(id, attributes); err == nil {
+	if _, _, err := e.fleet.admit(id, attributes); err == nil {
 		e.fleet.setAttributes(d, attributes)
 		e.evaluator.submitWhenRoomLocked(d, Recheck)
 	}

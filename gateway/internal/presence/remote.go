@@ -37,8 +37,7 @@ func (l *Link) Restate(id string, b wire.Bind) error {
 	if !l.openLocked() {
 		return ErrLinkEnded
 	}
-	before := e.statusOfLocked(id)
-	d, err := e.admitLocked(id, b.Attributes, l.origin, false)
+	d, before, err := e.admitLocked(id, b.Attributes, l.origin, false)
 	if err != nil {
 		return err
 	}
@@ -71,14 +70,6 @@ func (l *Link) Restate(id string, b wire.Bind) error {
 	return nil
 }
 
-// statusOfLocked returns the zero status, which no device has, for an unknown id.
-func (e *Engine) statusOfLocked(id string) Status {
-	if d := e.fleet.devices.get(id); d != nil {
-		return d.status()
-	}
-	return Status{}
-}
-
 // Lose says that a device is offline, which makes it known if it was not. If the message may be the device's
 // will, and so stand for a lost connection, its grace applies. The errors are those of Bind.
 func (l *Link) Lose(id string, mayBeWill bool) error {
@@ -88,8 +79,7 @@ func (l *Link) Lose(id string, mayBeWill bool) error {
 	if !l.openLocked() {
 		return ErrLinkEnded
 	}
-	before := e.statusOfLocked(id)
-	d, err := e.admitLocked(id, "", l.origin, false)
+	d, before, err := e.admitLocked(id, "", l.origin, false)
 	if err != nil {
 		return err
 	}
