@@ -84,16 +84,23 @@ func (r *Reader[S]) Int() int64 {
 	return int64(n>>1) ^ -int64(n&1)
 }
 
+// Count reads the number of rows that follow. It fails if that is more than there are bytes left,
+// so that a damaged number cannot keep a decoder looping.
+func (r *Reader[S]) Count() int {
+	n := r.Uint()
+	if n > uint64(len(r.rest)) {
+		r.fail()
+		return 0
+	}
+	return int(n)
+}
+
 // String reads a string.
 func (r *Reader[S]) String() string { return string(r.Raw()) }
 
 // Raw reads a string without copying it.
 func (r *Reader[S]) Raw() S {
-	n := r.Uint()
-	if n > uint64(len(r.rest)) {
-		r.fail()
-		return r.rest
-	}
+	n := r.Count()
 	s := r.rest[:n]
 	r.rest = r.rest[n:]
 	return s

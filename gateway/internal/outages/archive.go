@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -75,6 +74,7 @@ type Archive struct {
 	// pieceLimit is maxPieces, except in tests.
 	pieceLimit int
 	state      *state
+	today      dayCache
 	segments   []segment // The segments are in order, and end no later than the book begins.
 	// unsaved counts the bytes of changes that were read since the last save.
 	unsaved int
@@ -154,7 +154,7 @@ func (a *Archive) beginRunLocked() {
 		a.adoptRecordsLocked(start, isNew)
 	}
 	if isNew {
-		s.midnight = midnightBefore(wall.In(a.cfg.Zone))
+		s.midnight = a.today.midnightBefore(wall.In(a.cfg.Zone))
 	}
 	a.mustSave = true
 }
@@ -162,31 +162,17 @@ func (a *Archive) beginRunLocked() {
 // adoptRecordsLocked sets the book from the current records. That is needed for a new archive, and
 // after a restore or a salvage, when the journal lacks some changes.
 func (a *Archive) adoptRecordsLocked(start Instant, isNew bool) {
-	book := a.state.book
-	gone := maps.Clone(book.born)
+	book, current := a.state.book, births{}
 	for e := range a.journal.Current("") {
 		if isNew && e.Seen {
-			book.born[e.Device] = longAgo
+			book.born.note(e.Device, longAgo)
 		}
-		book.apply(e, start, start)
-		delete(gone, e.Device)
+		book.apply(&e, start, start)
+		if born, seen := book.born.of(e.Device); seen {
+			current.note(e.Device, born)
+		}
 	}
-	for id := range gone {
-		book.forget(id)
-	}
-}
-
-func midnightBefore(t time.Time) int64 {
-	return Midnight(t.Year(), t.Month(), t.Day(), t.Location()).UnixMilli()
-}
-
-// Midnight returns when a day begins in a zone, also where daylight saving skips that hour.
-func Midnight(year int, month time.Month, day int, zone *time.Location) time.Time {
-	t := time.Date(year, month, day, 0, 0, 0, 0, zone)
-	if t.Day() != time.Date(year, month, day, 0, 0, 0, 0, time.UTC).Day() {
-		_, t = t.ZoneBounds()
-	}
-	return t
+	book.keepOnly(current)
 }
 
 func (a *Archive) instantLocked(runClock time.Duration) Instant {
@@ -224,12 +210,12 @@ func (a *Archive) applyLocked(e *records.Entry) {
 		s.timeline.observe(t, e.Time)
 		// A day is sealed by the first record of a later day, and not by a timer. Changes from before
 		// midnight that were still waiting for a commit then land in their own day.
-		if midnight := midnightBefore(e.Time.In(a.cfg.Zone)); midnight != s.midnight {
+		if midnight := a.today.midnightBefore(e.Time.In(a.cfg.Zone)); midnight != s.midnight {
 			a.sealLocked(t - Instant(e.Time.UnixMilli()-midnight))
 			s.midnight, s.book.today = midnight, map[string]int{}
 		}
 	}
-	s.book.apply(*e, t, s.timeline.instantOf(e.Time, t))
+	s.book.apply(e, t, s.timeline.instantOf(e.Time, t))
 	// A segment repeats every open piece, so it must hold at least as many finished ones. Otherwise
 	// the files of a large fleet that returns would grow with the square of its size.
 	if s.book.size >= max(a.pieceLimit, len(s.book.open)) {

@@ -439,7 +439,8 @@ func TestARestoreKeepsLaterOutagesOfTheSameArchive(t *testing.T) {
 // FuzzDecoders gives the decoders bytes that have a valid checksum.
 func FuzzDecoders(f *testing.F) {
 	s := state{book: newBook(), timeline: timeline{stretches: []stretch{{}}}}
-	s.book.born["pump"], s.book.closed["pump"] = 0, []Piece{{To: 5000, Down: 5, Count: 1, via: "hub"}}
+	s.book.born.note("pump", 0)
+	s.book.closed["pump"] = []Piece{{To: 5000, Down: 5, Count: 1, via: "hub"}}
 	encoded := s.encode()
 	f.Add(encoded[:len(encoded)-checksumSize])
 	f.Fuzz(func(t *testing.T, content []byte) {

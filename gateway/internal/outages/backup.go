@@ -101,8 +101,8 @@ func (b Backup) Restore(dir string, log *slog.Logger) error {
 
 // forgottenSince counts the devices of an earlier book whose past a later one no longer has.
 func forgottenSince(earlier, later *book) (n int) {
-	for id, born := range earlier.born {
-		if stillBorn, known := later.born[id]; !known || stillBorn != born {
+	for device, born := range earlier.born {
+		if stillBorn, known := later.born[device]; !known || stillBorn != born {
 			n++
 		}
 	}

@@ -1,6 +1,7 @@
 package outages
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -16,9 +17,6 @@ const (
 	// An outage that lasts for foldBelow stands alone even then, so that a real failure is not
 	// lost among blips. At most 144 outages of that length fit in a day.
 	foldBelow Instant = 10 * 60 * 1000
-
-	// longAgo stands in book.born for a device that was first seen before the archive began.
-	longAgo Instant = -1
 )
 
 // A condition is what a record says of a device's time.
@@ -31,7 +29,7 @@ const (
 	retired
 )
 
-func conditionOf(r wire.Record) condition {
+func conditionOf(r *wire.Record) condition {
 	switch {
 	case r.Retired:
 		return retired
@@ -43,16 +41,30 @@ func conditionOf(r wire.Record) condition {
 	return down
 }
 
-// An openPiece is a piece that has yet to end.
+// An openPiece is a piece that has yet to end. It has only the fields of a [Piece] that are known
+// by then, since after a crash every device has one.
 type openPiece struct {
-	Piece
+	from      Instant
 	condition condition
+
+	// inOutage is set if the piece belongs to an outage, which the other fields describe.
+	inOutage  bool
+	reason    wire.Reason
+	startSkew int16
+	since     Instant
+	before    int64
+	via       string
 }
 
 // until returns the piece as it would be if it were cut at t.
 func (o *openPiece) until(t Instant) Piece {
-	p := o.Piece
-	p.To, p.goesOn = max(t, p.From+1), p.Count > 0
+	p := Piece{
+		From: o.from, To: max(t, o.from+1), retired: o.condition == retired,
+		goesOn: o.inOutage, reason: o.reason, startSkew: o.startSkew, Since: o.since, before: o.before, via: o.via,
+	}
+	if o.inOutage {
+		p.Count = 1
+	}
 	if o.condition == down {
 		p.Down = p.Range().Len()
 	} else {
@@ -61,14 +73,21 @@ func (o *openPiece) until(t Instant) Piece {
 	return p
 }
 
+// reopen is the reverse of [openPiece.until].
+func reopen(p Piece, c condition) *openPiece {
+	return &openPiece{
+		from: p.From, condition: c,
+		inOutage: p.Count > 0, reason: p.reason, startSkew: p.startSkew, since: p.Since, before: p.before, via: p.via,
+	}
+}
+
 // following returns the open piece that begins where last ends. If the outage of last goes on, it belongs to that.
 func following(last Piece, c condition) *openPiece {
-	next := &openPiece{Piece{From: last.To, retired: c == retired}, c}
-	if last.goesOn {
-		next.Count, next.Since, next.startSkew = 1, last.Since, last.startSkew
-		next.before, next.reason, next.via = last.before+last.Down, last.reason, last.via
+	if !last.goesOn {
+		return &openPiece{from: last.To, condition: c}
 	}
-	return next
+	last.From, last.before = last.To, last.before+last.Down
+	return reopen(last, c)
 }
 
 // A book turns records into pieces, and holds those since the last segment. It knows no file and no clock.
@@ -76,8 +95,7 @@ type book struct {
 	// from is where the last segment ended. No piece begins or ends after latest.
 	from, latest Instant
 
-	// born has each device that has been seen, with when it first was.
-	born map[string]Instant
+	born births
 	// open has the devices that are not up.
 	open map[string]*openPiece
 	// closed has each device's pieces in order, and size counts them all.
@@ -88,27 +106,24 @@ type book struct {
 }
 
 func newBook() *book {
-	return &book{born: map[string]Instant{}, open: map[string]*openPiece{}, closed: map[string][]Piece{}, today: map[string]int{}}
+	return &book{born: births{}, open: map[string]*openPiece{}, closed: map[string][]Piece{}, today: map[string]int{}}
 }
 
 // apply takes in a record that was made at t. The argument dated is the record's wall-clock time,
 // converted to the archive's clock. It differs from t by the little that the two clocks have drifted.
-func (b *book) apply(e records.Entry, t, dated Instant) {
+func (b *book) apply(e *records.Entry, t, dated Instant) {
 	id := e.Device
 	if !e.Seen {
 		b.forget(id)
 		return
 	}
 	t = max(t, b.from)
-	if _, known := b.born[id]; !known {
-		b.born[id] = t
-	}
-	c, o := conditionOf(e.Record), b.open[id]
+	born, c, o := b.born.note(id, t), conditionOf(&e.Record), b.open[id]
 	if o == nil && c == up || o != nil && o.condition == c {
 		return
 	}
 
-	last := Piece{To: max(t, b.born[id])}
+	last := Piece{To: max(t, born)}
 	if o != nil {
 		last = o.until(t)
 		last.goesOn = last.goesOn && (c == down || c == unknown)
@@ -123,10 +138,10 @@ func (b *book) apply(e records.Entry, t, dated Instant) {
 		return
 	}
 	o = following(last, c)
-	if c == down && o.Count == 0 {
+	if c == down && !o.inOutage {
 		// The hub's name is copied, or it would keep the whole record in memory.
-		o.Count, o.Since, o.reason, o.via = 1, o.From, e.Reason, strings.Clone(e.Via)
-		o.startSkew = skew(dated, o.From)
+		o.inOutage, o.since, o.reason, o.via = true, o.from, e.Reason, strings.Clone(e.Via)
+		o.startSkew = skew(dated, o.from)
 	}
 	b.open[id] = o
 }
@@ -141,10 +156,22 @@ func skew(dated, t Instant) int16 {
 
 func (b *book) forget(id string) {
 	b.size -= len(b.closed[id])
-	delete(b.born, id)
+	b.born.forget(id)
 	delete(b.open, id)
 	delete(b.closed, id)
 	delete(b.today, id)
+}
+
+// keepOnly forgets the devices that are not among kept.
+func (b *book) keepOnly(kept births) {
+	for _, ids := range []iter.Seq[string]{maps.Keys(b.open), maps.Keys(b.closed), maps.Keys(b.today)} {
+		for id := range ids {
+			if _, isKept := kept.of(id); !isKept {
+				b.forget(id)
+			}
+		}
+	}
+	b.born = kept
 }
 
 func (b *book) close(id string, p Piece) {
@@ -194,7 +221,7 @@ func (b *book) seal(t Instant) segment {
 	open := make(map[string]*openPiece, len(b.open)) // A map never shrinks, so it is made anew.
 	for id, o := range b.open {
 		open[id] = o
-		if o.From < t {
+		if o.from < t {
 			last := o.until(t)
 			b.closed[id], open[id] = append(b.closed[id], last), following(last, o.condition)
 		}

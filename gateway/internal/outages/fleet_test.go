@@ -39,8 +39,8 @@ func TestTheJournalKeepsWhatTheStateFileLacks(t *testing.T) {
 
 func TestALargeStateIsNotRewrittenForFewChanges(t *testing.T) {
 	withRig(t, march, func(r *rig) {
-		for i := range 100 { // These long ids make the state twice saveAfterBytes.
-			r.Set(fmt.Sprint(i, strings.Repeat("x", saveAfterBytes/50)), wire.Bound)
+		for i := range 100 { // The outages of these long ids make the state twice saveAfterBytes.
+			r.Set(fmt.Sprint(i, strings.Repeat("x", saveAfterBytes/50)), wire.Unbound)
 		}
 		r.whileStopped(func() {})
 		flap := func(bytes int) {

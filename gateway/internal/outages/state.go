@@ -41,28 +41,40 @@ func appendInstants(b []byte, instants ...Instant) []byte {
 	return b
 }
 
-// encode writes the fields in package pack's encoding, then a row for each device, then a checksum.
+// encode writes the fields in package pack's encoding, then the book's four tables, then a checksum.
 func (s *state) encode() []byte {
-	const usualRowBytes = 24
-	b := pack.AppendUint(pack.AppendString(make([]byte, 0, usualRowBytes*len(s.book.born)), stateMagic), stateVersion)
+	const usualBirthBytes = 16
+	b := pack.AppendUint(pack.AppendString(make([]byte, 0, usualBirthBytes*len(s.book.born)), stateMagic), stateVersion)
 	b = pack.AppendUint(pack.AppendString(pack.AppendString(b, s.id), s.storeID), s.seq)
 	b = appendInstants(pack.AppendInt(b, s.midnight), s.base, s.timeline.now, s.book.from, s.book.latest)
 	b = pack.AppendUint(b, uint64(len(s.timeline.stretches)))
 	for _, st := range s.timeline.stretches {
 		b = pack.AppendUint(pack.AppendInt(appendInstants(b, st.from), st.offset), pack.Flags(st.boot))
 	}
-	var row []byte
-	for id, born := range s.book.born {
-		b = pack.AppendUint(appendInstants(pack.AppendString(b, id), born), uint64(s.book.today[id]))
-		row = appendPieces(row[:0], s.book.closed[id], s.book.from)
-		b = pack.AppendString(b, row)
-		if o := s.book.open[id]; o != nil {
-			b = appendPiece(pack.AppendUint(b, uint64(o.condition)), o.until(o.From), s.book.from)
-		} else {
-			b = pack.AppendUint(b, uint64(up))
-		}
+	return withChecksum(s.book.appendTables(b))
+}
+
+// appendTables writes each table as the number of its rows, and then the rows in no order.
+func (b *book) appendTables(to []byte) []byte {
+	to = pack.AppendUint(to, uint64(len(b.born)))
+	for device, born := range b.born {
+		to = appendInstants(pack.AppendUint(to, uint64(device)), born)
 	}
-	return withChecksum(b)
+	to = pack.AppendUint(to, uint64(len(b.today)))
+	for id, n := range b.today {
+		to = pack.AppendUint(pack.AppendString(to, id), uint64(n))
+	}
+	to = pack.AppendUint(to, uint64(len(b.closed)))
+	var row []byte
+	for id, pieces := range b.closed {
+		row = appendPieces(row[:0], pieces, b.from)
+		to = pack.AppendString(pack.AppendString(to, id), row)
+	}
+	to = pack.AppendUint(to, uint64(len(b.open)))
+	for id, o := range b.open {
+		to = appendPiece(pack.AppendUint(pack.AppendString(to, id), uint64(o.condition)), o.until(o.from), b.from)
+	}
+	return to
 }
 
 func decodeState(file []byte) (*state, error) {
@@ -81,33 +93,38 @@ func decodeState(file []byte) (*state, error) {
 		r.Flags(&st.boot)
 		s.timeline.stretches = append(s.timeline.stretches, st)
 	}
-	for r.More() && err == nil {
-		err = s.book.readDevice(&r)
-	}
-	if err != nil || r.Err() != nil || len(s.timeline.stretches) == 0 {
+	if s.book.readTables(&r) != nil || r.More() || len(s.timeline.stretches) == 0 {
 		return nil, errDamaged
 	}
 	return s, nil
 }
 
-// readDevice reads a row of a state file. It copies the strings, or they would keep the file in memory.
-func (b *book) readDevice(r *pack.Reader[string]) error {
-	id := strings.Clone(r.String())
-	b.born[id] = Instant(r.Int())
-	if n := r.Uint(); n > 0 {
-		b.today[id] = int(n)
+// readTables is the reverse of appendTables. It copies the strings, or they would keep the file in memory.
+func (b *book) readTables(r *pack.Reader[string]) error {
+	for range r.Count() {
+		device := fingerprint(r.Uint())
+		b.born[device] = Instant(r.Int())
 	}
-	pieces, err := readPieces(nil, strings.Clone(r.String()), b.from)
-	if len(pieces) > 0 {
+	for range r.Count() {
+		id := strings.Clone(r.String())
+		b.today[id] = int(r.Uint())
+	}
+	for range r.Count() {
+		id := strings.Clone(r.String())
+		pieces, err := readPieces(nil, strings.Clone(r.String()), b.from)
+		if err != nil {
+			return err
+		}
 		b.closed[id], b.size = pieces, b.size+len(pieces)
 	}
-	if c := condition(r.Uint()); c != up {
+	for range r.Count() {
+		id, c := strings.Clone(r.String()), condition(r.Uint())
 		p, ok := readPiece(r, b.from)
 		if !ok {
 			return errDamaged
 		}
-		p.Down, p.Unknown, p.via = 0, 0, strings.Clone(p.via)
-		b.open[id] = &openPiece{p, c}
+		p.via = strings.Clone(p.via)
+		b.open[id] = reopen(p, c)
 	}
-	return err
+	return r.Err()
 }

@@ -81,7 +81,7 @@ func (a *Archive) View(c Choice) *View {
 	v.Calendar, v.segments, v.recentFrom = a.state.timeline.calendar(), slices.Clone(a.segments), book.from
 	known := v.Devices[:0]
 	for _, d := range v.Devices {
-		if born, ok := book.born[d.ID]; ok { // It may have been forgotten meanwhile.
+		if born, ok := book.born.of(d.ID); ok { // It may have been forgotten meanwhile.
 			d.Born, d.recent = born, book.pieces(d.ID, v.Now)
 			known = append(known, d)
 		}
