@@ -18,18 +18,34 @@ type chunk struct {
 	hints   []uint32 // hints holds, for each key, the four bytes that follow the prefix.
 }
 
-// newChunk copies entries, which must be in key order and not empty.
+// newChunk copies entries, which must be in key order and not empty. It has room for maxChunk from
+// the start, since growing would leave the heap full of holes.
 func newChunk(entries []*Entry) *chunk {
-	first, last := strings.Clone(entries[0].Key), entries[len(entries)-1].Key
+	c := &chunk{floor: strings.Clone(entries[0].Key), entries: append(make([]*Entry, 0, maxChunk), entries...), hints: make([]uint32, 0, maxChunk)}
+	c.rehint()
+	return c
+}
+
+// rehint finds the longest prefix that the keys share, and their hints after it.
+func (c *chunk) rehint() {
+	first, last := c.entries[0].Key, c.entries[len(c.entries)-1].Key
 	shared := 0
 	for shared < min(len(first), len(last)) && first[shared] == last[shared] {
 		shared++
 	}
-	c := &chunk{floor: first, prefix: first[:shared], entries: slices.Clone(entries), hints: make([]uint32, len(entries))}
-	for i, e := range entries {
-		c.hints[i] = c.hint(e.Key)
+	c.prefix, c.hints = strings.Clone(first[:shared]), c.hints[:0]
+	for _, e := range c.entries {
+		c.hints = append(c.hints, c.hint(e.Key))
 	}
-	return c
+}
+
+// split moves the later half of the entries to a new chunk.
+func (c *chunk) split() *chunk {
+	half := len(c.entries) / 2
+	later := newChunk(c.entries[half:])
+	c.entries = slices.Delete(c.entries, half, len(c.entries))
+	c.rehint()
+	return later
 }
 
 func (c *chunk) hint(key string) uint32 { return uint32(digits(key, len(c.prefix)) >> 32) }
@@ -66,13 +82,13 @@ func (c *chunk) insert(at int, e *Entry) {
 	if strings.HasPrefix(e.Key, c.prefix) {
 		c.hints = slices.Insert(c.hints, at, c.hint(e.Key))
 	} else {
-		*c = *newChunk(c.entries)
+		c.rehint()
 	}
 }
 
 func (c *chunk) delete(at int) {
 	c.entries, c.hints = slices.Delete(c.entries, at, at+1), slices.Delete(c.hints, at, at+1)
 	if n := len(c.entries); n > 0 && n < cap(c.entries)/4 {
-		*c = *newChunk(c.entries)
+		c.entries, c.hints = slices.Clone(c.entries), slices.Clone(c.hints)
 	}
 }

@@ -7,8 +7,9 @@ import (
 	"strings"
 )
 
-// maxChunk is the most entries that an insertion moves.
-const maxChunk = 256
+// maxChunk is the most entries that an insertion moves. With the word that the allocator
+// adds, their pointers fill 1 KiB.
+const maxChunk = 127
 
 // An index holds one entry for each key, in key order. Unlike a tree, it can be
 // built from sorted entries at once, and needs no search for keys that come in
@@ -105,12 +106,11 @@ func (x *index) put(e *Entry) (old *Entry) {
 		x.chunks = append(x.chunks, newChunk([]*Entry{e}))
 		return nil
 	}
-	c := x.chunks[x.chunk]
-	c.insert(x.at, e)
-	if len(c.entries) >= maxChunk {
-		half := len(c.entries) / 2
-		x.chunks = slices.Replace(x.chunks, x.chunk, x.chunk+1, newChunk(c.entries[:half]), newChunk(c.entries[half:]))
+	if c := x.chunks[x.chunk]; len(c.entries) == maxChunk {
+		x.chunks = slices.Insert(x.chunks, x.chunk+1, c.split())
+		x.seek(e.Key)
 	}
+	x.chunks[x.chunk].insert(x.at, e)
 	return nil
 }
 
