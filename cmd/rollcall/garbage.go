@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
@@ -17,7 +18,25 @@ const (
 
 	// minBurstBytes is how much has to be allocated before memory is given back again.
 	minBurstBytes = 8 << 20
+
+	// minHeadroom is how much the heap may grow between two collections, however small it is.
+	minHeadroom = 16 << 20
 )
+
+// keepHeadroom lets the heap grow by at least minHeadroom between collections, until ctx ends. The
+// runtime lets it grow only by what is in use, so a small gateway under load would collect all the time.
+// A memory limit still applies, and an operator who has set GOGC gets just that.
+func keepHeadroom(ctx context.Context) {
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	defer debug.SetGCPercent(100)
+	for collected := true; collected; collected = awaitCollection(ctx) {
+		// The runtime takes a heap to have at least 4 MiB in use.
+		inUse := max(readMetric("/gc/heap/live:bytes"), 4<<20)
+		debug.SetGCPercent(int(max(100, 100*minHeadroom/inUse)))
+	}
+}
 
 // releaseAfterBursts gives memory back to the system when a burst of work has ended, until ctx
 // ends. The runtime lets the heap grow to twice what is in use, and an idle process would keep that.
@@ -66,8 +85,10 @@ func awaitQuiet(ctx context.Context) bool {
 	}
 }
 
-func allocatedBytes() uint64 {
-	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+func allocatedBytes() uint64 { return readMetric("/gc/heap/allocs:bytes") }
+
+func readMetric(name string) uint64 {
+	sample := []metrics.Sample{{Name: name}}
 	metrics.Read(sample)
 	return sample[0].Value.Uint64()
 }

@@ -42,9 +42,10 @@ func (c *serveCmd) Run(ctx context.Context, con console) error {
 	if err != nil {
 		return err
 	}
-	var releasing sync.WaitGroup
-	defer releasing.Wait()
-	releasing.Go(func() { releaseAfterBursts(ctx, releaseMemory) })
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { keepHeadroom(ctx) })
+	wg.Go(func() { releaseAfterBursts(ctx, releaseMemory) })
 
 	notify(daemon.SdNotifyReady)
 	for ticks := watchdog(); ; {

@@ -54,7 +54,7 @@ func newDetails(d *device, labels wire.Labels, cfg *Config) Details {
 		details.Holder = new(d.holder.peer)
 	}
 	if d.leased() {
-		details.Lease = Lease{TTL: d.timing.ttl, Ends: d.leaseEnd(), Owner: d.timing.owner, Via: d.via()}
+		details.Lease = Lease{TTL: d.timing().ttl, Ends: d.leaseEnd(), Owner: d.timing().owner, Via: d.via()}
 	}
 	return details
 }

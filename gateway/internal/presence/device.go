@@ -1,7 +1,6 @@
 package presence
 
 import (
-	"cmp"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -16,24 +15,20 @@ import (
 type device struct {
 	id   string
 	slot Slot
-	rule *Rule
 
 	// direct is the device's own link, while that binds it.
 	direct *Link
 	// holder is the link that holds the explicit binding, unless that is a lease.
 	holder *Link
-	// route is shared by all the devices of a hub.
-	route unique.Handle[route]
-	// ownAttributes is nil if there are none. It is a pointer since that takes half the room.
-	ownAttributes *wire.Attributes
+	route  unique.Handle[route]
+	// extras is nil until the device has attributes or needs a deadline.
+	extras *extras
 
 	// heardAt is negative if the device was not really heard then. See assumeHeard.
 	heardAt     atomic.Int64
 	evaluatedAt time.Duration
 	// lostAt is when the device last lost its binding, or zero if it never has.
 	lostAt time.Duration
-	// timing is nil until the device needs a deadline, which most never do.
-	timing *timing
 
 	// lastEvent is the number of the latest event, and lastApplied that of the
 	// latest event whose result was saved. The numbers wrap around.
@@ -63,82 +58,32 @@ type device struct {
 	inBacklog bool
 }
 
-// A route says where a device's binding comes from.
-type route struct {
-	// via is the hub that holds the device, or last held it.
-	via string
-	// address is that of the link that last bound the device in this run, unless that is its direct link.
-	address string
-	// boundBy is the id of the peer that has the address. It is empty if that is the device itself.
-	boundBy string
-
-	// origin is nil unless the device is a remote's or a site's.
-	origin *Origin
-	// unseen, unless it is zero, is what the device reads while its origin cannot be seen.
-	unseen wire.Reason
-	mirror mirror
+// extras are what many devices never have. A fleet is smaller if each pays for them with one pointer.
+type extras struct {
+	attributes wire.Attributes
+	timing     *timing // timing is nil until the device needs a deadline.
 }
 
-func (d *device) via() string         { return d.route.Value().via }
-func (d *device) origin() *Origin     { return d.route.Value().origin }
-func (d *device) unseen() wire.Reason { return d.route.Value().unseen }
-func (d *device) mirror() mirror      { return d.route.Value().mirror }
-
-func (d *device) setVia(via string) {
-	r := d.route.Value()
-	r.via = via
-	d.setRoute(r)
-}
-
-func (d *device) setUnseen(reason wire.Reason, m mirror) {
-	r := d.route.Value()
-	r.unseen, r.mirror = reason, m
-	d.setRoute(r)
-}
-
-// setBoundThrough notes the link that has bound the device, and the hub that its record is to name.
-func (d *device) setBoundThrough(l *Link, via string) {
-	r := d.route.Value()
-	r.via, r.address, r.boundBy = via, l.peer.Address, ""
-	if peer := l.carrier().peer; peer.ID != d.id {
-		r.boundBy = cmp.Or(peer.ID, peer.Address) // A tool may have no id.
+func (d *device) ensureExtras() *extras {
+	if d.extras == nil {
+		d.extras = &extras{}
 	}
-	if l == d.direct {
-		r.address = "" // No other device shares this address, and the link has it.
-	}
-	if l.lastRoute == (unique.Handle[route]{}) || l.lastRoute.Value() != r {
-		l.lastRoute = unique.Make(r)
-	}
-	d.route = l.lastRoute
-}
-
-// address returns that of the link that last bound the device in this run.
-func (d *device) address() string {
-	r := d.route.Value()
-	if r.address == "" && r.boundBy == "" && d.direct != nil {
-		return d.direct.peer.Address
-	}
-	return r.address
-}
-
-// endDirect takes the device from its own link, and keeps the address.
-func (d *device) endDirect() {
-	r := d.route.Value()
-	r.address, d.direct = d.address(), nil
-	d.setRoute(r)
-}
-
-func (d *device) setRoute(r route) {
-	if d.route.Value() != r {
-		d.route = unique.Make(r)
-	}
+	return d.extras
 }
 
 func (d *device) attributes() wire.Attributes {
-	if d.ownAttributes == nil {
+	if d.extras == nil {
 		return ""
 	}
-	return *d.ownAttributes
+	return d.extras.attributes
+}
+
+// timing returns nil for a device that has never had a deadline.
+func (d *device) timing() *timing {
+	if d.extras == nil {
+		return nil
+	}
+	return d.extras.timing
 }
 
 // timing holds a device's deadlines. A time of zero is not set.
@@ -190,7 +135,7 @@ func (d *device) updateFlags() {
 	if d.countsAsBound() && !d.silent && !d.shutDown {
 		flags |= flagPresent
 	}
-	if d.rule.Strategy == Heartbeat || d.rule.TTL > 0 || d.leased() {
+	if d.rule().Strategy == Heartbeat || d.rule().TTL > 0 || d.leased() {
 		flags |= flagTimed
 	}
 	d.flags.Store(flags)
@@ -217,15 +162,16 @@ func (d *device) neverSeen() bool { return d.loss == wire.NeverSeen }
 
 // ensureTiming returns the device's deadlines, which it makes if there are none.
 func (d *device) ensureTiming() *timing {
-	if d.timing == nil {
-		d.timing = &timing{timer: timers.Timer[*device]{Owner: d}}
+	x := d.ensureExtras()
+	if x.timing == nil {
+		x.timing = &timing{timer: timers.Timer[*device]{Owner: d}}
 	}
-	return d.timing
+	return x.timing
 }
 
-func (d *device) leased() bool   { return d.timing != nil && d.timing.ttl > 0 }
-func (d *device) inGrace() bool  { return d.timing != nil && d.timing.graceEnd > 0 }
-func (d *device) flapping() bool { return d.timing != nil && d.timing.flappingEnd > 0 }
+func (d *device) leased() bool   { return d.timing() != nil && d.timing().ttl > 0 }
+func (d *device) inGrace() bool  { return d.timing() != nil && d.timing().graceEnd > 0 }
+func (d *device) flapping() bool { return d.timing() != nil && d.timing().flappingEnd > 0 }
 func (d *device) explicit() bool { return d.holder != nil || d.leased() }
 func (d *device) bound() bool    { return d.direct != nil || d.explicit() }
 
@@ -235,7 +181,7 @@ func (d *device) countsAsBound() bool { return d.bound() || d.inGrace() }
 // ownedBy reports whether l's peer last held the device's lease, or the binding
 // whose loss started its grace. It is false if a newer link of that peer held it.
 func (d *device) ownedBy(l *Link) bool {
-	return d.timing != nil && d.timing.owner == l.peer.ID && d.timing.ownerNumber <= l.number
+	return d.timing() != nil && d.timing().owner == l.peer.ID && d.timing().ownerNumber <= l.number
 }
 
 func (d *device) leasedBy(l *Link) bool { return d.leased() && d.ownedBy(l) }
@@ -275,8 +221,8 @@ func (d *device) setHolder(l *Link) {
 	if d.holder != nil {
 		d.holder.release(d)
 	}
-	if d.timing != nil {
-		d.timing.rebindEnd = 0
+	if d.timing() != nil {
+		d.timing().rebindEnd = 0
 	}
 	d.holder = l
 	if l != nil {
@@ -285,8 +231,8 @@ func (d *device) setHolder(l *Link) {
 }
 
 func (d *device) endGrace() {
-	if d.timing != nil {
-		d.timing.graceEnd = 0
+	if d.timing() != nil {
+		d.timing().graceEnd = 0
 	}
 }
 
@@ -305,9 +251,9 @@ func (d *device) bindingEnded(reason wire.Reason, now time.Duration, cfg *Config
 // linkLost calls bindingEnded for a binding that ended with l, and starts the grace.
 func (d *device) linkLost(l *Link, reason wire.Reason, now time.Duration, cfg *Config) {
 	d.bindingEnded(reason, now, cfg)
-	if !d.bound() && d.rule.OfflineGrace > 0 {
+	if !d.bound() && d.rule().OfflineGrace > 0 {
 		t := d.ensureTiming()
-		t.owner, t.ownerNumber, t.graceEnd = l.peer.ID, l.number, now+d.rule.OfflineGrace
+		t.owner, t.ownerNumber, t.graceEnd = l.peer.ID, l.number, now+d.rule().OfflineGrace
 	}
 }
 
@@ -342,15 +288,15 @@ func (d *device) countLoss(now time.Duration, flapCount int, window time.Duratio
 			return
 		}
 	}
-	d.timing.losses, d.timing.flappingEnd = nil, now+window
+	d.timing().losses, d.timing().flappingEnd = nil, now+window
 }
 
 // nextEvent numbers a new event, which cancels any pending event and any retry.
 func (d *device) nextEvent() uint32 {
 	d.lastEvent++
 	d.pending = false
-	if d.timing != nil {
-		d.timing.retryAt = 0
+	if d.timing() != nil {
+		d.timing().retryAt = 0
 	}
 	return d.lastEvent
 }
@@ -361,19 +307,19 @@ func (d *device) overtaken(event uint32) bool { return int32(event-d.lastApplied
 // evaluated reports whether the result of the latest event has been saved.
 func (d *device) evaluated() bool { return d.lastApplied == d.lastEvent }
 
-func (d *device) leaseEnd() time.Duration { return d.heard() + d.timing.ttl }
+func (d *device) leaseEnd() time.Duration { return d.heard() + d.timing().ttl }
 
 // heartbeatEnd returns when the heartbeat runs out, or zero if none is running.
 func (d *device) heartbeatEnd() time.Duration {
-	if d.rule.Strategy != Heartbeat || d.silent || !d.countsAsBound() || d.unseen() != 0 || d.origin().isSite() {
+	if d.rule().Strategy != Heartbeat || d.silent || !d.countsAsBound() || d.unseen() != 0 || d.origin().isSite() {
 		return 0
 	}
-	return d.heard() + d.rule.Timeout
+	return d.heard() + d.rule().Timeout
 }
 
 func (d *device) deadlines() Deadlines {
 	all := Deadlines{Heartbeat: d.heartbeatEnd()}
-	if t := d.timing; t != nil {
+	if t := d.timing(); t != nil {
 		all.Grace, all.Retry, all.Flapping, all.rebind = t.graceEnd, t.retryAt, t.flappingEnd, t.rebindEnd
 	}
 	if d.leased() && d.unseen() == 0 {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"time"
-	"unique"
 
 	"example.com/rollcall/internal/report"
 	"example.com/rollcall/internal/timers"
@@ -53,7 +52,7 @@ func New(cfg Config, deps Dependencies, last Snapshot) (*Engine, error) {
 	defer e.mu.Unlock()
 	e.fleet = &fleet{
 		cfg: &e.cfg, store: deps.Store, timers: timers.New(deps.Clock, &e.mu, e.deadlinePassedLocked),
-		devices: newTable(), noRoute: unique.Make(route{}),
+		devices: newTable(),
 	}
 	e.fleet.timers.Postpone = deps.Clock.CatchingUp
 	evaluator, err := newEvaluator(deps, &e.cfg, e.fleet, &e.mu)
@@ -80,7 +79,7 @@ func (e *Engine) restoreLocked(saved SavedDevice, stoppedInOrder bool) {
 		if r.Reason.Unseen() {
 			d.setUnseen(r.Reason, mirror{})
 		}
-		d.silent = r.Reason == wire.Silent && d.rule.Strategy == Heartbeat
+		d.silent = r.Reason == wire.Silent && d.rule().Strategy == Heartbeat
 		e.fleet.setAttributes(d, r.Attributes)
 		d.newAttributes = false // Restored attributes are not new, or a lowered MaxAttributeBytes would reject the recheck below.
 	}
@@ -93,7 +92,7 @@ func (e *Engine) restoreLocked(saved SavedDevice, stoppedInOrder bool) {
 	if r.Flapping && !d.origin().isSite() {
 		d.ensureTiming().flappingEnd = now + e.cfg.FlapWindow
 	}
-	if r.Loss == wire.LeaseExpired && d.rule.TTL > 0 && r.Via != "" {
+	if r.Loss == wire.LeaseExpired && d.rule().TTL > 0 && r.Via != "" {
 		d.ensureTiming().owner = r.Via // Its hub can still revive the lease.
 	}
 
@@ -106,9 +105,9 @@ func (e *Engine) restoreLocked(saved SavedDevice, stoppedInOrder bool) {
 		}
 	case r.Bound:
 		d.loss = saved.loss(stoppedInOrder)
-		if d.rule.OfflineGrace > 0 {
+		if d.rule().OfflineGrace > 0 {
 			t := d.ensureTiming()
-			t.owner, t.graceEnd = d.via(), now+d.rule.OfflineGrace
+			t.owner, t.graceEnd = d.via(), now+d.rule().OfflineGrace
 			d.assumeHeard(now)
 		} else {
 			e.fleet.save(d, d.status())
@@ -140,11 +139,11 @@ func (e *Engine) Close() {
 func (e *Engine) saveFinalLocked(d *device) {
 	s := d.status()
 	// Only the Service can say whether such a device reports, and it is not asked now.
-	needsService := d.rule.Strategy == External && s.Bound && !d.origin().isSite()
+	needsService := d.rule().Strategy == External && s.Bound && !d.origin().isSite()
 	switch {
 	case d.leased():
 		e.leases.flush(d)
-	case s.Bound && d.rule.OfflineGrace > 0 && (!needsService || e.fleet.record(d).Bound):
+	case s.Bound && d.rule().OfflineGrace > 0 && (!needsService || e.fleet.record(d).Bound):
 		// The record stays bound, and the next start gives the device a whole grace.
 		if d.inGrace() {
 			e.fleet.store.SaveGrace(d.slot, d.loss)
@@ -196,13 +195,13 @@ func (e *Engine) ApplyConfig(cfg Config) error {
 // chooseRuleLocked gives a device the rule for its id and labels, and evaluates it if
 // that changes its strategy.
 func (e *Engine) chooseRuleLocked(d *device, labels wire.Labels) {
-	old := d.rule
-	d.rule, _ = e.cfg.ruleFor(d.id, labels)
-	if !d.rule.evaluatesLike(old) && !d.neverSeen() {
+	old := d.rule()
+	d.chooseRule(&e.cfg, labels)
+	if !d.rule().evaluatesLike(old) && !d.neverSeen() {
 		// The flags are updated before heardAt is read, so that a concurrent
 		// [Link.Active] has either set that time or goes on to take the lock.
 		d.updateFlags()
-		timedOut := d.rule.Strategy == Heartbeat && d.heard()+d.rule.Timeout <= e.clock.Now()
+		timedOut := d.rule().Strategy == Heartbeat && d.heard()+d.rule().Timeout <= e.clock.Now()
 		d.silent = timedOut && (d.countsAsBound() || d.silent)
 		e.evaluator.submitWhenRoomLocked(d, Recheck)
 	}
@@ -212,7 +211,7 @@ func (e *Engine) chooseRuleLocked(d *device, labels wire.Labels) {
 // deadlinePassedLocked acts on those of d's deadlines that have passed. There may
 // be none, since hearing a device does not move its timer.
 func (e *Engine) deadlinePassedLocked(d *device) {
-	now, t, before := e.clock.Now(), d.timing, d.status()
+	now, t, before := e.clock.Now(), d.timing(), d.status()
 	if passed(d.deadlines().Lease, now) {
 		e.leases.end(d)
 		d.bindingEnded(wire.LeaseExpired, now, &e.cfg)

@@ -123,10 +123,10 @@ func (ev *evaluator) submitWhenRoomLocked(d *device, kind EventKind) {
 // earlier event of d is still waiting. In a remote's replay the workers would only queue for the engine's
 // lock, and hold up the one goroutine that reads the messages.
 func (ev *evaluator) saveAtOnceLocked(d *device) bool {
-	if d.rule.Strategy == External || !d.evaluated() {
+	if d.rule().Strategy == External || !d.evaluated() {
 		return false
 	}
-	e := event{device: d, rule: d.rule, number: d.nextEvent(), status: d.status()}
+	e := event{device: d, rule: d.rule(), number: d.nextEvent(), status: d.status()}
 	d.newAttributes = false
 	ev.fleet.changed(d)
 	ev.applyLocked(e, e.status)
@@ -171,7 +171,7 @@ func (ev *evaluator) feedLocked() {
 
 // offerLocked puts d's latest event into the pool, or marks d as overloaded.
 func (ev *evaluator) offerLocked(d *device, kind EventKind) {
-	e := event{device: d, rule: d.rule, number: d.lastEvent, kind: kind, status: d.status(), queuedAt: ev.deps.Clock.Now()}
+	e := event{device: d, rule: d.rule(), number: d.lastEvent, kind: kind, status: d.status(), queuedAt: ev.deps.Clock.Now()}
 	if d.newAttributes {
 		e.attributeBytes = len(d.attributes())
 	}
@@ -291,8 +291,8 @@ func (ev *evaluator) applyLocked(e event, result Status) {
 		if retry < lastRetry {
 			t.failures++
 		}
-	case d.timing != nil:
-		d.timing.failures = 0
+	case d.timing() != nil:
+		d.timing().failures = 0
 	}
 	if retry > 0 && d.evaluated() {
 		d.ensureTiming().retryAt = now + retry

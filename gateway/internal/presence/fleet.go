@@ -2,7 +2,6 @@ package presence
 
 import (
 	"fmt"
-	"unique"
 
 	"example.com/rollcall/internal/timers"
 	"example.com/rollcall/internal/wire"
@@ -29,15 +28,15 @@ type fleet struct {
 	timers *timers.Queue[*device]
 
 	devices *table
-	// noRoute is that of a new device.
-	noRoute unique.Handle[route]
+	// newRoutes serves the devices that are added.
+	newRoutes routeCache
 	// attributeBytes is the sum over all devices.
 	attributeBytes int
 }
 
 func (f *fleet) add(id string, slot Slot, labels wire.Labels) *device {
-	d := &device{id: id, slot: slot, route: f.noRoute, loss: wire.Unbound}
-	d.rule, _ = f.cfg.ruleFor(id, labels)
+	rule, _ := f.cfg.ruleFor(id, labels)
+	d := &device{id: id, slot: slot, route: f.newRoutes.handle(route{rule: rule}), loss: wire.Unbound}
 	f.devices.add(d)
 	return d
 }
@@ -84,10 +83,7 @@ func (f *fleet) hasRoomFor(d *device, attributes wire.Attributes) bool {
 func (f *fleet) setAttributes(d *device, attributes wire.Attributes) {
 	if attributes != d.attributes() {
 		f.attributeBytes += len(attributes) - len(d.attributes())
-		d.ownAttributes, d.newAttributes = nil, true
-		if attributes != "" {
-			d.ownAttributes = new(attributes)
-		}
+		d.ensureExtras().attributes, d.newAttributes = attributes, true
 	}
 }
 
@@ -117,7 +113,7 @@ func (f *fleet) save(d *device, s Status) {
 // shareAttributes is called once the record holds the device's attributes, since one copy in memory is enough.
 func (f *fleet) shareAttributes(d *device) {
 	if d.attributes() != "" {
-		*d.ownAttributes = f.record(d).Attributes
+		d.extras.attributes = f.record(d).Attributes
 	}
 }
 
@@ -129,8 +125,8 @@ func (f *fleet) remove(d *device) {
 	d.flags.Or(flagForgotten)
 	d.updateFlags()
 	f.setAttributes(d, "")
-	if d.timing != nil {
-		f.timers.Stop(&d.timing.timer)
+	if d.timing() != nil {
+		f.timers.Stop(&d.timing().timer)
 	}
 	d.setOrigin(nil)
 	f.devices.remove(d)

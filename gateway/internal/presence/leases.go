@@ -95,18 +95,18 @@ func (ls *leases) restore(d *device, lease Lease) {
 // enough that a crash loses no more than the tolerance.
 func (ls *leases) renewed(d *device) {
 	// The tolerance is how far a crash may move the time at which d was last heard.
-	tolerance := d.timing.ttl / 4
-	if d.rule.Strategy == Heartbeat {
-		tolerance = min(tolerance, d.rule.Timeout/4)
+	tolerance := d.timing().ttl / 4
+	if d.rule().Strategy == Heartbeat {
+		tolerance = min(tolerance, d.rule().Timeout/4)
 	}
-	if gained := d.leaseEnd() - d.timing.savedLeaseEnd; gained > tolerance/2 {
+	if gained := d.leaseEnd() - d.timing().savedLeaseEnd; gained > tolerance/2 {
 		ls.save(d, max(tolerance-gained, min(tolerance/2, time.Second)))
 	}
 }
 
 // flush saves a renewal that has been held back.
 func (ls *leases) flush(d *device) {
-	if d.leaseEnd() != d.timing.savedLeaseEnd {
+	if d.leaseEnd() != d.timing().savedLeaseEnd {
 		ls.save(d, 0)
 	}
 }
@@ -120,16 +120,16 @@ func (ls *leases) end(d *device) {
 }
 
 func (ls *leases) save(d *device, within time.Duration) {
-	t := d.timing
+	t := d.timing()
 	t.savedLeaseEnd = d.leaseEnd()
 	ls.store.SaveLease(d.slot, Lease{TTL: t.ttl, Ends: t.savedLeaseEnd, Owner: t.owner, Via: d.via()}, within)
 }
 
 func (ls *leases) setTTL(d *device, ttl time.Duration) {
-	if old := d.timing.ttl; old > 0 {
+	if old := d.timing().ttl; old > 0 {
 		ls.byTTL[bits.Len64(uint64(old))]--
 	}
-	d.timing.ttl = ttl
+	d.timing().ttl = ttl
 	if ttl == 0 {
 		return
 	}

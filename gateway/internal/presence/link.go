@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"unique"
 
 	"example.com/rollcall/internal/wire"
 )
@@ -58,8 +57,8 @@ type Link struct {
 
 	// held has the devices whose holder is this link, each at its heldAt.
 	held []*device
-	// lastRoute is that of the device that the link last bound, which the next one is likely to share.
-	lastRoute unique.Handle[route]
+	// routes serves the devices that the link binds.
+	routes routeCache
 	// relays holds, by their hub, the relays of this link that hold a device.
 	relays map[string]*Link
 	// ended is set by the first call of Fence or End, and endReason is the reason that it passed.
@@ -166,7 +165,7 @@ func (l *Link) bindLocked(id string, b wire.Bind) error {
 	if isOwn {
 		l.own.Store(d)
 	}
-	switch ttl := cmp.Or(b.TTL, d.rule.TTL); {
+	switch ttl := cmp.Or(b.TTL, d.rule().TTL); {
 	case ttl > 0:
 		e.leases.grant(d, l, ttl)
 		via = d.via()
@@ -224,7 +223,7 @@ func (l *Link) unbindLocked(d *device, submit func(*device, EventKind)) bool {
 	explicit := l.holds(d) || d.leasedBy(l) || d.explicit() && l.peer.Tool
 	grace := d.inGrace() && (d.ownedBy(l) || l.peer.Tool)
 	if !d.bound() && d.ownedBy(l) {
-		d.timing.owner = "" // No later sign of life may revive an expired lease.
+		d.timing().owner = "" // No later sign of life may revive an expired lease.
 	}
 	if !direct && !explicit && !grace {
 		return false
@@ -332,7 +331,7 @@ func (l *Link) hearLocked(d *device) {
 			l.engine.fleet.changed(d)
 			l.engine.evaluator.submitLocked(d, Recheck)
 		}
-	case d.loss == wire.LeaseExpired && d.rule.TTL > 0 && d.ownedBy(l):
+	case d.loss == wire.LeaseExpired && d.rule().TTL > 0 && d.ownedBy(l):
 		// The peer never asked for a lease, and so would not know to bind again.
 		// A known device without new attributes is never refused.
 		_ = l.bindLocked(d.id, wire.Bind{})
@@ -494,9 +493,9 @@ func (l *Link) Standing(id string) (_ Standing, known bool) {
 	return Standing{
 		Bound:        d.countsAsBound() && !d.shutDown,
 		Leased:       d.leasedBy(l),
-		AlwaysLeased: d.rule.TTL > 0,
+		AlwaysLeased: d.rule().TTL > 0,
 		IsHub:        l.via(d) != "" && (l.holds(d) || d.leasedBy(l)),
-		Superseded:   isOther(d.direct) || isOther(d.holder) || d.leased() && d.timing.ownerNumber > l.number,
+		Superseded:   isOther(d.direct) || isOther(d.holder) || d.leased() && d.timing().ownerNumber > l.number,
 		Handle:       Handle{d},
 	}, true
 }

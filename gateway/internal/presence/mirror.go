@@ -68,7 +68,7 @@ func (o *Origin) showLocked(d *device, m mirror, atSite wire.Description) {
 		d.endGrace()
 	}
 	listing := e.fleet.record(d).Listing.WithSite(atSite)
-	d.rule, _ = e.cfg.ruleFor(d.id, listing.Labels)
+	d.chooseRule(&e.cfg, listing.Labels)
 	d.lastApplied, d.evaluatedAt = d.nextEvent(), e.clock.Now()
 	e.fleet.changed(d)
 	d.slot = e.fleet.store.SaveListing(d.slot, d.result(d.status()), listing)

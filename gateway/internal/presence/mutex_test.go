@@ -195,7 +195,7 @@ func withHeartbeat(timeout time.Duration) option {
 	}
 }
 
-func hasHeartbeat(d *device) bool { return d.rule.Strategy == Heartbeat }
+func hasHeartbeat(d *device) bool { return d.rule().Strategy == Heartbeat }
 
 func TestReloadIsRightWithCallsBetweenItsBatches(t *testing.T) {
 	withRig(t, func(r *rig) {

@@ -135,11 +135,11 @@ func (o *Origin) Hide(reason wire.Reason) {
 }
 
 func (d *device) hide(reason wire.Reason, now time.Duration) {
-	if d.unseen() == 0 && d.status().Bound && !d.inGrace() && d.rule.OfflineGrace > 0 {
-		d.ensureTiming().graceEnd = now + d.rule.OfflineGrace
+	if d.unseen() == 0 && d.status().Bound && !d.inGrace() && d.rule().OfflineGrace > 0 {
+		d.ensureTiming().graceEnd = now + d.rule().OfflineGrace
 	}
-	if d.unseen() == 0 && d.timing != nil {
-		d.timing.hiddenAt, d.timing.rebindEnd = now, 0
+	if d.unseen() == 0 && d.timing() != nil {
+		d.timing().hiddenAt, d.timing().rebindEnd = now, 0
 	}
 	// A device that the ended link or an earlier run had bound stays unbound until a new message binds it. A lease stays.
 	if d.holder != nil || !d.mirror().set && (d.loss == wire.Shutdown || d.loss == wire.Restart) {
@@ -179,13 +179,13 @@ func (e *Engine) revealLocked(d *device) {
 	if d.leased() || d.mirror().set {
 		d.endGrace()
 	}
-	t, now := d.timing, e.clock.Now()
+	t, now := d.timing(), e.clock.Now()
 	if t == nil || d.silent || d.heard() == 0 || !d.leased() && d.loss != wire.RemoteLost {
 		return
 	}
 	limit := t.ttl
-	if d.rule.Strategy == Heartbeat && (limit == 0 || d.rule.Timeout < limit) {
-		limit = d.rule.Timeout
+	if d.rule().Strategy == Heartbeat && (limit == 0 || d.rule().Timeout < limit) {
+		limit = d.rule().Timeout
 	}
 	switch {
 	case limit == 0:
@@ -227,7 +227,7 @@ func (e *Engine) claimLocked(d *device, o *Origin, live bool) error {
 	if r := e.fleet.record(d); old.isSite() {
 		listing := r.Listing.WithSite(wire.Description{})
 		d.slot = e.fleet.store.SaveListing(d.slot, d.result(r.Status), listing)
-		d.rule, _ = e.cfg.ruleFor(d.id, listing.Labels)
+		d.chooseRule(&e.cfg, listing.Labels)
 	}
 	return nil
 }

@@ -133,15 +133,15 @@ func (e *Engine) carriersLocked(id string) (links []*Link) {
 // is still binding others.
 func (e *Engine) rebindEndPassedLocked(d *device, now time.Duration) {
 	if d.holder == nil {
-		d.timing.rebindEnd = 0
+		d.timing().rebindEnd = 0
 		if d.cutOff() {
 			d.loss = wire.Unbound
 		}
 		return
 	}
 	r := d.holder.relay
-	d.timing.rebindEnd = r.lastBind + r.bindWindow
-	if passed(d.timing.rebindEnd, now) {
+	d.timing().rebindEnd = r.lastBind + r.bindWindow
+	if passed(d.timing().rebindEnd, now) {
 		d.setHolder(nil)
 		d.bindingEnded(wire.Unbound, now, &e.cfg)
 	}

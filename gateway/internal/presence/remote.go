@@ -44,7 +44,7 @@ func (l *Link) Restate(id string, b wire.Bind) error {
 	if b.SetAttributes {
 		e.fleet.setAttributes(d, b.Attributes)
 	}
-	now, ttl := e.clock.Now(), d.rule.TTL
+	now, ttl := e.clock.Now(), d.rule().TTL
 	if d.heard() == 0 {
 		d.assumeHeard(max(now, 1))
 	}
@@ -112,7 +112,7 @@ func (l *Link) Revive(id string) (revived bool) {
 		return false
 	}
 	// A device that asked for its lease knows to bind again, and only it knows the ttl.
-	ownLeaseEnded := d.loss == wire.LeaseExpired && d.rule.TTL == 0
+	ownLeaseEnded := d.loss == wire.LeaseExpired && d.rule().TTL == 0
 	if !d.bound() && !ownLeaseEnded && (l.relay == nil || d.cutOff() || d.loss == wire.LeaseExpired) {
 		return l.bindLocked(id, wire.Bind{}) == nil
 	}

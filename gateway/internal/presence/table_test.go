@@ -40,7 +40,7 @@ func TestTableAgreesWithAMap(t *testing.T) {
 
 // One more word would put every device into a larger size class of the allocator.
 func TestDeviceStaysSmall(t *testing.T) {
-	if size := unsafe.Sizeof(device{}); size > 128 {
-		t.Errorf("a device takes %d bytes; put what few devices need into timing", size)
+	if size := unsafe.Sizeof(device{}); size > 112 {
+		t.Errorf("a device takes %d bytes; put what few devices need into extras", size)
 	}
 }
