@@ -23,7 +23,7 @@ func CheckFilter(filter string) error {
 }
 
 // HasWildcard reports whether s holds a + or a #.
-func HasWildcard(s string) bool { return strings.ContainsAny(s, "+#") }
+func HasWildcard(s string) bool { return strings.Contains(s, "+") || strings.Contains(s, "#") }
 
 // Match reports whether a valid filter matches topic.
 func Match(filter, topic string) bool {

@@ -10,7 +10,12 @@ import (
 type Tree[V comparable] struct {
 	children map[string]*Tree[V]
 	values   []V
+
+	// plus and hash repeat the children of the two wildcards, which every match looks for at every level.
+	plus, hash *Tree[V]
 }
+
+func (t *Tree[V]) childrenChanged() { t.plus, t.hash = t.children["+"], t.children["#"] }
 
 // Add puts v under filter.
 func (t *Tree[V]) Add(filter string, v V) {
@@ -20,6 +25,7 @@ func (t *Tree[V]) Add(filter string, v V) {
 		}
 		if t.children[level] == nil {
 			t.children[level] = &Tree[V]{}
+			t.childrenChanged()
 		}
 		t = t.children[level]
 	}
@@ -40,6 +46,7 @@ func (t *Tree[V]) Remove(filter string, v V) {
 	}
 	if len(child.values) == 0 && len(child.children) == 0 {
 		delete(t.children, level)
+		t.childrenChanged()
 	}
 }
 
@@ -51,7 +58,7 @@ func (t *Tree[V]) match(found []V, topic string, wildcards bool) []V {
 	children := [2]*Tree[V]{t.children[level]}
 	if wildcards {
 		found = t.appendRest(found)
-		children[1] = t.children["+"]
+		children[1] = t.plus
 	}
 	for _, child := range children {
 		switch {
@@ -67,8 +74,8 @@ func (t *Tree[V]) match(found []V, topic string, wildcards bool) []V {
 
 // appendRest appends the values under t's # level.
 func (t *Tree[V]) appendRest(found []V) []V {
-	if all := t.children["#"]; all != nil {
-		return append(found, all.values...)
+	if t.hash != nil {
+		return append(found, t.hash.values...)
 	}
 	return found
 }
