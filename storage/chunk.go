@@ -18,20 +18,28 @@ type chunk struct {
 	hints   []uint32 // hints holds, for each key, the four bytes that follow the prefix.
 }
 
-// newChunk copies entries, which must be in key order and not empty. It has room for maxChunk from
-// the start, since growing would leave the heap full of holes.
-func newChunk(entries []*Entry) *chunk {
-	c := &chunk{floor: strings.Clone(entries[0].Key), entries: append(make([]*Entry, 0, maxChunk), entries...), hints: make([]uint32, 0, maxChunk)}
+// newChunk copies entries, which must be in key order and not empty, and their hints after a prefix if
+// the caller has them. It has room for maxChunk from the start, since growing would leave the heap full of holes.
+func newChunk(entries []*Entry, prefix string, hints []uint32) *chunk {
+	c := &chunk{
+		floor: strings.Clone(entries[0].Key), prefix: prefix,
+		entries: append(make([]*Entry, 0, maxChunk), entries...),
+		hints:   append(make([]uint32, 0, maxChunk), hints...),
+	}
 	c.rehint()
 	return c
 }
 
-// rehint finds the longest prefix that the keys share, and their hints after it.
+// rehint finds the longest prefix that the keys share, and their hints after it. If the prefix is the
+// same as before and every key has a hint, it looks at no key but the first and the last.
 func (c *chunk) rehint() {
 	first, last := c.entries[0].Key, c.entries[len(c.entries)-1].Key
 	shared := 0
 	for shared < min(len(first), len(last)) && first[shared] == last[shared] {
 		shared++
+	}
+	if first[:shared] == c.prefix && len(c.hints) == len(c.entries) {
+		return
 	}
 	c.prefix, c.hints = strings.Clone(first[:shared]), c.hints[:0]
 	for _, e := range c.entries {
@@ -42,8 +50,8 @@ func (c *chunk) rehint() {
 // split moves the later half of the entries to a new chunk.
 func (c *chunk) split() *chunk {
 	half := len(c.entries) / 2
-	later := newChunk(c.entries[half:])
-	c.entries = slices.Delete(c.entries, half, len(c.entries))
+	later := newChunk(c.entries[half:], c.prefix, c.hints[half:])
+	c.entries, c.hints = slices.Delete(c.entries, half, len(c.entries)), c.hints[:half]
 	c.rehint()
 	return later
 }

@@ -36,7 +36,7 @@ func newIndex(entries []*Entry) index {
 		for i, item := range group {
 			sorted[i] = entries[item.entry]
 		}
-		x.chunks = append(x.chunks, newChunk(sorted[:len(group)]))
+		x.chunks = append(x.chunks, newChunk(sorted[:len(group)], "", nil))
 	}
 	return x
 }
@@ -103,7 +103,7 @@ func (x *index) put(e *Entry) (old *Entry) {
 	}
 	x.len++
 	if len(x.chunks) == 0 {
-		x.chunks = append(x.chunks, newChunk([]*Entry{e}))
+		x.chunks = append(x.chunks, newChunk([]*Entry{e}, "", nil))
 		return nil
 	}
 	if c := x.chunks[x.chunk]; len(c.entries) == maxChunk {

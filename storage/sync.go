@@ -81,7 +81,7 @@ func (s *Store) requestSync(urgent bool) (*syncRequest, error) {
 	}
 	s.nextSync.urgent = s.nextSync.urgent || urgent
 	if !urgent {
-		s.dueByLocked(time.Now())
+		s.dueWithinLocked(0)
 	}
 	s.wake.Notify()
 	return s.nextSync, nil

@@ -136,7 +136,7 @@ func (t *Table) put(e *Entry, lag time.Duration) {
 	}
 	s.seq++
 	e.Seq = s.seq
-	s.dueByLocked(time.Now().Add(lag))
+	s.dueWithinLocked(lag)
 	if t.cfg.Lag > 0 {
 		t.apply(e)
 	}

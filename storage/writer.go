@@ -59,7 +59,13 @@ func (s *Store) write() {
 	}
 }
 
-func (s *Store) dueByLocked(t time.Time) {
+// dueWithinLocked makes sure that a commit is due no later than lag from now.
+func (s *Store) dueWithinLocked(lag time.Duration) {
+	// Most changes have no lag. Any time in the past serves for them, and saves reading the clock.
+	t := time.Unix(0, 0)
+	if lag > 0 {
+		t = time.Now().Add(lag)
+	}
 	if s.due.IsZero() || t.Before(s.due) {
 		s.due = t
 		s.wake.Notify()
@@ -280,7 +286,7 @@ func (s *Store) failed(err error) {
 	for _, t := range s.tables {
 		t.trimBacklogLocked(s.unsynced.entriesOf(t))
 	}
-	s.dueByLocked(time.Now())
+	s.dueWithinLocked(0)
 	s.mu.Unlock()
 	if first {
 		s.cfg.Log.Error("commits are failing; changes are held back and retried every second", "path", s.cfg.Path, "error", err)

@@ -129,7 +129,7 @@ func (ev *evaluator) saveAtOnceLocked(d *device) bool {
 	e := event{device: d, rule: d.rule(), number: d.nextEvent(), status: d.status()}
 	d.newAttributes = false
 	ev.fleet.changed(d)
-	ev.applyLocked(e, e.status)
+	ev.applyLocked(e, e.status, ev.deps.Clock.Now())
 	return true
 }
 
@@ -193,7 +193,7 @@ func (ev *evaluator) offerLocked(d *device, kind EventKind) {
 			ev.deps.Log.Warn("pool started rejecting; devices read as overloaded until there is room", "error", err)
 		})
 	}
-	ev.applyLocked(e, e.status.notReporting(wire.Overloaded))
+	ev.applyLocked(e, e.status.notReporting(wire.Overloaded), e.queuedAt)
 }
 
 // hasRoomForLocked reports whether the pool may take an event with so many bytes of
@@ -213,8 +213,9 @@ func (ev *evaluator) evaluate(id string, e event) {
 
 // finish saves e's result, and fills the room that e leaves in the pool.
 func (ev *evaluator) finish(id string, e event, result Status) {
+	now := ev.deps.Clock.Now()
 	if observe := ev.deps.OnEvaluation; observe != nil {
-		observe(ev.deps.Clock.Now() - e.queuedAt)
+		observe(now - e.queuedAt)
 	}
 
 	ev.mu.Lock()
@@ -223,7 +224,7 @@ func (ev *evaluator) finish(id string, e event, result Status) {
 	if ev.stopped {
 		return
 	}
-	ev.applyLocked(e, result)
+	ev.applyLocked(e, result, now)
 
 	// A pending event may have been waiting for this one to leave the pool. The pool's
 	// key is the id, which may belong to a new device if this one was forgotten.
@@ -271,8 +272,8 @@ func (ev *evaluator) noteAnswer(id string, rule *Rule, asked time.Duration) {
 
 // applyLocked saves e's result, unless a later event's has been saved, and sets
 // a retry if the result is undecided.
-func (ev *evaluator) applyLocked(e event, result Status) {
-	d, now := e.device, ev.deps.Clock.Now()
+func (ev *evaluator) applyLocked(e event, result Status, now time.Duration) {
+	d := e.device
 	if d.overtaken(e.number) {
 		return
 	}
