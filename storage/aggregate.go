@@ -9,8 +9,10 @@ func (t *Table) Aggregate(add func(value string, sign int)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.aggregates = append(t.aggregates, add)
-	t.ascendLocked("", func(e *Entry) bool {
-		add(e.Value, +1)
-		return true
-	})
+	// The log is in the order that the entries have in memory, so it is much quicker to read than the index.
+	for _, e := range t.log {
+		if !e.replaced && e.Value != "" {
+			add(e.Value, +1)
+		}
+	}
 }

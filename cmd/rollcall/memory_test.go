@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"testing"
 
@@ -35,6 +36,35 @@ func TestMemoryHasADefaultUnderACgroupLimit(t *testing.T) {
 
 	t.Setenv("GOMEMLIMIT", "100MiB")
 	mqtttest.Equal(t, "under GOMEMLIMIT", memoryWithin(memlimit.Limit(512<<20)), 0)
+}
+
+func TestASmallHeapMayGrowByTheHeadroom(t *testing.T) {
+	percent := func() uint64 { return readMetric("/gc/gogc:percent") }
+	ctx, cancel := context.WithCancel(t.Context())
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer cancel()
+	t.Setenv("GOGC", "")
+	wg.Go(func() { keepHeadroom(ctx) })
+	mqtttest.Eventually(t, "more room for a small heap", func() bool {
+		runtime.GC()
+		return percent() > 100
+	})
+	large := make([]byte, minHeadroom)
+	mqtttest.Eventually(t, "the usual room for a large heap", func() bool {
+		runtime.GC()
+		return percent() == 100
+	})
+	runtime.KeepAlive(large)
+}
+
+func TestTheOperatorsGOGCIsKept(t *testing.T) {
+	t.Setenv("GOGC", "50")
+	defer debug.SetGCPercent(debug.SetGCPercent(50))
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	keepHeadroom(ctx)
+	mqtttest.Equal(t, "GOGC", readMetric("/gc/gogc:percent"), 50)
 }
 
 func TestMemoryIsGivenBackAfterABurst(t *testing.T) {

@@ -43,6 +43,15 @@ func TestReaderReturnsZerosAfterAnError(t *testing.T) {
 	}
 }
 
+func TestCountIsNoMoreThanTheBytesLeft(t *testing.T) {
+	for value, want := range map[string]int{"\x02ab": 2, "\x03ab": 0} {
+		r := NewReader(value)
+		if got := r.Count(); got != want || (r.Err() == nil) != (want > 0) {
+			t.Errorf("%q has a count of %d and the error %v, want %d", value, got, r.Err(), want)
+		}
+	}
+}
+
 func FuzzRoundTrip(f *testing.F) {
 	f.Add(uint64(0), int64(0), "", false, true)
 	f.Add(uint64(math.MaxUint64), int64(math.MinInt64), "\x00\xff", true, false)

@@ -347,6 +347,39 @@ func TestAForgottenDeviceComesBackWithoutAPast(t *testing.T) {
 	})
 }
 
+func TestADeviceThatARestoreRemovedLosesItsPast(t *testing.T) {
+	withRig(t, march, func(r *rig) {
+		r.outage("pump", hour)
+		r.outage("valve", hour)
+		r.whileStopped(func() {
+			r.Forget("pump")
+			r.Drop()
+		})
+		r.Pass(hour)
+		r.outage("pump", time.Minute)
+		r.expect("2026-03-01 03:00 1m0s")
+		if got := r.list("valve"); len(got) != 1 {
+			t.Errorf("the valve has the outages %+v, want its one", got)
+		}
+	})
+}
+
+func TestTheDayFollowsTheTimeAndTheZone(t *testing.T) {
+	var cache dayCache
+	east := time.FixedZone("east", 5*60*60)
+	for _, step := range []struct{ at, midnight time.Time }{
+		{march.Add(hour), march},
+		{march.Add(24*hour - 1), march},
+		{march.Add(24 * hour), march.Add(24 * hour)},
+		{march.Add(23 * hour), march},
+		{march.Add(23 * hour).In(east), march.Add(19 * hour)},
+	} {
+		if got := time.UnixMilli(cache.midnightBefore(step.at)); !got.Equal(step.midnight) {
+			t.Errorf("the day of %v began at %v, want %v", step.at, got, step.midnight)
+		}
+	}
+}
+
 func TestAWholeFleetDropsAtOnce(t *testing.T) {
 	if testing.Short() {
 		t.Skip("makes 200,000 changes")

@@ -43,8 +43,10 @@ func appendInstants(b []byte, instants ...Instant) []byte {
 
 // encode writes the fields in package pack's encoding, then the book's four tables, then a checksum.
 func (s *state) encode() []byte {
-	const usualBirthBytes = 16
-	b := pack.AppendUint(pack.AppendString(make([]byte, 0, usualBirthBytes*len(s.book.born)), stateMagic), stateVersion)
+	// A buffer that had to grow would take several times a large fleet's state in all.
+	const usualBirthBytes, usualRowBytes = 16, 48
+	b := make([]byte, 0, usualBirthBytes*len(s.book.born)+usualRowBytes*(len(s.book.open)+s.book.size))
+	b = pack.AppendUint(pack.AppendString(b, stateMagic), stateVersion)
 	b = pack.AppendUint(pack.AppendString(pack.AppendString(b, s.id), s.storeID), s.seq)
 	b = appendInstants(pack.AppendInt(b, s.midnight), s.base, s.timeline.now, s.book.from, s.book.latest)
 	b = pack.AppendUint(b, uint64(len(s.timeline.stretches)))
