@@ -2,10 +2,11 @@
 // generator for both, and prints medians and ratios. It needs Linux, and
 // mosquitto on the PATH. Run it from the repository's root:
 //
-//	go run ./scripts/bench [-runs N] [-flashmq BINARY] [-baseline BINARY] [scenario ...]
+//	go run ./scripts/bench [-runs N] [-flashmq BINARY] [-baseline BINARY] [-profile FILE] [scenario ...]
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -58,6 +59,8 @@ var scenarios = []scenario{
 // A bench is one invocation: where it works, and what it has found.
 type bench struct {
 	dir, binary string
+	// profile is the file for the gateway's CPU profile, or empty if none is wanted.
+	profile string
 	// contenders has the gateway first, and then what it is compared with.
 	contenders []contender
 	servers    []*server
@@ -82,8 +85,11 @@ func main() {
 	binary := flag.String("binary", "", "the gateway to measure, instead of building one")
 	flashMQ := flag.String("flashmq", "", "FlashMQ's binary, to measure it too")
 	baseline := flag.String("baseline", "", "another gateway to measure too, such as the last release")
+	profile := flag.String("profile", "", "a file for the gateway's CPU profile over all runs, which slows them")
 	flag.Parse()
-	if err := run(*runs, *dir, newBench(*binary, *baseline, *flashMQ), flag.Args()); err != nil {
+	b := newBench(*binary, *baseline, *flashMQ)
+	b.profile = *profile
+	if err := run(*runs, *dir, b, flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
@@ -137,12 +143,14 @@ func run(runs int, parent string, b *bench, names []string) (err error) {
 			return fmt.Errorf("no scenario is called %q", name)
 		}
 	}
+	if b.profile != "" && b.binary != "" {
+		return errors.New("-profile builds its own gateway, so it cannot go with -binary")
+	}
 	b.dir = must(filepath.Abs(must(os.MkdirTemp(parent, "bench-"))))
 	defer os.RemoveAll(b.dir)
 	defer b.stopServers()
 	if b.binary == "" {
-		b.binary = filepath.Join(b.dir, "rollcall")
-		goTool("build", "-o", b.binary, "./cmd/rollcall")
+		b.build()
 	}
 	for _, s := range scenarios {
 		if slices.Contains(names, s.name) || len(names) == 0 && !s.named {
@@ -150,7 +158,19 @@ func run(runs int, parent string, b *bench, names []string) (err error) {
 		}
 	}
 	b.print()
+	if b.profile != "" {
+		b.mergeProfiles()
+	}
 	return nil
+}
+
+func (b *bench) build() {
+	b.binary = filepath.Join(b.dir, "rollcall")
+	args := []string{"build", "-o", b.binary}
+	if b.profile != "" {
+		args = append(args, profileBuildFlags...)
+	}
+	goTool(append(args, "./cmd/rollcall")...)
 }
 
 func goTool(args ...string) string {

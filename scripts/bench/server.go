@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -91,6 +92,11 @@ func (s *server) start() {
 	defer out.Close()
 	s.process = exec.Command(s.command[0], s.command[1:]...)
 	s.process.Stderr = out
+	if s.isProfiled() {
+		profile := s.bench.newProfile()
+		defer profile.Close()
+		s.process.Stdout = profile
+	}
 	check(s.process.Start())
 	for start := time.Now(); ; time.Sleep(2 * time.Millisecond) {
 		if nc, err := net.Dial("tcp", s.address); err == nil {
@@ -112,7 +118,11 @@ func (s *server) connect(id string) *client {
 
 func (s *server) kill() {
 	if s.process != nil && s.process.Process != nil {
-		_ = s.process.Process.Kill()
+		signal := syscall.SIGKILL
+		if s.isProfiled() {
+			signal = syscall.SIGUSR1
+		}
+		_ = s.process.Process.Signal(signal)
 		_ = s.process.Wait() // the error only says that it was killed
 	}
 	for _, c := range s.clients {

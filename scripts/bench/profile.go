@@ -1,0 +1,22 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+)
+
+// profileBuildFlags make a gateway that profiles itself; see cmd/rollcall/profile.go. Its
+// profile then names no folder of this machine, and does not depend on the last profile.
+var profileBuildFlags = []string{"-tags=profile", "-trimpath", "-pgo=off"}
+
+// isProfiled reports whether the server is the gateway of a run with -profile.
+func (s *server) isProfiled() bool { return s.bench.profile != "" && s.command[0] == s.bench.binary }
+
+// newProfile returns the file for one start of the gateway.
+func (b *bench) newProfile() *os.File { return must(os.CreateTemp(b.dir, "*.pprof")) }
+
+// mergeProfiles writes the profiles of all starts as one.
+func (b *bench) mergeProfiles() {
+	starts := must(filepath.Glob(filepath.Join(b.dir, "*.pprof")))
+	goTool(append([]string{"tool", "pprof", "-proto", "-output", b.profile}, starts...)...)
+}
