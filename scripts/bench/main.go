@@ -168,7 +168,7 @@ func (b *bench) build() {
 	b.binary = filepath.Join(b.dir, "rollcall")
 	args := []string{"build", "-o", b.binary}
 	if b.profile != "" {
-		args = append(args, profileBuildFlags...)
+		args = append(args, "-tags=profile") // See cmd/rollcall/profile.go.
 	}
 	goTool(append(args, "./cmd/rollcall")...)
 }

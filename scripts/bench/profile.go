@@ -5,10 +5,6 @@ import (
 	"path/filepath"
 )
 
-// profileBuildFlags make a gateway that profiles itself; see cmd/rollcall/profile.go. Its
-// profile then names no folder of this machine, and does not depend on the last profile.
-var profileBuildFlags = []string{"-tags=profile", "-trimpath", "-pgo=off"}
-
 // isProfiled reports whether the server is the gateway of a run with -profile.
 func (s *server) isProfiled() bool { return s.bench.profile != "" && s.command[0] == s.bench.binary }
 

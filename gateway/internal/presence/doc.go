@@ -7,7 +7,7 @@
 //   - One device's events are evaluated one at a time, in the order in which they
 //     happened, and an earlier event's result never replaces a later one's.
 //   - The end of an older link never undoes what a newer link has bound.
-//   - No call waits for an evaluation or for the store's disk. An event that the
+//   - No call waits for a [Service] or for the store's disk. An event that the
 //     pool has no room for makes its device read as overloaded.
 //   - Every overload ends once the pool has room, unless retries are turned off.
 //   - Work that the engine makes in bulk, such as evaluating a lost hub's
@@ -23,8 +23,9 @@
 // # Locking
 //
 // The engine has one mutex, which is what puts events in order: under it an event
-// changes the bindings, gets its number and enters the pool. The locks of the
-// pool and of the store are taken under it, and neither of those waits. Log
-// lines are written after it is released, and work that concerns many devices
-// releases it after every 1,024 of them.
+// changes the bindings, gets its number and enters the pool. If the pool is empty
+// and no [Service] has to be asked, the event is saved right there instead. The
+// locks of the pool and of the store are taken under the engine's, and neither of
+// those waits. Log lines are written after it is released, and work that concerns
+// many devices releases it after every 1,024 of them.
 package presence

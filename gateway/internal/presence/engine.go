@@ -349,7 +349,7 @@ func (e *Engine) Stats() Stats {
 	defer e.mu.Unlock()
 	return Stats{
 		Config: e.cfg, Devices: e.fleet.devices.len, StaleUnbinds: e.staleUnbinds,
-		Pool: e.evaluator.pool.Stats(), Rejecting: e.evaluator.rejecting, RejectedAttributeBytes: e.evaluator.rejectedForBytes,
+		Pool: e.evaluator.poolStatsLocked(), Rejecting: e.evaluator.rejecting, RejectedAttributeBytes: e.evaluator.rejectedForBytes,
 		Strain: e.evaluator.strain,
 	}
 }

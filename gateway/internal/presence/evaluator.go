@@ -60,8 +60,10 @@ type evaluator struct {
 	backlog []*device
 	// rejecting is set from a rejection until the pool has room again.
 	rejecting bool
-	// queuedBytes is the sum of attributeBytes over the events in the pool.
-	queuedBytes int
+	// queued counts the events in the pool, and queuedBytes is the sum of their attributeBytes.
+	queued, queuedBytes int
+	// skippedPool counts the events that were saved at once because the pool was empty.
+	skippedPool uint64
 	// rejectedForBytes counts the events that queuedBytes left no room for.
 	rejectedForBytes uint64
 	strain           Strain
@@ -100,8 +102,21 @@ func (ev *evaluator) close() {
 	ev.pool.Close()
 }
 
-// submitLocked puts a new event of d into the pool, or marks d as overloaded.
+// poolStatsLocked counts an event that skipped the empty pool as a task that has ended.
+func (ev *evaluator) poolStatsLocked() ordering.Stats {
+	stats := ev.pool.Stats()
+	stats.Completed += ev.skippedPool
+	return stats
+}
+
+// submitLocked has a new event of d evaluated, or marks d as overloaded.
 func (ev *evaluator) submitLocked(d *device, kind EventKind) {
+	// An empty pool would accept the event and start it at once, so the result is the same without it.
+	if ev.queued == 0 && ev.saveAtOnceLocked(d) {
+		ev.skippedPool++
+		ev.observe(0)
+		return
+	}
 	d.nextEvent()
 	ev.offerLocked(d, kind)
 }
@@ -120,10 +135,10 @@ func (ev *evaluator) submitWhenRoomLocked(d *device, kind EventKind) {
 }
 
 // saveAtOnceLocked saves d's status without the pool, and reports true, if no Service has to be asked and no
-// earlier event of d is still waiting. In a remote's replay the workers would only queue for the engine's
-// lock, and hold up the one goroutine that reads the messages.
+// earlier event of d is still waiting. A worker would have nothing to decide for such an event, and would only
+// queue for the engine's lock, which the caller holds already.
 func (ev *evaluator) saveAtOnceLocked(d *device) bool {
-	if d.rule().Strategy == External || !d.evaluated() {
+	if ev.stopped || d.rule().Strategy == External || !d.evaluated() {
 		return false
 	}
 	e := event{device: d, rule: d.rule(), number: d.nextEvent(), status: d.status()}
@@ -182,6 +197,7 @@ func (ev *evaluator) offerLocked(d *device, kind EventKind) {
 		ev.rejectedForBytes++
 	}
 	if err == nil {
+		ev.queued++
 		ev.queuedBytes += e.attributeBytes
 		d.newAttributes = false
 		return
@@ -214,12 +230,11 @@ func (ev *evaluator) evaluate(id string, e event) {
 // finish saves e's result, and fills the room that e leaves in the pool.
 func (ev *evaluator) finish(id string, e event, result Status) {
 	now := ev.deps.Clock.Now()
-	if observe := ev.deps.OnEvaluation; observe != nil {
-		observe(now - e.queuedAt)
-	}
+	ev.observe(now - e.queuedAt)
 
 	ev.mu.Lock()
 	defer ev.mu.Unlock()
+	ev.queued--
 	ev.queuedBytes -= e.attributeBytes
 	if ev.stopped {
 		return
@@ -239,6 +254,12 @@ func (ev *evaluator) finish(id string, e event, result Status) {
 	if ev.rejecting && len(ev.backlog) == 0 && ev.pool.HasRoom(id) {
 		ev.rejecting = false
 		ev.mu.afterUnlock(func() { ev.deps.Log.Info("pool has room again") })
+	}
+}
+
+func (ev *evaluator) observe(took time.Duration) {
+	if ev.deps.OnEvaluation != nil {
+		ev.deps.OnEvaluation(took)
 	}
 }
 

@@ -91,6 +91,28 @@ func TestPoolGrowsAndRejectsAtExactlyItsLimits(t *testing.T) {
 	}, withService, withSmallPool)
 }
 
+func TestOnlyAnEmptyPoolIsSkipped(t *testing.T) {
+	withRig(t, func(r *rig) {
+		tool := r.tool()
+		skips := func(id string) bool {
+			before := r.engine.evaluator.pool.Stats().Completed
+			r.bind(tool, id)
+			r.expect(id, online(""))
+			return r.engine.evaluator.pool.Stats().Completed == before
+		}
+		equal(r, "the first bind skips the pool", skips("valve-1"), true)
+		equal(r, "completed", r.engine.Stats().Pool.Completed, 1)
+
+		r.fillQueue(tool)
+		r.bind(tool, "valve-2")
+		r.expect("valve-2", overloaded)
+
+		r.service.release()
+		r.settle()
+		equal(r, "a bind skips the pool once that is empty again", skips("valve-3"), true)
+	}, withService, withSmallPool)
+}
+
 func TestEarlierResultNeverReplacesALaterOne(t *testing.T) {
 	withRig(t, func(r *rig) {
 		l := r.connect(pump)
