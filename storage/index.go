@@ -3,7 +3,6 @@ package storage
 import (
 	"cmp"
 	"slices"
-	"sort"
 	"strings"
 )
 
@@ -16,11 +15,43 @@ const maxChunk = 127
 // order. A start does both, to every entry.
 type index struct {
 	chunks []*chunk // none is empty or longer than maxChunk
+	// bounds has one item between each chunk and the next.
+	bounds keyList[bound]
 	len    int
 
 	// chunk and at say where the last search ended. They are only a guess for the next, and
 	// may be out of range.
 	chunk, at int
+}
+
+// A chunk is a part of an index.
+type chunk = keyList[*Entry]
+
+func (e *Entry) key() string { return e.Key }
+
+// A bound is above every key of the chunk before it, and above none of the chunk after it.
+type bound string
+
+func (b bound) key() string { return string(b) }
+
+// insertChunk copies a chunk, whose hints may be missing, to a place in the index. The copy has
+// room for maxChunk from the start, since growing would leave the heap full of holes.
+func (x *index) insertChunk(at int, c chunk) {
+	c.items, c.hints = append(make([]*Entry, 0, maxChunk), c.items...), append(make([]uint32, 0, maxChunk), c.hints...)
+	c.rehint()
+	x.chunks = slices.Insert(x.chunks, at, &c)
+	if at > 0 {
+		x.bounds.insert(at-1, bound(strings.Clone(c.items[0].Key)))
+	}
+}
+
+// split moves the later half of a chunk to a new one.
+func (x *index) split(at int) {
+	c := x.chunks[at]
+	half := len(c.items) / 2
+	x.insertChunk(at+1, chunk{items: c.items[half:], prefix: c.prefix, hints: c.hints[half:]})
+	c.items, c.hints = slices.Delete(c.items, half, len(c.items)), c.hints[:half]
+	c.rehint()
 }
 
 // newIndex builds an index of entries whose keys all differ.
@@ -36,7 +67,7 @@ func newIndex(entries []*Entry) index {
 		for i, item := range group {
 			sorted[i] = entries[item.entry]
 		}
-		x.chunks = append(x.chunks, newChunk(sorted[:len(group)], "", nil))
+		x.insertChunk(len(x.chunks), chunk{items: sorted[:len(group)]})
 	}
 	return x
 }
@@ -81,7 +112,10 @@ func (x *index) seek(key string) (found bool) {
 	if x.chunk < len(x.chunks) && x.chunks[x.chunk].holds(x.at, key) {
 		return true
 	}
-	x.chunk = sort.Search(len(x.chunks)-1, func(i int) bool { return x.chunks[i+1].floor > key })
+	x.chunk, found = x.bounds.search(key)
+	if found {
+		x.chunk++
+	}
 	x.at, found = x.chunks[x.chunk].search(key)
 	return found
 }
@@ -91,23 +125,23 @@ func (x *index) get(key string) *Entry {
 	if !x.seek(key) {
 		return nil
 	}
-	return x.chunks[x.chunk].entries[x.at]
+	return x.chunks[x.chunk].items[x.at]
 }
 
 // put returns the entry that e replaces, if any.
 func (x *index) put(e *Entry) (old *Entry) {
 	if x.seek(e.Key) {
-		entries := x.chunks[x.chunk].entries
+		entries := x.chunks[x.chunk].items
 		old, entries[x.at] = entries[x.at], e
 		return old
 	}
 	x.len++
 	if len(x.chunks) == 0 {
-		x.chunks = append(x.chunks, newChunk([]*Entry{e}, "", nil))
+		x.insertChunk(0, chunk{items: []*Entry{e}})
 		return nil
 	}
-	if c := x.chunks[x.chunk]; len(c.entries) == maxChunk {
-		x.chunks = slices.Insert(x.chunks, x.chunk+1, c.split())
+	if len(x.chunks[x.chunk].items) == maxChunk {
+		x.split(x.chunk)
 		x.seek(e.Key)
 	}
 	x.chunks[x.chunk].insert(x.at, e)
@@ -121,8 +155,12 @@ func (x *index) delete(key string) {
 	x.len--
 	c := x.chunks[x.chunk]
 	c.delete(x.at)
-	if len(c.entries) == 0 {
-		x.chunks = slices.Delete(x.chunks, x.chunk, x.chunk+1)
+	if len(c.items) > 0 {
+		return
+	}
+	x.chunks = slices.Delete(x.chunks, x.chunk, x.chunk+1)
+	if len(x.chunks) > 0 {
+		x.bounds.delete(max(x.chunk-1, 0))
 	}
 }
 
@@ -131,7 +169,7 @@ func (x *index) ascend(first string, visit func(*Entry) bool) {
 	x.seek(first)
 	at := x.at
 	for _, c := range x.chunks[x.chunk:] {
-		for _, e := range c.entries[at:] {
+		for _, e := range c.items[at:] {
 			if !visit(e) {
 				return
 			}

@@ -36,6 +36,13 @@ func TestIndexAgreesWithAMap(t *testing.T) {
 				model[e.Key] = e
 			}
 		}
+		if round%4 == 3 { // Whole chunks go, from the start or from the middle.
+			keys := slices.Sorted(maps.Keys(model))
+			for _, key := range keys[round%3*len(keys)/4:][:len(keys)/2] {
+				x.delete(key)
+				delete(model, key)
+			}
+		}
 		if round%4 == 1 {
 			x = newIndex(slices.Collect(maps.Values(model)))
 		}
