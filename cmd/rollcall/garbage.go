@@ -20,7 +20,7 @@ const (
 	minBurstBytes = 8 << 20
 
 	// minHeadroom is how much the heap may grow between two collections, however small it is.
-	minHeadroom = 16 << 20
+	minHeadroom = 24 << 20
 )
 
 // keepHeadroom lets the heap grow by at least minHeadroom between collections, until ctx ends. The
