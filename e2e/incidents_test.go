@@ -4,9 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -27,20 +25,12 @@ func awaitIncidents(c apiClient, query string, n int) (list []report.Incident) {
 
 func TestIncidentIsToldOnceAcrossAKill(t *testing.T) {
 	t.Parallel()
-	var mu sync.Mutex
-	var told []string
-	seen := map[string]bool{}
-	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	hook := newInbox(t, func(body []byte, _ http.Header) (string, error) {
 		var n report.Notification
-		err := json.NewDecoder(r.Body).Decode(&n)
-		mu.Lock()
-		defer mu.Unlock()
-		if id := r.Header.Get("webhook-id"); err == nil && !seen[id] {
-			seen[id], told = true, append(told, fmt.Sprint(n.Type, " ", n.Data.ID, " ", n.Data.Kind))
-		}
-	}))
-	defer hook.Close()
-	config := configWithWebhook(t, hook.URL)
+		err := json.Unmarshal(body, &n)
+		return fmt.Sprint(n.Type, " ", n.Data.ID, " ", n.Data.Kind), err
+	})
+	config := configWithWebhook(t, hook.url)
 	connect := func(d daemon) *mqtttest.Client {
 		hub := d.Connect("hub")
 		for _, id := range names("pump", 20) {
@@ -65,11 +55,9 @@ func TestIncidentIsToldOnceAcrossAKill(t *testing.T) {
 	mqtttest.Equal(t, "counts", d.report().Incidents, report.IncidentCounts{Acknowledged: 1, Devices: 21})
 	mqtttest.Equal(t, "window", fetch[report.Windows](api, "maintenance").Windows[0].ID, 1)
 	connect(d)
-	mqtttest.Eventually(t, "three notifications", func() bool {
-		mu.Lock()
-		defer mu.Unlock()
-		return strings.Join(told, ", ") == "incident.opened 1 hub, incident.acknowledged 1 hub, incident.resolved 1 hub"
-	})
+	hook.await("incident.opened 1 hub", "incident.acknowledged 1 hub", "incident.resolved 1 hub")
+	// A notification may come again under its id, but none may be made twice.
+	mqtttest.Equal(t, "notifications", hook.count(), 3)
 }
 
 func TestCustomerSeesOnlyItsPartOfIncidentsAndWindows(t *testing.T) {

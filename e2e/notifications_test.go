@@ -71,6 +71,12 @@ func (in *inbox) await(want ...string) {
 	})
 }
 
+func (in *inbox) count() int {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return len(in.got)
+}
+
 var webhookSecret = "whsec_" + strings.Repeat("A", 44)
 
 // configWithWebhook writes a config under which a signed webhook is told of a device that has been down for a second.
