@@ -117,8 +117,7 @@ func (r Record) AppendJSON(b []byte) []byte {
 	b = strconv.AppendBool(append(b, `,"isBound":`...), r.IsBound)
 	b = appendString(append(b, `,"reason":`...), r.Reason.String())
 	b = strconv.AppendUint(append(b, `,"seq":`...), r.Seq, 10)
-	b = appendTime(append(b, `,"since":`...), r.Since)
-	b = appendTime(append(b, `,"time":`...), r.Time)
+	b = appendTimes(b, r.Since, r.Time)
 	if r.Via != "" {
 		b = appendString(append(b, `,"via":`...), r.Via)
 	}
@@ -148,6 +147,20 @@ func appendString(b []byte, s string) []byte {
 		}
 	}
 	return append(append(append(b, '"'), s...), '"')
+}
+
+// appendTimes writes the fields since and time. They are equal in most records, and copying
+// a time is much cheaper than formatting it.
+func appendTimes(b []byte, since, changed time.Time) []byte {
+	b = append(b, `,"since":`...)
+	start := len(b)
+	b = appendTime(b, since)
+	formatted := b[start:]
+	b = append(b, `,"time":`...)
+	if changed.Equal(since) {
+		return append(b, formatted...)
+	}
+	return appendTime(b, changed)
 }
 
 // appendTime writes milliseconds by hand: package time has a fast path for
