@@ -41,7 +41,7 @@ const (
 type Journal interface {
 	Now() (time.Time, time.Duration)
 	Bounds() (storeID string, horizon, head uint64)
-	After(entries []records.Entry, seq uint64) ([]records.Entry, error)
+	After(seq uint64) (iter.Seq[records.Entry], error)
 	KeepAfter(seq uint64)
 	Current(id string) iter.Seq[records.Entry]
 	Notify(wake func()) (stop func())
@@ -182,26 +182,21 @@ func (a *Archive) instantLocked(runClock time.Duration) Instant {
 // catchUpLocked reads the journal at least as far as it went when it was called.
 func (a *Archive) catchUpLocked() {
 	_, _, head := a.journal.Bounds()
-	batch := batches.Get().(*[]records.Entry)
-	defer batches.Put(batch)
 	for a.state.seq < head {
-		entries, err := a.journal.After((*batch)[:0], a.state.seq)
-		*batch = entries
+		before := a.state.seq
+		entries, err := a.journal.After(before)
 		if err != nil && a.readErr == nil {
 			a.log.Error("cannot read the journal; outages are not kept until it can be", "error", err)
 		}
 		a.readErr = err
-		if len(entries) == 0 {
-			return
+		for e := range entries {
+			a.applyLocked(&e)
 		}
-		for i := range entries {
-			a.applyLocked(&entries[i])
+		if a.state.seq == before {
+			return
 		}
 	}
 }
-
-// batches lets a burst of changes be read into one buffer, which an idle archive does not keep.
-var batches = sync.Pool{New: func() any { return new([]records.Entry) }}
 
 func (a *Archive) applyLocked(e *records.Entry) {
 	s, t := a.state, a.instantLocked(e.At)

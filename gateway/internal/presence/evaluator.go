@@ -144,7 +144,7 @@ func (ev *evaluator) saveAtOnceLocked(d *device) bool {
 	e := event{device: d, rule: d.rule(), number: d.nextEvent(), status: d.status()}
 	d.newAttributes = false
 	ev.fleet.changed(d)
-	ev.applyLocked(e, e.status, ev.deps.Clock.Now())
+	ev.applyLocked(e, e.status, ev.mu.now(ev.deps.Clock))
 	return true
 }
 

@@ -341,7 +341,7 @@ func (l *Link) hearLocked(d *device) {
 // renewLocked starts d's heartbeat and lease afresh. Its timer is left to fire
 // early and be set again, which costs less than moving it for every message.
 func (l *Link) renewLocked(d *device) {
-	d.setHeard(l.engine.clock.Now())
+	d.setHeard(l.engine.mu.now(l.engine.clock))
 	d.silent = false
 	if d.leased() {
 		l.engine.leases.renewed(d)

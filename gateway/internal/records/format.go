@@ -122,13 +122,19 @@ func readDescription(p *pack.Reader[string]) (d wire.Description) {
 
 // decodeRecord returns a record that shares the memory of value.
 func decodeRecord(value string) (r record, err error) {
+	err = r.decode(value)
+	return r, err
+}
+
+// decode fills an empty record. A record is large, and every follower decodes each change, so this avoids copies.
+func (r *record) decode(value string) error {
 	p := pack.NewReader(value)
 	var hasHeard, hasTexts, hasOrigin, hasParts bool
 	l := &r.Listing
 	p.Flags(&r.Reporting, &r.Bound, &r.Flapping, &hasHeard, &hasTexts, &l.Listed, &l.Retired, &l.Blocked, &hasOrigin, &hasParts)
 	reason, loss := p.Uint(), p.Uint()
 	if reason >= wire.Reasons || loss >= wire.Reasons {
-		return record{}, errUnknownReason
+		return errUnknownReason
 	}
 	r.Reason, r.Loss = wire.Reason(reason), wire.Reason(loss)
 	r.time = p.Int()
@@ -148,23 +154,24 @@ func decodeRecord(value string) (r record, err error) {
 	if hasParts {
 		l.Parts = wire.ListingParts{Site: readDescription(&p), Own: readDescription(&p)}
 	}
-	return r, p.Err()
+	return p.Err()
 }
 
 // decodeChecked decodes a value of the records table. Each was checked by [Open],
 // or has been encoded since.
-func decodeChecked(value string) record {
-	r, _ := decodeRecord(value)
+func decodeChecked(value string) (r record) {
+	_ = r.decode(value)
 	return r
 }
 
 // Decode returns an entry of the records table as clients see it. Of a deletion
 // only Device and Seq mean anything.
 func Decode(seq uint64, topic, value string) wire.Record {
-	return decodeChecked(value).published(seq, topic)
+	r := decodeChecked(value)
+	return r.published(seq, topic)
 }
 
-func (r record) published(seq uint64, topic string) wire.Record {
+func (r *record) published(seq uint64, topic string) wire.Record {
 	return wire.Record{
 		Device: deviceOf(topic), IsReporting: r.Reporting, IsBound: r.Bound, Reason: r.Reason, Seq: seq,
 		Since: time.UnixMilli(r.since), Time: time.UnixMilli(r.time),

@@ -53,13 +53,16 @@ func (j *Journal) Bounds() (storeID string, horizon, head uint64) {
 	return j.storeID, j.entries.Horizon(), j.entries.Head()
 }
 
-// After appends to entries some of the changes that follow a seq, or none if there are no more.
-func (j *Journal) After(entries []Entry, seq uint64) ([]Entry, error) {
+// After returns some of the changes that follow a seq, or none if there are no more.
+func (j *Journal) After(seq uint64) (iter.Seq[Entry], error) {
 	stored, err := j.entries.Changes(seq)
-	for _, e := range stored {
-		entries = append(entries, newEntry(e))
-	}
-	return entries, err
+	return func(yield func(Entry) bool) {
+		for _, e := range stored {
+			if !yield(newEntry(e)) {
+				return
+			}
+		}
+	}, err
 }
 
 // KeepAfter asks the journal to keep the changes after a seq whole, even beyond [JournalHistory].

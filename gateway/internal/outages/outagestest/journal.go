@@ -102,10 +102,10 @@ func (j *Journal) Bounds() (storeID string, horizon, head uint64) {
 }
 
 // After is as in [records.Journal].
-func (j *Journal) After(entries []records.Entry, seq uint64) ([]records.Entry, error) {
+func (j *Journal) After(seq uint64) (iter.Seq[records.Entry], error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return append(entries, j.log[max(seq, j.dropped)-j.dropped:]...), nil
+	return slices.Values(slices.Clone(j.log[max(seq, j.dropped)-j.dropped:])), nil
 }
 
 // KeepAfter only notes its seq, which Kept returns.
