@@ -114,18 +114,29 @@ func subscribers(s *server) {
 	}
 }
 
+// smallFleets returns the mean time that new gateways take to bind 100,000 devices, and their
+// mean memory. A single one is over so soon that its time is mostly chance.
+func smallFleets(s *server) (seconds, memory float64) {
+	const gateways = 5
+	for range gateways {
+		small := s.bench.contenders[s.column].start("")
+		_, took := small.bindAll(fleet)
+		time.Sleep(memoryPause)
+		seconds += took.Seconds() / gateways
+		memory += small.resident() / gateways
+		small.kill()
+	}
+	return seconds, memory
+}
+
 func million(s *server) {
 	const devices = 10 * fleet
-	small := s.bench.contenders[s.column].start("")
-	_, base := small.bindAll(fleet)
-	time.Sleep(memoryPause)
-	baseMemory := small.resident()
-	small.kill()
+	baseSeconds, baseMemory := smallFleets(s)
 
 	_, took := s.bindAll(devices)
 	time.Sleep(memoryPause)
 	s.report("1,000,000 devices bound", took.Seconds(), "s")
-	s.report("  against 100,000", took.Seconds()/base.Seconds(), "times")
+	s.report("  against 100,000", took.Seconds()/baseSeconds, "times")
 	s.report("memory with 1,000,000 devices", s.resident(), "MB")
 	s.report("  against that with 100,000", s.resident()/baseMemory, "times")
 	s.kill()
