@@ -9,7 +9,7 @@ func (t *Table) Aggregate(add func(value string, sign int)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.aggregates = append(t.aggregates, add)
-	// The log is in the order that the entries have in memory, so it is much quicker to read than the index.
+	// The log has the entries in the order of their allocation, so reading it misses the cache less than reading the index.
 	for _, e := range t.log {
 		if !e.replaced && e.Value != "" {
 			add(e.Value, +1)

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// maxChunk is the most entries that an insertion moves. With the word that the allocator
-// adds, their pointers fill 1 KiB.
+// maxChunk is the most entries in a chunk, and so the most that an insertion moves.
+// 127 pointers and the allocator's 8-byte header fill 1 KiB.
 const maxChunk = 127
 
 // An index holds one entry for each key, in key order. Unlike a tree, it can be
@@ -29,7 +29,7 @@ type chunk = keyList[*Entry]
 
 func (e *Entry) key() string { return e.Key }
 
-// A bound is above every key of the chunk before it, and above none of the chunk after it.
+// A bound separates two chunks: the earlier one's keys are less than it, and the later one's are not.
 type bound string
 
 func (b bound) key() string { return string(b) }

@@ -61,7 +61,7 @@ func (s *Store) write() {
 
 // dueWithinLocked makes sure that a commit is due no later than lag from now.
 func (s *Store) dueWithinLocked(lag time.Duration) {
-	// Most changes have no lag. Any time in the past serves for them, and saves reading the clock.
+	// A change without a lag is due at once. Any time in the past says so, and saves reading the clock.
 	t := time.Unix(0, 0)
 	if lag > 0 {
 		t = time.Now().Add(lag)

@@ -25,14 +25,14 @@ const (
 
 // keepHeadroom lets the heap grow by at least minHeadroom between collections, until ctx ends. The
 // runtime lets it grow only by what is in use, so a small gateway under load would collect all the time.
-// A memory limit still applies, and an operator who has set GOGC gets just that.
+// A memory limit still applies. If GOGC is set, keepHeadroom does nothing.
 func keepHeadroom(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
 	defer debug.SetGCPercent(100)
 	for collected := true; collected; collected = awaitCollection(ctx) {
-		// The runtime takes a heap to have at least 4 MiB in use.
+		// The runtime's smallest goal for the heap is 4 MiB times GOGC/100, so a smaller heap counts as 4 MiB.
 		inUse := max(readMetric("/gc/heap/live:bytes"), 4<<20)
 		debug.SetGCPercent(int(max(100, 100*minHeadroom/inUse)))
 	}

@@ -11,7 +11,7 @@ type Tree[V comparable] struct {
 	children map[string]*Tree[V]
 	values   []V
 
-	// plus and hash repeat the children of the two wildcards, which every match looks for at every level.
+	// plus and hash cache the children named + and #, which every match needs at every level.
 	plus, hash *Tree[V]
 }
 

@@ -143,8 +143,12 @@ func million(s *server) {
 	start := time.Now()
 	s.start()
 	s.report("serving again after kill -9", time.Since(start).Seconds(), "s")
-	s.watch().awaitAll(devices, false)
+	watcher := s.watch()
+	watcher.awaitAll(devices, false)
+	watcher.reset()
 	s.report("peak memory of that start", s.peak(), "MB")
+	s.bindAll(devices)
+	s.report("  until the devices are back", s.peak(), "MB")
 }
 
 func idle(s *server) {

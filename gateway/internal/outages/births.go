@@ -8,13 +8,13 @@ import (
 // longAgo is the birth of a device that was first seen before the archive began.
 const longAgo Instant = -1
 
-// births has each device that has been seen, with when it first was. It is all that the archive
-// holds of a device that is up, so it has no ids: without them it is a third smaller, and the
-// garbage collector does not look into it.
+// births maps each device that has been seen to when it first was. It is all that the archive holds
+// of a device that is up. Without ids the map is a third smaller, and has no pointers for the
+// garbage collector to follow.
 type births map[fingerprint]Instant
 
 // A fingerprint stands for an id. Among a million devices, the chance that any two share one is
-// 1 in 37 million. Those two would count their time from the same birth.
+// 1 in 37 million. Those two would share one birth, and forgetting one would lose the other's.
 type fingerprint uint64
 
 func fingerprintOf(id string) fingerprint {
@@ -28,7 +28,7 @@ func (b births) of(id string) (born Instant, known bool) {
 	return born, known
 }
 
-// note returns when a device was first seen, which is at t unless it has been before.
+// note records t as a device's birth unless it has one, and returns its birth.
 func (b births) note(id string, t Instant) Instant {
 	f := fingerprintOf(id)
 	if born, known := b[f]; known {

@@ -11,7 +11,7 @@ func Midnight(year int, month time.Month, day int, zone *time.Location) time.Tim
 	return t
 }
 
-// A dayCache remembers the last day that was asked for, since every record asks.
+// A dayCache keeps the bounds of the last day that was looked up, since every record needs its midnight.
 type dayCache struct{ begins, ends time.Time }
 
 // midnightBefore returns when the day of t began in its zone, in Unix milliseconds.

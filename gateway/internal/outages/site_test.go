@@ -57,7 +57,7 @@ func only(id string) outages.Choice {
 func (s *site) expectOutages(id string, want ...string) {
 	s.T.Helper()
 	synctest.Wait()
-	page, err := s.ledger.Outages(s.T.Context(), only(id), outages.Listing{Limit: 100})
+	page, err := s.ledger.Archive.View(only(id)).List(s.T.Context(), outages.Listing{Limit: 100})
 	var got []string
 	for _, o := range page.Outages {
 		end := ""

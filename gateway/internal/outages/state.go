@@ -43,7 +43,7 @@ func appendInstants(b []byte, instants ...Instant) []byte {
 
 // encode writes the fields in package pack's encoding, then the book's four tables, then a checksum.
 func (s *state) encode() []byte {
-	// A buffer that had to grow would take several times a large fleet's state in all.
+	// The buffer is sized first, since growing it would allocate several times its final size.
 	const usualBirthBytes, usualRowBytes = 16, 48
 	b := make([]byte, 0, usualBirthBytes*len(s.book.born)+usualRowBytes*(len(s.book.open)+s.book.size))
 	b = pack.AppendUint(pack.AppendString(b, stateMagic), stateVersion)

@@ -33,6 +33,8 @@ type Device struct {
 
 	Retired bool
 
+	// fingerprint is worked out before the archive's lock is taken.
+	fingerprint fingerprint
 	// recent has its pieces since the last segment.
 	recent []Piece
 }
@@ -67,7 +69,10 @@ func (a *Archive) View(c Choice) *View {
 		switch {
 		case !c.Match(e.Device, e.Labels):
 		case e.Seen:
-			v.Devices = append(v.Devices, Device{ID: e.Device, Name: e.Name, Labels: e.Labels, FirstSeen: e.FirstSeen.Unix(), Retired: e.Retired})
+			v.Devices = append(v.Devices, Device{
+				ID: e.Device, Name: e.Name, Labels: e.Labels, FirstSeen: e.FirstSeen.Unix(), Retired: e.Retired,
+				fingerprint: fingerprintOf(e.Device),
+			})
 		case !e.Retired:
 			v.neverSeen++
 		}
@@ -81,7 +86,7 @@ func (a *Archive) View(c Choice) *View {
 	v.Calendar, v.segments, v.recentFrom = a.state.timeline.calendar(), slices.Clone(a.segments), book.from
 	known := v.Devices[:0]
 	for _, d := range v.Devices {
-		if born, ok := book.born.of(d.ID); ok { // It may have been forgotten meanwhile.
+		if born, ok := book.born[d.fingerprint]; ok { // It may have been forgotten meanwhile.
 			d.Born, d.recent = born, book.pieces(d.ID, v.Now)
 			known = append(known, d)
 		}

@@ -100,8 +100,8 @@ type Dependencies struct {
 	Clock *timers.Clock
 
 	// OnEvaluation, if set, is told how long each event took from entering the
-	// pool to having a result. For an event that skipped the empty pool it is told zero,
-	// under the engine's lock, so it must not wait.
+	// pool to having a result. For an event that skipped the empty pool it is called with zero,
+	// under the engine's lock, so it must not block.
 	OnEvaluation func(time.Duration)
 }
 

@@ -58,7 +58,7 @@ type device struct {
 	inBacklog bool
 }
 
-// extras are what many devices never have. A fleet is smaller if each pays for them with one pointer.
+// extras holds the fields that many devices never need, so that those spend only a nil pointer on them.
 type extras struct {
 	attributes wire.Attributes
 	timing     *timing // timing is nil until the device needs a deadline.

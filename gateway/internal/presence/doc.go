@@ -23,9 +23,10 @@
 // # Locking
 //
 // The engine has one mutex, which is what puts events in order: under it an event
-// changes the bindings, gets its number and enters the pool. If the pool is empty
-// and no [Service] has to be asked, the event is saved right there instead. The
-// locks of the pool and of the store are taken under the engine's, and neither of
-// those waits. Log lines are written after it is released, and work that concerns
-// many devices releases it after every 1,024 of them.
+// changes the bindings, gets its number and enters the pool. Some events for which
+// no [Service] has to be asked are saved right there instead: a client's own while
+// the pool is empty, and a remote's retained states. The locks of the pool and of
+// the store are taken under the engine's, and neither of those waits. Log lines are
+// written after it is released, and work that concerns many devices releases it
+// after every 1,024 of them.
 package presence

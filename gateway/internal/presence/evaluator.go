@@ -102,14 +102,14 @@ func (ev *evaluator) close() {
 	ev.pool.Close()
 }
 
-// poolStatsLocked counts an event that skipped the empty pool as a task that has ended.
+// poolStatsLocked returns the pool's stats, in which the events that skipped the empty pool count as completed.
 func (ev *evaluator) poolStatsLocked() ordering.Stats {
 	stats := ev.pool.Stats()
 	stats.Completed += ev.skippedPool
 	return stats
 }
 
-// submitLocked has a new event of d evaluated, or marks d as overloaded.
+// submitLocked evaluates a new event of d, at once or in the pool. If the pool is full, it marks d as overloaded.
 func (ev *evaluator) submitLocked(d *device, kind EventKind) {
 	// An empty pool would accept the event and start it at once, so the result is the same without it.
 	if ev.queued == 0 && ev.saveAtOnceLocked(d) {

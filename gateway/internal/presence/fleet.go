@@ -28,7 +28,7 @@ type fleet struct {
 	timers *timers.Queue[*device]
 
 	devices *table
-	// newRoutes serves the devices that are added.
+	// newRoutes caches the route of the device that was added last.
 	newRoutes routeCache
 	// attributeBytes is the sum over all devices.
 	attributeBytes int

@@ -57,7 +57,7 @@ type Link struct {
 
 	// held has the devices whose holder is this link, each at its heldAt.
 	held []*device
-	// routes serves the devices that the link binds.
+	// routes caches the route of the device that the link bound last.
 	routes routeCache
 	// relays holds, by their hub, the relays of this link that hold a device.
 	relays map[string]*Link

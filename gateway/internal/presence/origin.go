@@ -233,7 +233,7 @@ func (e *Engine) claimLocked(d *device, o *Origin, live bool) error {
 }
 
 // admitLocked is [fleet.admit] for a device that a message from an origin names. It also returns
-// the status that the device had before. For a new device that is the zero status, which no other has.
+// the status that the device had before. A new device had the zero Status, which differs from every real one.
 func (e *Engine) admitLocked(id string, attributes wire.Attributes, o *Origin, live bool) (d *device, before Status, err error) {
 	d, isNew, err := e.fleet.admit(id, attributes)
 	if err != nil {

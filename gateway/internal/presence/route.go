@@ -86,7 +86,7 @@ func (d *device) setRoute(r route) {
 	}
 }
 
-// A routeCache remembers one route, since looking one up among all takes several times as long as comparing it.
+// A routeCache remembers the last route, since comparing with it is several times faster than [unique.Make].
 type routeCache struct{ last unique.Handle[route] }
 
 func (c *routeCache) handle(r route) unique.Handle[route] {

@@ -87,9 +87,11 @@ func BenchmarkArchive(b *testing.B) {
 	list := func(name, id string, q outages.Listing) {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				page, err := f.Outages(b.Context(), outages.Choice{ID: id, Match: everyDevice.Match}, q)
-				if err != nil || len(page.Outages) == 0 {
-					b.Fatal(page, err)
+				for page, err := range f.Outages(b.Context(), outages.Choice{ID: id, Match: everyDevice.Match}, q) {
+					if err != nil || len(page.Outages) == 0 {
+						b.Fatal(page, err)
+					}
+					break
 				}
 			}
 		})

@@ -2,6 +2,7 @@ package uptime
 
 import (
 	"context"
+	"iter"
 	"log/slog"
 	"time"
 
@@ -51,13 +52,22 @@ func (l *Ledger) Update(time.Time) {
 // Zone returns the site's time zone.
 func (l *Ledger) Zone() *time.Location { return l.Archive.Zone() }
 
-// Outages returns a page of the outages of some devices. It sets the listing's Windows itself.
-func (l *Ledger) Outages(ctx context.Context, devices outages.Choice, q outages.Listing) (report.Outages, error) {
-	view := l.Archive.View(devices)
-	if !q.From.IsZero() || !q.To.IsZero() {
-		q.Windows = l.windows(view, q.From, q.To)
+// Outages yields the pages of the outages of some devices, from the listing's After to the last page
+// or the first error. They all show the same moment. It sets the listing's Windows itself.
+func (l *Ledger) Outages(ctx context.Context, devices outages.Choice, first outages.Listing) iter.Seq2[report.Outages, error] {
+	return func(yield func(report.Outages, error) bool) {
+		view, q := l.Archive.View(devices), first
+		if !q.From.IsZero() || !q.To.IsZero() {
+			q.Windows = l.windows(view, q.From, q.To)
+		}
+		for {
+			page, err := view.List(ctx, q)
+			if !yield(page, err) || err != nil || page.Next == "" {
+				return
+			}
+			q.After = page.Next
+		}
 	}
-	return view.List(ctx, q)
 }
 
 // windows returns the maintenance windows between two dates. It first narrows the dates to the time

@@ -248,16 +248,11 @@ func (m *model) check(t *testing.T, r *rig, q Query) {
 	from, to := outages.Midnight(2026, q.From.Month(), q.From.Day(), q.Zone), outages.Midnight(2026, q.To.Month(), q.To.Day()+1, q.Zone)
 	listed := map[string]seconds4{}
 	counts := map[string]int{}
-	for listing := (outages.Listing{From: from, To: to, Limit: 7}); ; {
-		page, err := r.Outages(t.Context(), everyDevice, listing)
+	for page, err := range r.Outages(t.Context(), everyDevice, outages.Listing{From: from, To: to, Limit: 7}) {
 		must(t, err)
 		for _, o := range page.Outages {
 			listed[o.Device] = seconds4{0, listed[o.Device][1] + o.Down, listed[o.Device][2] + o.Planned, 0}
 			counts[o.Device]++
-		}
-		listing.After = page.Next
-		if page.Next == "" {
-			break
 		}
 	}
 	u := r.report(q)

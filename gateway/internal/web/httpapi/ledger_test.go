@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"context"
+	"iter"
 	"time"
 
 	"example.com/rollcall/gateway/internal/outages"
@@ -48,8 +49,16 @@ func (l *fakeLedger) Uptime(_ context.Context, q uptime.Query) (report.Uptime, e
 }
 
 // Outages gives pages of one outage.
-func (l *fakeLedger) Outages(_ context.Context, c outages.Choice, q outages.Listing) (page report.Outages, _ error) {
+func (l *fakeLedger) Outages(_ context.Context, c outages.Choice, q outages.Listing) iter.Seq2[report.Outages, error] {
 	l.asked = q
+	return func(yield func(report.Outages, error) bool) {
+		for page := l.page(c, q); yield(page, nil) && page.Next != ""; page = l.page(c, q) {
+			q.After = page.Next
+		}
+	}
+}
+
+func (l *fakeLedger) page(c outages.Choice, q outages.Listing) (page report.Outages) {
 	start := time.Date(1999, 6, 1, 10, 0, 0, 0, time.UTC)
 	for _, r := range l.chosen(c) {
 		if len(page.Outages) > 0 {
@@ -65,7 +74,7 @@ func (l *fakeLedger) Outages(_ context.Context, c outages.Choice, q outages.List
 			page.Outages = append(page.Outages, o)
 		}
 	}
-	return page, nil
+	return page
 }
 
 func (l *fakeLedger) Trend(_ context.Context, c outages.Choice, window time.Duration) ([]report.Sample, error) {

@@ -24,61 +24,59 @@ func (s *Server) outages(w http.ResponseWriter, r *request) error {
 	if err := errors.Join(err, formatErr); err != nil {
 		return err
 	}
-	if format == "csv" {
-		return s.exportOutages(w, r, q)
-	}
-	page, err := s.pageOfOutages(r, q)
-	if err != nil {
-		return err
-	}
-	return reply(w, page)
-}
-
-// pageOfOutages leaves out the hubs that the viewer may not see.
-func (s *Server) pageOfOutages(r *request, q outages.Listing) (report.Outages, error) {
-	page, err := s.cfg.Ledger.Outages(r.Context(), r.choice(), q)
-	if errors.Is(err, outages.ErrBadPosition) {
-		return page, badParam("after", err.Error())
-	}
-	for i, o := range page.Outages {
-		if o.Via != "" && r.viewer.Confined() && !r.seesID(o.Via) {
-			page.Outages[i].Via = ""
-		}
-	}
-	page.Outages = orEmpty(page.Outages)
-	return page, err
-}
-
-// exportOutages writes every page, unless a limit was given: a CSV file has no place for "next".
-func (s *Server) exportOutages(w http.ResponseWriter, r *request, q outages.Listing) error {
-	all := r.query.Get("limit") == ""
-	if all {
+	// A CSV file has no place for "next", so it has every page unless a limit was given.
+	everyPage := format == "csv" && r.query.Get("limit") == ""
+	if everyPage {
 		q.Limit = maxOutages
 	}
-	page, err := s.pageOfOutages(r, q)
-	if err != nil {
-		return err
+	var out *csv.Writer
+	for page, err := range s.cfg.Ledger.Outages(r.Context(), r.choice(), q) {
+		if errors.Is(err, outages.ErrBadPosition) {
+			return badParam("after", err.Error())
+		}
+		if err != nil {
+			return err
+		}
+		r.hideHubs(page.Outages)
+		if format != "csv" {
+			page.Outages = orEmpty(page.Outages)
+			return reply(w, page)
+		}
+		if out == nil {
+			out = beginOutagesCSV(w, q)
+		}
+		if err := writeOutages(out, page.Outages); err != nil || !everyPage {
+			return err
+		}
 	}
+	return nil
+}
+
+// hideHubs leaves out the hubs that the viewer may not see.
+func (r *request) hideHubs(list []report.DeviceOutage) {
+	for i, o := range list {
+		if o.Via != "" && r.viewer.Confined() && !r.seesID(o.Via) {
+			list[i].Via = ""
+		}
+	}
+}
+
+func beginOutagesCSV(w http.ResponseWriter, q outages.Listing) *csv.Writer {
 	attach(w, "text/csv; charset=utf-8", "outages.csv")
 	out, header := csv.NewWriter(w), []string{"device", "start", "end", "seconds", "reason", "via", "count"}
 	if !q.From.IsZero() || !q.To.IsZero() {
 		header = append(header, "down_seconds", "planned_seconds")
 	}
-	_ = out.Write(header) // Error reports it.
-	for {
-		for _, o := range page.Outages {
-			_ = out.Write(outageCells(o))
-		}
-		out.Flush()
-		if !all || page.Next == "" || out.Error() != nil {
-			return out.Error()
-		}
-		q.After = page.Next
-		page, err = s.pageOfOutages(r, q)
-		if err != nil {
-			return err
-		}
+	_ = out.Write(header) // writeOutages reports a failure.
+	return out
+}
+
+func writeOutages(out *csv.Writer, list []report.DeviceOutage) error {
+	for _, o := range list {
+		_ = out.Write(outageCells(o)) // Error reports a failure.
 	}
+	out.Flush()
+	return out.Error()
 }
 
 func outageCells(o report.DeviceOutage) []string {

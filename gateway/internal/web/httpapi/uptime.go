@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net/http"
 	"slices"
 	"strconv"
@@ -33,7 +34,7 @@ const (
 type Ledger interface {
 	Zone() *time.Location
 	Uptime(context.Context, uptime.Query) (report.Uptime, error)
-	Outages(context.Context, outages.Choice, outages.Listing) (report.Outages, error)
+	Outages(context.Context, outages.Choice, outages.Listing) iter.Seq2[report.Outages, error]
 	Trend(ctx context.Context, devices outages.Choice, window time.Duration) ([]report.Sample, error)
 }
 
