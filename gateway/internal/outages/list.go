@@ -34,7 +34,10 @@ type position struct {
 }
 
 func (p position) compare(other position) int {
-	return cmp.Or(cmp.Compare(other.since, p.since), strings.Compare(p.device, other.device))
+	if p.since != other.since {
+		return cmp.Compare(other.since, p.since)
+	}
+	return strings.Compare(p.device, other.device)
 }
 
 func (p position) String() string { return strconv.FormatInt(int64(p.since), 36) + "." + p.device }
@@ -70,6 +73,9 @@ type lister struct {
 	// The page has one outage more than its limit if there is a next.
 	limit int
 	page  []outage
+	// cutoff is the last position that the page kept when it was last full, or nil before that.
+	// No outage past it can get onto the page.
+	cutoff *position
 }
 
 // List returns a page of the outages of the view's devices, newest first. It reads from the newest
@@ -125,7 +131,7 @@ func (l *lister) find(ctx context.Context) {
 
 func (l *lister) consider(d *Device, p *Piece, carried map[position]outage) {
 	at := position{p.Since, d.ID}
-	if p.Count == 0 || !p.Touches(l.span) || at.compare(l.after) <= 0 {
+	if p.Count == 0 || !p.Touches(l.span) || at.compare(l.after) <= 0 || l.cutoff != nil && at.compare(*l.cutoff) > 0 {
 		return
 	}
 	o := outage{position: at, device: d, last: *p}
@@ -143,7 +149,10 @@ func (l *lister) consider(d *Device, p *Piece, carried map[position]outage) {
 
 func (l *lister) trim() {
 	slices.SortFunc(l.page, func(a, b outage) int { return a.compare(b.position) })
-	l.page = l.page[:min(len(l.page), l.limit+1)]
+	if len(l.page) > l.limit {
+		last := l.page[l.limit].position
+		l.page, l.cutoff = l.page[:l.limit+1], &last
+	}
 }
 
 // follow adds the later pieces of each outage on the page.
