@@ -168,6 +168,20 @@ func TestARetiredDeviceKeepsItsPast(t *testing.T) {
 	expect(t, "rows on the next", len(r.report(Query{From: date("2026-03-02"), To: date("2026-03-02")}).Devices), 0)
 }
 
+func TestPagesOfOutagesShowOneMoment(t *testing.T) {
+	r := newRig(t, date("2026-03-01")).open()
+	r.Set("pump", wire.Silent)
+	r.Set("valve", wire.Silent)
+	r.Pass(hour)
+	listed := ""
+	for page, err := range r.Outages(t.Context(), everyDevice, outages.Listing{Limit: 1}) {
+		must(t, err)
+		listed += fmt.Sprint(page.Outages[0].Device, ":", page.Outages[0].Seconds, " ")
+		r.Pass(hour)
+	}
+	expect(t, "the seconds down", listed, "pump:3600 valve:3600 ")
+}
+
 // A model has what each device was in each minute, as an index into a seconds4.
 type model struct {
 	start   time.Time
