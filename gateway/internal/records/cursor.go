@@ -35,7 +35,7 @@ func (c *Cursor) Position() uint64 { return c.entries.Position() }
 // Next returns some changes, which are valid until the next call, or none if the
 // cursor has caught up.
 func (c *Cursor) Next() ([]report.Change, error) {
-	var batch [64]*storage.Entry
+	var batch [256]*storage.Entry
 	n, err := c.entries.Next(batch[:], math.MaxUint64)
 	c.changes = c.changes[:0]
 	for _, e := range batch[:n] {
