@@ -122,19 +122,13 @@ func readDescription(p *pack.Reader[string]) (d wire.Description) {
 
 // decodeRecord returns a record that shares the memory of value.
 func decodeRecord(value string) (r record, err error) {
-	err = r.decode(value)
-	return r, err
-}
-
-// decode fills an empty record. A record is large, and every follower decodes each change, so this avoids copies.
-func (r *record) decode(value string) error {
 	p := pack.NewReader(value)
 	var hasHeard, hasTexts, hasOrigin, hasParts bool
 	l := &r.Listing
 	p.Flags(&r.Reporting, &r.Bound, &r.Flapping, &hasHeard, &hasTexts, &l.Listed, &l.Retired, &l.Blocked, &hasOrigin, &hasParts)
 	reason, loss := p.Uint(), p.Uint()
 	if reason >= wire.Reasons || loss >= wire.Reasons {
-		return errUnknownReason
+		return record{}, errUnknownReason
 	}
 	r.Reason, r.Loss = wire.Reason(reason), wire.Reason(loss)
 	r.time = p.Int()
@@ -154,13 +148,13 @@ func (r *record) decode(value string) error {
 	if hasParts {
 		l.Parts = wire.ListingParts{Site: readDescription(&p), Own: readDescription(&p)}
 	}
-	return p.Err()
+	return r, p.Err()
 }
 
 // decodeChecked decodes a value of the records table. Each was checked by [Open],
 // or has been encoded since.
-func decodeChecked(value string) (r record) {
-	_ = r.decode(value)
+func decodeChecked(value string) record {
+	r, _ := decodeRecord(value)
 	return r
 }
 
