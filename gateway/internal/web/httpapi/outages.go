@@ -37,7 +37,9 @@ func (s *Server) outages(w http.ResponseWriter, r *request) error {
 		if err != nil {
 			return err
 		}
-		r.hideHubs(page.Outages)
+		for i, o := range page.Outages {
+			page.Outages[i].Via = r.redactID(o.Via)
+		}
 		if format != "csv" {
 			page.Outages = orEmpty(page.Outages)
 			return reply(w, page)
@@ -50,15 +52,6 @@ func (s *Server) outages(w http.ResponseWriter, r *request) error {
 		}
 	}
 	return nil
-}
-
-// hideHubs leaves out the hubs that the viewer may not see.
-func (r *request) hideHubs(list []report.DeviceOutage) {
-	for i, o := range list {
-		if o.Via != "" && r.viewer.Confined() && !r.seesID(o.Via) {
-			list[i].Via = ""
-		}
-	}
 }
 
 func beginOutagesCSV(w http.ResponseWriter, q outages.Listing) *csv.Writer {

@@ -14,17 +14,17 @@ func (r *request) selects(id string, labels wire.Labels) bool {
 // seesID reports whether the viewer may see a device, going by the labels that it has now.
 func (r *request) seesID(id string) bool { return r.viewer.Sees(id, r.backend.Labels(id)) }
 
+// redactID returns the id of a hub or a parent, or nothing if a confined viewer may not see it.
+func (r *request) redactID(id string) string {
+	if id != "" && r.viewer.Confined() && !r.seesID(id) {
+		return ""
+	}
+	return id
+}
+
 // redact leaves out the hub and the parent of a record if a confined viewer may not see them.
 func (r *request) redact(rec wire.Record) wire.Record {
-	if !r.viewer.Confined() {
-		return rec
-	}
-	if rec.Via != "" && !r.seesID(rec.Via) {
-		rec.Via = ""
-	}
-	if rec.Parent != "" && !r.seesID(rec.Parent) {
-		rec.Parent = ""
-	}
+	rec.Via, rec.Parent = r.redactID(rec.Via), r.redactID(rec.Parent)
 	return rec
 }
 
